@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import random
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 PROMPT = "Tell me about Richard Feynman"
-BATCH_SIZES = (1, 3, 8, 12, 16, 24, 36)
+FIRST_BATCH_SIZES = (1, 3, 8, 12, 16, 24, 36)
+LARGEST_BATCH = 48
 PROMPT_ROOM = 128  # tokens of KV for a prompt and its template
 
 TASKS = ("Explain", "Write a poem about", "List five facts about", "Tell a child about")
@@ -37,12 +38,14 @@ class Round:
     batch_size: int
     runs: int
     neighbours: int
+    seed: int  # of the neighbours and their order
 
 
 @dataclass(frozen=True)
 class Engine:
     program: Path
     model: str
+    fingerprint: str
     has_chat_template: bool
     flags: tuple[str, ...]
 
@@ -55,14 +58,23 @@ def call(program: Path, *arguments: str) -> Any:
     return json.loads(result.stdout)
 
 
+def _loads() -> Iterator[tuple[int, int]]:
+    """Batch sizes, each with a number of neighbours. The first run is alone. The other rounds hold
+    more requests than fit in a step, so that runs start at different times, as places fall free."""
+    for size in FIRST_BATCH_SIZES:
+        yield size, size if size > 1 else 0
+    dice = random.Random(0)
+    while True:
+        size = dice.randint(2, LARGEST_BATCH)
+        yield size, 1 + size // 8
+
+
 def plan_rounds(runs: int) -> list[Round]:
-    """The first run is alone. Later rounds hold twice the requests that fit in a step, so that
-    runs start at different times, as places fall free."""
-    rounds = []
-    sizes = itertools.cycle(BATCH_SIZES)
-    while runs > 0:
-        size = next(sizes)
-        rounds.append(Round(size, min(size, runs), size if size > 1 else 0))
+    rounds: list[Round] = []
+    for size, neighbours in _loads():
+        if runs <= 0:
+            break
+        rounds.append(Round(size, min(size, runs), neighbours, seed=len(rounds)))
         runs -= size
     return rounds
 
@@ -75,14 +87,14 @@ def _line(engine: Engine, name: str, prompt: str, **parameters: object) -> dict[
     return {"custom_id": name, "method": "POST", "url": url, "body": body}
 
 
-def _requests(engine: Engine, load: Round, tokens: int, seed: int) -> list[dict[str, object]]:
-    dice = random.Random(seed)
+def _requests(engine: Engine, load: Round, tokens: int) -> list[dict[str, object]]:
+    dice = random.Random(load.seed)
     greedy = {"temperature": 0, "max_tokens": tokens, "ignore_eos": True, "return_token_ids": True}
     lines = [_line(engine, f"run-{i}", PROMPT, **greedy) for i in range(load.runs)]
     for i in range(load.neighbours):
         prompt = f"{dice.choice(TASKS)} {dice.choice(TOPICS)}."
         length = dice.randint(1, max(1, tokens // 2))
-        name = f"neighbour-{seed}-{i}"
+        name = f"neighbour-{load.seed}-{i}"
         lines.append(_line(engine, name, prompt, temperature=0.8, max_tokens=length))
     dice.shuffle(lines)
     return lines
@@ -95,11 +107,10 @@ def _answer(result: Any) -> Answer:
     return Answer("".join(filter(None, parts)), tuple(choice["token_ids"]), choice["digest"])
 
 
-def run_round(engine: Engine, numerics: str, load: Round, tokens: int, seed: int) -> list[Answer]:
-    """The same `seed` gives the same neighbours in the same order."""
+def run_round(engine: Engine, numerics: str, load: Round, tokens: int) -> list[Answer]:
     with tempfile.TemporaryDirectory(prefix="feynman-") as folder:
         requests, results = Path(folder, "in.jsonl"), Path(folder, "out.jsonl")
-        lines = _requests(engine, load, tokens, seed)
+        lines = _requests(engine, load, tokens)
         requests.write_text("".join(json.dumps(line) + "\n" for line in lines))
         summary = call(
             engine.program,

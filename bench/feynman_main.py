@@ -9,9 +9,12 @@ import dataclasses
 import json
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
-from feynman_load import PROMPT, Answer, Engine, EngineError, call, plan_rounds, run_round
+from feynman_keep import run_or_recall
+from feynman_load import PROMPT, Answer, Engine, EngineError, Round, call, plan_rounds, run_round
 from feynman_report import Outcome, describe, plural, summarise
 from programs import SAMEBITS
 
@@ -37,6 +40,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--dtype", help="as for samebits")
     add("--threads", help="as for samebits")
     add("--isa", help="as for samebits")
+    add("--jobs", type=positive, default=1, help="engines at once (default 1)")
+    add("--keep", type=Path, metavar="FOLDER", help="save each round there, and skip saved ones")
     add("--json", action="store_true", help="print JSON, with every digest and split")
     arguments = parser.parse_args()
     runs, tokens = DEMO_SIZE if arguments.demo else FULL_SIZE
@@ -65,19 +70,26 @@ def open_model(arguments: argparse.Namespace) -> tuple[Engine, Any]:
         note(f"{MODEL} cannot be had, so {FALLBACK_MODEL} is used instead.")
         model = FALLBACK_MODEL
         info = call(program, "info", "-m", model, *flags)
-    return Engine(program, model, info["chat_template"], flags), info
+    return Engine(program, model, info["fingerprint"], info["chat_template"], flags), info
 
 
-def run_side(engine: Engine, numerics: str, runs: int, tokens: int) -> Outcome:
+def run_side(engine: Engine, numerics: str, arguments: argparse.Namespace) -> Outcome:
+    def answers_of(load: Round) -> list[Answer]:
+        job = engine, numerics, load, arguments.tokens
+        return run_or_recall(arguments.keep, *job) if arguments.keep else run_round(*job)
+
     answers: list[Answer] = []
+    rounds = plan_rounds(arguments.runs)
     start = time.monotonic()
-    for seed, load in enumerate(plan_rounds(runs)):
-        answers += run_round(engine, numerics, load, tokens, seed)
-        so_far = summarise(numerics, answers, time.monotonic() - start)
-        note(
-            f"  [{numerics}] batches of {load.batch_size:2}: {len(answers):3}/{runs} runs, "
-            f"{plural(so_far.distinct_answers, 'answer')}, {so_far.seconds:.0f} s"
-        )
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        for index, new in enumerate(pool.map(answers_of, rounds)):
+            answers += new
+            so_far = summarise(numerics, answers, time.monotonic() - start)
+            note(
+                f"  [{numerics}] batches of {rounds[index].batch_size:2}: "
+                f"{len(answers):3}/{arguments.runs} runs, "
+                f"{plural(so_far.distinct_answers, 'answer')}, {so_far.seconds:.0f} s"
+            )
     return so_far
 
 
@@ -89,7 +101,7 @@ def experiment(arguments: argparse.Namespace) -> list[Outcome]:
         print(f"{info['model']} ({info['dtype']}), {info['kernels']}, {threads}\n", flush=True)
     outcomes = []
     for numerics in [arguments.numerics] if arguments.numerics else TITLES:
-        outcomes.append(run_side(engine, numerics, arguments.runs, arguments.tokens))
+        outcomes.append(run_side(engine, numerics, arguments))
         if not arguments.json:
             print(f"\n{describe(outcomes[-1], TITLES[numerics])}\n", flush=True)
     if arguments.json:
@@ -103,7 +115,7 @@ def experiment(arguments: argparse.Namespace) -> list[Outcome]:
 def main() -> int:
     try:
         outcomes = experiment(parse_arguments())
-    except EngineError as error:
+    except (EngineError, OSError) as error:
         note(f"feynman: {error}")
         return 3
     except KeyboardInterrupt:

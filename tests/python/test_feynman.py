@@ -48,6 +48,18 @@ def test_an_engine_that_drifts_under_contract_1_fails(tiny, tmp_path):
     assert "more than one result" in result.stderr
 
 
+def test_a_longer_run_takes_up_the_rounds_that_were_kept(tiny, tmp_path):
+    kept = tmp_path / "kept"
+    arguments = ["-m", tiny, "--tokens=8", "--numerics=1", "--jobs=2", "--keep", kept, "--json"]
+    feynman(*arguments, "--runs=4")
+    before = {path: path.stat().st_mtime_ns for path in kept.iterdir()}
+    result = json.loads(feynman(*arguments, "--runs=150").stdout)["results"]["1"]
+    assert result["answer_counts"] == [150] and result["distinct_digests"] == 1
+    assert len(before) == 2 and before == {path: path.stat().st_mtime_ns for path in before}
+    other = feynman(*arguments, "--runs=4", "--dtype=bf16").stdout
+    assert json.loads(other)["results"]["1"]["digests"].keys() != result["digests"].keys()
+
+
 def test_the_demo_falls_back_to_a_model_that_can_be_had(tmp_path):
     base = write_model(tmp_path / "base", "gpt2", template=None)
     models = {"HuggingFaceTB/SmolLM2-135M-Instruct": "/missing", "openai-community/gpt2": str(base)}
