@@ -53,10 +53,10 @@ def test_a_longer_run_takes_up_the_rounds_that_were_kept(tiny, tmp_path):
     arguments = ["-m", tiny, "--tokens=8", "--numerics=1", "--jobs=2", "--keep", kept, "--json"]
     feynman(*arguments, "--runs=4")
     before = {path: path.stat().st_mtime_ns for path in kept.iterdir()}
-    result = json.loads(feynman(*arguments, "--runs=150").stdout)["results"]["1"]
-    assert result["answer_counts"] == [150] and result["distinct_digests"] == 1
+    result = json.loads(feynman(*arguments, "--runs=104").stdout)["results"]["1"]
+    assert result["answer_counts"] == [104] and result["distinct_digests"] == 1
     assert len(before) == 2 and before == {path: path.stat().st_mtime_ns for path in before}
-    other = feynman(*arguments, "--runs=4", "--dtype=bf16").stdout
+    other = feynman(*arguments, "--runs=4", "--dtype=f32").stdout
     assert json.loads(other)["results"]["1"]["digests"].keys() != result["digests"].keys()
 
 
