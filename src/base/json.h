@@ -1,5 +1,6 @@
-/* JSON is read with jansson, but written here: jansson's output differs between its releases, and
- * ours goes into prompts, hashes and files that must be the same everywhere. */
+/* JSON values are jansson's, but their text is read and written here: jansson's output differs
+ * between its releases, and ours goes into prompts, hashes and files that must be the same
+ * everywhere. */
 #ifndef SB_BASE_JSON_H
 #define SB_BASE_JSON_H
 

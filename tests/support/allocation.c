@@ -1,8 +1,11 @@
 #include "support/testing.h"
 
+#include "base/alloc.h"
+
+#include <jansson.h>
 #include <stdatomic.h>
 
-static atomic_bool armed, keeps_failing, has_failed;
+static atomic_bool armed, keeps_failing, has_failed, jansson_is_spared;
 static atomic_long successes_left;
 
 void fail_allocation_after(long successes, bool lasting) {
@@ -10,6 +13,10 @@ void fail_allocation_after(long successes, bool lasting) {
     keeps_failing = lasting;
     has_failed = false;
     armed = true;
+}
+
+void spare_jansson(bool spared) {
+    jansson_is_spared = spared;
 }
 
 bool restore_allocation(void) {
@@ -30,3 +37,12 @@ void *__wrap_sb_allocate(void *old, size_t size, size_t alignment) {
     return __real_sb_allocate(old, size, alignment);
 }
 /* NOLINTEND(clang-diagnostic-reserved-identifier) */
+
+static void *allocate_for_jansson(size_t size) {
+    return jansson_is_spared ? malloc(size) : sb_alloc(size, 1);
+}
+
+/* The library leaves this hook alone, since it belongs to the whole process. */
+__attribute__((constructor)) static void include_jansson(void) {
+    json_set_alloc_funcs(allocate_for_jansson, sb_free);
+}

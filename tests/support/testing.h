@@ -44,6 +44,9 @@
 /* Lets `successes` allocations through and fails the next, and if `lasting` all later ones. */
 void fail_allocation_after(long successes, bool lasting);
 
+/* jansson's allocations count too, except while they are spared. */
+void spare_jansson(bool spared);
+
 /* Stops failing, and says whether any allocation did fail. */
 bool restore_allocation(void);
 

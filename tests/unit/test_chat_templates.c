@@ -38,6 +38,7 @@ TEST(test_any_failed_allocation_is_reported_and_never_changes_the_text) {
     char *expected, *output;
     assert_ok(render(busy_template, conversation, &expected, &error));
     for (int padding = 0; padding < 32 << 10; padding += 112) {
+        spare_jansson(padding > 112); /* which the padding does not move */
         sb_buffer source = {0};
         sb_buffer_printf(&source, "{#%*s#}%s", padding, "", busy_template);
         for (long successes = 0;; successes++) {
@@ -52,6 +53,7 @@ TEST(test_any_failed_allocation_is_reported_and_never_changes_the_text) {
         sb_free(output);
         sb_buffer_free(&source);
     }
+    spare_jansson(false);
     sb_free(expected);
 }
 

@@ -139,21 +139,26 @@ TEST(test_a_second_fault_shows_through_the_first) {
     assert_true(power((server){.cache_changes_text = true, .loaded = 0.2}, CACHE | LOAD, 3) == 1);
 }
 
+static json_t *report_on(const probe_trials *trials) {
+    probe_findings findings;
+    if (probe_find_causes(trials, &findings, NULL) != SB_OK)
+        return NULL;
+    return probe_report(trials, &findings, (endpoint_facts){"url", "model", .raw = true});
+}
+
 TEST(test_a_report_is_whole_or_absent_when_any_allocation_fails) {
     uint64_t random = 1;
     probe_trials trials = simulate_trials(&(server){.always = 0.1, .jitter = 0.1}, 1, &random);
+    json_t *whole = report_on(&trials);
     bool failed = true;
     for (long successes = 0; failed; successes++) {
-        probe_findings findings;
         fail_allocation_after(successes, false);
-        json_t *report =
-            probe_find_causes(&trials, &findings, NULL) == SB_OK
-                ? probe_report(&trials, &findings, (endpoint_facts){"url", "model", .raw = true})
-                : NULL;
+        json_t *report = report_on(&trials);
         failed = restore_allocation();
-        assert_int_equal(report == NULL, failed);
+        assert_true(report ? json_equal(report, whole) : failed);
         json_decref(report);
     }
+    json_decref(whole);
     release(&trials);
 }
 

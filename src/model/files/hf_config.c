@@ -328,7 +328,13 @@ static void read_gpt2(reader r, sb_config *config) {
 static sb_status add_defaults(json_t *json, sb_arch arch, sb_error *error) {
     json_t *values;
     SB_TRY(sb_json_parse(defaults[arch], strlen(defaults[arch]), &values, error));
-    bool added = json_object_update_missing(json, values) == 0;
+    /* json_object_update_missing() would hide a failed allocation. */
+    bool added = true;
+    const char *key;
+    json_t *value;
+    json_object_foreach (values, key, value) {
+        added = added && (json_object_get(json, key) || json_object_set(json, key, value) == 0);
+    }
     json_decref(values);
     return added ? SB_OK : SB_FAIL_NOMEM(error);
 }

@@ -1,5 +1,6 @@
 #include "text/files/json_cursor.h"
 
+#include "base/json_escape.h"
 #include "base/utf8.h"
 #include "base/util.h"
 
@@ -42,35 +43,14 @@ bool sb_json_cursor_next(sb_json_cursor *cursor, const char brackets[2], size_t 
     return !cursor->expected;
 }
 
-/* One \uXXXX. */
-static uint32_t read_code_unit(sb_json_cursor *cursor) {
-    static const char digits[] = "0123456789abcdef0123456789ABCDEF";
-    if (strncmp(cursor->at, "\\u", 2) != 0 || strspn(cursor->at + 2, digits) < 4) {
-        fail(cursor, "a valid escape");
-        return 0;
-    }
-    uint32_t unit = 0;
-    for (size_t i = 2; i < 6; i++)
-        unit = unit * 16 + (uint32_t)(strchr(digits, cursor->at[i]) - digits) % 16;
-    cursor->at += 6;
-    return unit;
-}
-
 static uint32_t read_escape(sb_json_cursor *cursor) {
-    static const char names[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
-    const char *name = cursor->at[1] ? strchr(names, cursor->at[1]) : NULL;
-    if (name) {
-        cursor->at += 2;
-        return (uint32_t)meanings[name - names];
-    }
-    uint32_t high = read_code_unit(cursor);
-    if (high < 0xD800 || high > 0xDFFF)
-        return high;
-    uint32_t low = read_code_unit(cursor);
-    if (high < 0xDC00 && low >= 0xDC00 && low <= 0xDFFF)
-        return 0x10000 + ((high - 0xD800) << 10) + (low - 0xDC00);
-    fail(cursor, "a pair of surrogates");
-    return 0;
+    uint32_t code_point = 0;
+    size_t length =
+        sb_json_read_escape(cursor->at, strnlen(cursor->at, SB_JSON_LONGEST_ESCAPE), &code_point);
+    if (!length)
+        fail(cursor, "a valid escape, with surrogates in pairs");
+    cursor->at += length;
+    return code_point;
 }
 
 sb_piece sb_json_cursor_string(sb_json_cursor *cursor) {

@@ -1,0 +1,41 @@
+#include "base/json_escape.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+enum { UNIT_BYTES = 6 };
+
+/* One \uXXXX. */
+static bool read_code_unit(const char *text, size_t length, uint32_t *unit) {
+    static const char digits[] = "0123456789abcdef0123456789ABCDEF";
+    if (length < UNIT_BYTES || text[0] != '\\' || text[1] != 'u')
+        return false;
+    *unit = 0;
+    for (size_t i = 2; i < UNIT_BYTES; i++) {
+        const char *digit = text[i] ? strchr(digits, text[i]) : NULL;
+        if (!digit)
+            return false;
+        *unit = *unit * 16 + (uint32_t)(digit - digits) % 16;
+    }
+    return true;
+}
+
+size_t sb_json_read_escape(const char *text, size_t length, uint32_t *code_point) {
+    static const char names[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
+    const char *name = length > 1 && text[1] ? strchr(names, text[1]) : NULL;
+    if (name) {
+        *code_point = (uint32_t)meanings[name - names];
+        return 2;
+    }
+    uint32_t high, low;
+    if (!read_code_unit(text, length, &high))
+        return 0;
+    *code_point = high;
+    if (high < 0xD800 || high > 0xDFFF)
+        return UNIT_BYTES;
+    if (high >= 0xDC00 || !read_code_unit(text + UNIT_BYTES, length - UNIT_BYTES, &low) ||
+        low < 0xDC00 || low > 0xDFFF)
+        return 0;
+    *code_point = 0x10000 + ((high - 0xD800) << 10) + (low - 0xDC00);
+    return SB_JSON_LONGEST_ESCAPE;
+}
