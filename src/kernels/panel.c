@@ -1,10 +1,11 @@
 #include "kernels/panel.h"
 
 #include "base/util.h"
+#include "kernels/float_panel.h"
 #include "kernels/for_each_type.h"
 #include "math/quantised_blocks.h"
 
-enum { FLOAT_PIECE = 64 };
+enum { FLOAT_PIECE = 256 };
 
 size_t sb_panel_bytes(sb_type type, size_t inputs) {
     if (sb_type_is_quantised(type))
@@ -66,47 +67,26 @@ void sb_panel_read_group(sb_type type, const uint8_t *panel, size_t output, size
     }
 }
 
-static size_t float_offset(sb_type type, size_t output, size_t input) {
-    if (type == SB_TYPE_BF16)
-        return 4 * (input / 2 * SB_PANEL + output) + 2 * (input % 2);
-    return (type == SB_TYPE_F32 ? 4 : 2) * (input * SB_PANEL + output);
-}
-
 float sb_panel_read_float(sb_type type, const uint8_t *panel, size_t output, size_t input) {
-    const uint8_t *at = panel + float_offset(type, output, input);
+    const uint8_t *at = panel + sb_panel_float_offset(type, output, input);
     return type == SB_TYPE_F32   ? sb_f32_from_bits(sb_load_u32(at))
            : type == SB_TYPE_F16 ? sb_f16_to_f32(sb_load_u16(at))
                                  : sb_bf16_to_f32(sb_load_u16(at));
 }
 
-/* Part of one row; `first` is even. */
-static void pack_floats(sb_type type, uint8_t *restrict panel, size_t output, size_t first,
-                        size_t count, const uint8_t *restrict values) {
-    uint8_t *to = panel + float_offset(type, output, first);
-    if (type == SB_TYPE_F32) {
-        for (size_t i = 0; i < count; i++)
-            memcpy(to + i * 4 * SB_PANEL, values + 4 * i, 4);
-    } else if (type == SB_TYPE_F16) {
-        for (size_t i = 0; i < count; i++)
-            memcpy(to + i * 2 * SB_PANEL, values + 2 * i, 2);
-    } else {
-        uint16_t flushed[FLOAT_PIECE + 1];
-        for (size_t i = 0; i < count; i++)
-            flushed[i] = sb_bf16_flush(sb_load_u16(values + 2 * i));
-        flushed[count] = 0;
-        for (size_t i = 0; i < count; i += 2)
-            memcpy(to + i * 2 * SB_PANEL, flushed + i, 4);
-    }
-}
-
-static void pack_float_rows(sb_type type, uint8_t *panel, size_t first_output, size_t count,
-                            size_t inputs, const uint8_t *stored) {
+static void pack_floats(sb_type type, uint8_t *panel, size_t first_output, size_t count,
+                        size_t inputs, const uint8_t *stored) {
     size_t element_bytes = sb_type_bytes(type, 1);
     for (size_t first = 0; first < inputs; first += FLOAT_PIECE)
-        for (size_t i = 0; i < count; i++)
-            pack_floats(type, panel, first_output + i, first,
-                        SB_MIN((size_t)FLOAT_PIECE, inputs - first),
-                        stored + (i * inputs + first) * element_bytes);
+        sb_float_piece_pack(&(sb_float_piece){
+            .type = type,
+            .outputs = count,
+            .inputs = SB_MIN((size_t)FLOAT_PIECE, inputs - first),
+            .from = stored + first * element_bytes,
+            .output_stride = (ptrdiff_t)(inputs * element_bytes),
+            .input_stride = (ptrdiff_t)element_bytes,
+            .to = panel + sb_panel_float_offset(type, first_output, first),
+        });
 }
 
 SB_ALWAYS_INLINE void pack_blocks(sb_type type, uint8_t *panel, size_t first_output, size_t count,
@@ -135,6 +115,6 @@ void sb_panel_pack(sb_type type, uint8_t *panel, size_t first_output, size_t cou
     switch (type) {
         SB_QUANTISED_TYPES(PACK_CASE, pack_blocks)
     default:
-        pack_float_rows(type, panel, first_output, count, inputs, stored);
+        pack_floats(type, panel, first_output, count, inputs, stored);
     }
 }
