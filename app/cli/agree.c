@@ -1,7 +1,6 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/random.h"
-#include "base/utf8.h"
 #include "base/util.h"
 #include "cli/agree_report.h"
 #include "cli/commands.h"
@@ -107,8 +106,8 @@ static exit_status settle_flags(agree_flags *flags, const arguments *given) {
         return report_bad_input("give a JSONL file of cases; see `samebits agree --help`");
     if (system && flags->shared.raw)
         return report_bad_input("--system needs a chat, and --raw has none");
-    if (system && sb_utf8_valid_prefix(system, strlen(system)) < strlen(system))
-        return report_bad_input("--system is not UTF-8");
+    if (options_check_utf8("system", system) != EXIT_OK)
+        return EXIT_BAD_INPUT;
     return check_output(flags);
 }
 
@@ -229,7 +228,7 @@ static exit_status ask_round(evaluation *self, const question *questions, size_t
     endpoint_round round = {queries, count, self->flags->concurrency, .keep_going = true};
     exit_status status = endpoint_ask(self->session.target, &round, answers, &error) == SB_OK
                              ? EXIT_OK
-                             : endpoint_report_error(&error);
+                             : report_external_error(&error);
     for (size_t i = 0; i < count; i++)
         self->has_answers |= answers[i].answered;
     exit_status kept = EXIT_OK;

@@ -15,17 +15,14 @@ static double percent(const json_t *report, const char *name) {
     return 100 * report_get(report, name);
 }
 
-static const char *text_of(const json_t *object, const char *name) {
-    const char *text = json_string_value(json_object_get(object, name));
+static const char *text_or_empty(const json_t *object, const char *name) {
+    const char *text = report_text(object, name);
     return text ? text : "";
 }
 
 static estimate in_percent(const json_t *report, const char *name) {
-    char key[32];
-    snprintf(key, sizeof key, "%s_interval", name);
-    const json_t *ends = json_object_get(report, key);
-    return (estimate){percent(report, name), 100 * json_number_value(json_array_get(ends, 0)),
-                      100 * json_number_value(json_array_get(ends, 1))};
+    estimate share = statistics_from_json(report, name);
+    return (estimate){100 * share.value, 100 * share.low, 100 * share.high};
 }
 
 static void print_share(const char *label, estimate share, const char *meaning) {
@@ -113,7 +110,7 @@ void agree_print_results(const json_t *results) {
     const json_t *entries = json_object_get(results, "cases");
     size_t count = json_array_size(entries);
     size_t runs = json_array_size(json_object_get(json_array_get(entries, 0), "runs"));
-    report_row("model", "%s", text_of(json_object_get(results, "settings"), "model"));
+    report_row("model", "%s", text_or_empty(json_object_get(results, "settings"), "model"));
     report_row("cases", "%zu, with %zu run%s each", count, runs, runs == 1 ? "" : "s");
     print_share("score", in_percent(results, "score"), "");
     print_spread(results);
@@ -137,7 +134,7 @@ static void print_side(const json_t *report, const char *name, const char *path)
     const json_t *side = json_object_get(report, name);
     char meaning[512];
     snprintf(meaning, sizeof meaning, " in %s: %s, %.0f run%s", path,
-             text_of(json_object_get(side, "settings"), "model"), report_get(side, "runs"),
+             text_or_empty(json_object_get(side, "settings"), "model"), report_get(side, "runs"),
              report_get(side, "runs") == 1 ? "" : "s");
     print_share(name, in_percent(side, "score"), meaning);
     if (report_get(side, "unpaired") > 0)

@@ -1,6 +1,5 @@
 #include "cli/answer.h"
 
-#include "base/utf8.h"
 #include "io/terminal.h"
 
 #include <string.h>
@@ -27,15 +26,11 @@ answer_option_table answer_options(answer_flags *flags) {
     }};
 }
 
-static bool is_utf8(const char *text) {
-    return !text || sb_utf8_valid_prefix(text, strlen(text)) == strlen(text);
-}
-
 exit_status answer_check_flags(const answer_flags *flags) {
     for (size_t i = 0; i < flags->stops.count; i++)
-        if (!is_utf8(flags->stops.items[i]))
-            return report_bad_input("--stop is not UTF-8");
-    return is_utf8(flags->system) ? EXIT_OK : report_bad_input("--system is not UTF-8");
+        if (options_check_utf8("stop", flags->stops.items[i]) != EXIT_OK)
+            return EXIT_BAD_INPUT;
+    return options_check_utf8("system", flags->system);
 }
 
 bool answer_add_message(json_t *conversation, const char *role, const char *text, size_t length) {

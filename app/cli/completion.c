@@ -1,3 +1,4 @@
+#include "base/util.h"
 #include "cli/command_table.h"
 #include "cli/commands.h"
 
@@ -12,7 +13,7 @@ static void write_options(option_writer *writer, const char *command, const usag
     static const option help[] = {{"help", NULL, "describe the command", 'h', .flag = &unused},
                                   {0}};
     const option *tables[] = {syntax->options, syntax->shared_options, model_options, help};
-    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
+    for (size_t i = 0; i < SB_COUNT(tables); i++)
         for (const option *entry = tables[i]; entry && entry->name; entry++)
             writer(command, entry);
 }

@@ -1,6 +1,5 @@
 #include "cli/endpoint_session.h"
 
-#include "base/utf8.h"
 #include "io/interrupt.h"
 #include "io/output.h"
 #include "measure/page.h"
@@ -79,9 +78,8 @@ static exit_status describe_remote(const endpoint_flags *flags, endpoint_session
     if (local->dtype || local->numerics || local->chat_template || local->context)
         return report_bad_input("--dtype, --numerics, --context and --chat-template are for a "
                                 "local model, and cannot change one behind a URL");
-    if (local->model &&
-        sb_utf8_valid_prefix(local->model, strlen(local->model)) < strlen(local->model))
-        return report_bad_input("--model is not UTF-8");
+    if (options_check_utf8("model", local->model) != EXIT_OK)
+        return EXIT_BAD_INPUT;
     const option_texts *given = &flags->headers;
     for (size_t i = 0; i < given->count; i++) {
         size_t name_length = strcspn(given->items[i], ": \t");
@@ -133,7 +131,7 @@ exit_status endpoint_session_open(const endpoint_flags *flags, const char *url,
         status = (url ? describe_remote : load_local)(flags, session, &options);
     sb_error error;
     if (status == EXIT_OK && endpoint_new(&options, &session->target, &error) != SB_OK)
-        status = endpoint_report_error(&error);
+        status = report_external_error(&error);
     return status;
 }
 
@@ -159,10 +157,6 @@ exit_status endpoint_session_budget(endpoint_session *session, const endpoint_fl
     endpoint_expect(session->target, "asking", requests);
     interrupt_defer();
     return EXIT_OK;
-}
-
-exit_status endpoint_report_error(const sb_error *error) {
-    return error->status == SB_ERR_IO ? report_failure(error) : report_error(error);
 }
 
 exit_status endpoint_report(const endpoint_flags *flags, const char *page, json_t *report,

@@ -53,9 +53,6 @@ void endpoint_session_close(endpoint_session *session);
 exit_status endpoint_session_budget(endpoint_session *session, const endpoint_flags *flags,
                                     uint64_t requests, uint32_t max_tokens);
 
-/* For a failure of measure/endpoint.h. */
-exit_status endpoint_report_error(const sb_error *error);
-
 /* Prints `report` as JSON or through `print`, writes pages/`page`.js's page if --html asks for it,
  * and releases it. NULL is reported as a lack of memory. */
 exit_status endpoint_report(const endpoint_flags *flags, const char *page, json_t *report,

@@ -1,5 +1,7 @@
 #include "cli/fliprate.h"
 
+#include "measure/statistics.h"
+
 #include <math.h>
 #include <stdio.h>
 
@@ -7,19 +9,12 @@ static double number(const json_t *value) {
     return json_is_number(value) ? json_number_value(value) : (double)NAN;
 }
 
-static const char *text(const json_t *object, const char *name) {
-    return json_string_value(json_object_get(object, name));
-}
-
 /* Prints nothing for a figure that is not known. `unit` is "%" or "". */
 static void print_estimate(const json_t *report, const char *name, const char *label,
                            const char *unit, const char *meaning) {
-    char key[64];
-    snprintf(key, sizeof key, "%s_interval", name);
-    const json_t *interval = json_object_get(report, key);
-    double scale = *unit ? 100 : 1, value = scale * report_get(report, name);
-    double low = scale * number(json_array_get(interval, 0));
-    double high = scale * number(json_array_get(interval, 1));
+    estimate figure = statistics_from_json(report, name);
+    double scale = *unit ? 100 : 1, value = scale * figure.value;
+    double low = scale * figure.low, high = scale * figure.high;
     if (isnan(value))
         return;
     if (isnan(low))
@@ -32,17 +27,17 @@ static void print_estimate(const json_t *report, const char *name, const char *l
 }
 
 static void print_side(const char *label, const json_t *side) {
-    report_row(label, "%s, %s%s", text(side, "model"), text(side, "dtype"),
+    report_row(label, "%s, %s%s", report_text(side, "model"), report_text(side, "dtype"),
                sb_json_is_text(json_object_get(side, "numerics"), "drift") ? ", drift" : "");
 }
 
 static void print_setup(const json_t *report) {
     double tokens = report_get(report, "tokens"), groups = report_get(report, "groups");
-    if (text(report, "url")) {
-        report_row("endpoint", "%s, %s", text(report, "url"), text(report, "model"));
+    if (report_text(report, "url")) {
+        report_row("endpoint", "%s, %s", report_text(report, "url"), report_text(report, "model"));
         report_row("compared", "%.0f tokens, in %.0f runs of %.0f prompts", tokens,
                    report_get(report, "runs"), groups);
-    } else if (text(report, "model")) {
+    } else if (report_text(report, "model")) {
         print_side("model", report);
         print_side("against", json_object_get(report, "against"));
         report_row("compared", "%.0f tokens, in %.0f windows of %.0f", tokens, groups,
@@ -84,7 +79,7 @@ void fliprate_print(const json_t *report) {
     if (fit) {
         putchar('\n');
         print_estimate(report, "background_temperature", "background temp.", "", "");
-        report_row("", "on %s, at a KS distance of %.2g", text(fit, "reference"),
+        report_row("", "on %s, at a KS distance of %.2g", report_text(fit, "reference"),
                    report_get(fit, "distance"));
     }
 

@@ -55,7 +55,7 @@ static exit_status add_background(const rerun_plan *observed, const uint32_t *ag
     sb_error error;
     if (background_temperature_estimate(&search, &background, &error) != SB_OK) {
         sb_error_prefix(&error, "the reference");
-        return endpoint_report_error(&error);
+        return report_external_error(&error);
     }
     endpoint_facts facts = endpoint_describe(reference);
     if (facts.raw != endpoint_describe(observed->target).raw)
@@ -86,7 +86,7 @@ static exit_status observe(const rerun_plan *plan, endpoint *reference, const ch
     sb_error error;
     exit_status status = EXIT_OK;
     if (reruns_observe(plan, log, agreeing, &error) != SB_OK)
-        status = endpoint_report_error(&error);
+        status = report_external_error(&error);
 
     size_t pairs = log->count ? log->groups[log->count - 1].count : 0;
     if (pairs && status != EXIT_OK)

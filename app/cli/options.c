@@ -215,6 +215,12 @@ bool options_parse(const usage *syntax, char **argv, arguments *out) {
     return check_operands(syntax, out);
 }
 
+exit_status options_check_utf8(const char *name, const char *value) {
+    if (value && sb_utf8_valid_prefix(value, strlen(value)) < strlen(value))
+        return report_bad_input("--%s is not UTF-8", name);
+    return EXIT_OK;
+}
+
 exit_status options_read_text(const char *operand, char **text, size_t *length) {
     *text = NULL;
     if (!operand || strcmp(operand, "-") == 0) {

@@ -8,10 +8,6 @@
 
 enum { MOST_TREES = 2, MOST_TREE_LINES = 8, MOST_BRANCHES = 4, MOST_BACKENDS = 4 };
 
-static const char *text_of(const json_t *object, const char *name) {
-    return json_string_value(json_object_get(object, name));
-}
-
 static void print_verdict(const json_t *report) {
     bool drifts = !json_is_true(json_object_get(report, "deterministic"));
     double distinct = report_get(report, "distinct_completions");
@@ -32,7 +28,7 @@ static void print_verdict(const json_t *report) {
         const json_t *verdict = json_object_get(entry, "verdict");
         if (!sb_json_is_text(verdict, "not shown"))
             printf("%s: %s\n  %s\n", sb_json_is_text(verdict, "named") ? "Cause" : "Suspected",
-                   text_of(entry, "cause"), text_of(entry, "summary"));
+                   report_text(entry, "cause"), report_text(entry, "summary"));
     }
     if (drifts && json_array_size(json_object_get(report, "causes")) == 0)
         puts("Too few answers differ to name a cause. Try more --rounds or --max-tokens.");
@@ -45,7 +41,7 @@ static void print_conditions(const json_t *report) {
     size_t i;
     const json_t *row;
     json_array_foreach (json_object_get(report, "conditions"), i, row) {
-        printf("%-9s %9.0f %13.0f", text_of(row, "name"), report_get(row, "compared"),
+        printf("%-9s %9.0f %13.0f", report_text(row, "name"), report_get(row, "compared"),
                report_get(row, "text_differs"));
         if (!isnan(report_get(row, "largest_difference")))
             printf(" %14.0f %19.2g", report_get(row, "only_logprobs_differ"),
@@ -55,7 +51,7 @@ static void print_conditions(const json_t *report) {
 }
 
 static void print_flips(const json_t *flips) {
-    const char *unit = text_of(flips, "unit");
+    const char *unit = report_text(flips, "unit");
     double seen = report_get(flips, "seen"), compared = report_get(flips, "compared");
     if (seen > 0)
         report_row("flips", "%.0f in %.0f %ss before a split: %.2g a %s", seen, compared, unit,
@@ -127,7 +123,7 @@ static void print_trees(const json_t *trees) {
                                                           : "",
                         report_get(entry, "distinct"), report_get(entry, "answers"));
         int lines_left = MOST_TREE_LINES;
-        print_split(json_object_get(entry, "tree"), text_of(entry, "unit"), 2, &lines_left);
+        print_split(json_object_get(entry, "tree"), report_text(entry, "unit"), 2, &lines_left);
     }
     if (split > MOST_TREES)
         printf("\n--html and --json have these trees in full, and %zu more.\n", split - MOST_TREES);

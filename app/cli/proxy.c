@@ -127,7 +127,7 @@ static exit_status open_port(proxy_server *self) {
     const proxy_flags *flags = self->flags;
     sb_error error;
     if (listener_open(flags->host, (uint16_t)flags->port, &self->listening, &error) != SB_OK)
-        return error.status == SB_ERR_IO ? report_failure(&error) : report_error(&error);
+        return report_external_error(&error);
     snprintf(self->base_url, sizeof self->base_url, "%s/v1", self->listening.origin);
     const char *key = getenv("OPENAI_API_KEY");
     if (self->listening.exposed)

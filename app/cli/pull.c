@@ -38,11 +38,8 @@ int command_pull(char **argv) {
     wanted.refresh = !if_missing;
     hub_model model;
     sb_error error;
-    sb_status status = hub_resolve(given.operands[0], &wanted, &model, &error);
-    if (status == SB_ERR_IO)
-        return report_failure(&error);
-    if (status != SB_OK)
-        return report_error(&error);
+    if (hub_resolve(given.operands[0], &wanted, &model, &error) != SB_OK)
+        return report_external_error(&error);
     exit_status result = print_model(&model, json);
     hub_model_free(&model);
     return result;

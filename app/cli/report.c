@@ -48,6 +48,10 @@ exit_status report_error(const sb_error *error) {
     return report_bad_input("%s", error->message);
 }
 
+exit_status report_external_error(const sb_error *error) {
+    return error->status == SB_ERR_IO ? report_failure(error) : report_error(error);
+}
+
 exit_status report_no_memory(void) {
     report_note("out of memory");
     return EXIT_FAILED;

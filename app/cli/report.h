@@ -21,6 +21,9 @@ exit_status report_failure(const sb_error *error);
 exit_status report_bad_input(const char *format, ...) SB_PRINTF(1);
 exit_status report_no_memory(void);
 
+/* For work with a network, a port or a log, where SB_ERR_IO is not the input's fault either. */
+exit_status report_external_error(const sb_error *error);
+
 /* Flushes stdout. Returns 0, or the errno of the first write that failed, now or earlier. */
 int report_flush(void);
 

@@ -93,7 +93,7 @@ static exit_status open_port_and_log(server *self) {
     const serve_flags *flags = self->flags;
     sb_error error;
     if (listener_open(flags->host, (uint16_t)flags->port, &self->listening, &error) != SB_OK)
-        return error.status == SB_ERR_IO ? report_failure(&error) : report_error(&error);
+        return report_external_error(&error);
     snprintf(self->base_url, sizeof self->base_url, "%s/v1", self->listening.origin);
     if (self->listening.exposed && !flags->api_key)
         report_note("warning: anyone who can reach %s can use this server; set --api-key or "
@@ -104,7 +104,7 @@ static exit_status open_port_and_log(server *self) {
 
     size_t torn_bytes;
     if (audit_log_open(flags->audit_path, &self->audit, &torn_bytes, &error) != SB_OK)
-        return error.status == SB_ERR_IO ? report_failure(&error) : report_error(&error);
+        return report_external_error(&error);
     if (torn_bytes)
         report_note("warning: moved an unfinished last line of %zu bytes to %s.torn", torn_bytes,
                     flags->audit_path);

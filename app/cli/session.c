@@ -75,7 +75,7 @@ exit_status session_open(const model_flags *flags, session_stage stage, model_se
     exit_status status = EXIT_OK;
     hub_options fetch = {.text_only = stage == SESSION_TEXT};
     if (hub_resolve(flags->model, &fetch, &session->source, &error) != SB_OK)
-        status = error.status == SB_ERR_IO ? report_failure(&error) : report_error(&error);
+        status = report_external_error(&error);
     else if (load(flags, chat_template, stage, session, &error) != SB_OK)
         status = report_error(&error);
     else if (stage >= SESSION_ENGINE)

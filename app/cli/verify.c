@@ -1,4 +1,3 @@
-#include "base/utf8.h"
 #include "base/util.h"
 #include "cli/commands.h"
 #include "cli/session.h"
@@ -34,10 +33,6 @@ typedef struct {
     progress_bar progress;
 } verifier;
 
-static const char *text_of(const json_t *object, const char *key) {
-    return json_string_value(json_object_get(object, key));
-}
-
 static verify_result result_named(const char *name) {
     verify_result result = 0;
     while (result < RESULT_UNREADABLE && !(name && strcmp(name, result_names[result]) == 0))
@@ -64,7 +59,7 @@ static exit_status merge_verdict(pending_record *record) {
     if (!verdict)
         return report_no_memory();
 
-    verify_result result = result_named(text_of(verdict, "result"));
+    verify_result result = result_named(report_text(verdict, "result"));
     bool failed = false;
     if (record->result == RESULT_MATCH || result == RESULT_DIFFERS) {
         record->result = result;
@@ -76,11 +71,12 @@ static exit_status merge_verdict(pending_record *record) {
 }
 
 static void print_finding(verifier *self, const json_t *report) {
-    const char *id = text_of(report, "id"), *message = text_of(report, "message");
+    const char *id = report_text(report, "id"), *message = report_text(report, "message");
     progress_clear(&self->progress);
-    terminal_printf(stdout, "%s:%" JSON_INTEGER_FORMAT ": %s: %s%s%s%s\n", text_of(report, "file"),
-                    json_integer_value(json_object_get(report, "line")), text_of(report, "result"),
-                    message ? message : "", id ? " (" : "", id ? id : "", id ? ")" : "");
+    terminal_printf(
+        stdout, "%s:%" JSON_INTEGER_FORMAT ": %s: %s%s%s%s\n", report_text(report, "file"),
+        json_integer_value(json_object_get(report, "line")), report_text(report, "result"),
+        message ? message : "", id ? " (" : "", id ? id : "", id ? ")" : "");
 }
 
 static void release_oldest(verifier *self) {
@@ -123,7 +119,7 @@ static model_flags flags_for(const verifier *self, const json_t *engine) {
     model_flags flags = self->given;
     json_int_t context = json_integer_value(json_object_get(engine, "context"));
     if (!flags.model)
-        flags.model = text_of(engine, "model");
+        flags.model = report_text(engine, "model");
     if (!flags.dtype)
         flags.dtype = choice_named(dtype_choices, json_object_get(engine, "dtype"));
     if (!flags.numerics)
@@ -183,11 +179,7 @@ static exit_status load_model_for(verifier *self, const verify_item *item) {
 
 /* A path, or a message that quotes bad input, need not be UTF-8. */
 static json_t *repaired_text(const char *text) {
-    sb_buffer valid = {0};
-    sb_utf8_append_repaired(&valid, text, strlen(text), false);
-    json_t *value = valid.failed ? NULL : json_string(sb_buffer_text(&valid));
-    sb_buffer_free(&valid);
-    return value;
+    return report_string(text, strlen(text));
 }
 
 static exit_status take_item(void *context, const verify_item *item) {

@@ -12,8 +12,12 @@ json_t *report_number(double value) {
 json_t *report_string(const char *bytes, size_t length) {
     sb_buffer text = {0};
     sb_utf8_append_repaired(&text, bytes, length, false);
-    json_t *value = text.failed ? NULL : json_stringn(sb_buffer_text(&text), text.length);
-    sb_buffer_free(&text);
+    return report_take_string(&text);
+}
+
+json_t *report_take_string(sb_buffer *text) {
+    json_t *value = text->failed ? NULL : json_stringn(sb_buffer_text(text), text->length);
+    sb_buffer_free(text);
     return value;
 }
 
@@ -40,4 +44,8 @@ json_t *report_append(json_t *list, json_t *item) {
 double report_get(const json_t *report, const char *name) {
     const json_t *value = json_object_get(report, name);
     return json_is_number(value) ? json_number_value(value) : (double)NAN;
+}
+
+const char *report_text(const json_t *report, const char *name) {
+    return json_string_value(json_object_get(report, name));
 }

@@ -10,6 +10,9 @@ json_t *report_number(double value);
 /* Any bytes as a JSON string, with U+FFFD for what is not UTF-8. */
 json_t *report_string(const char *bytes, size_t length);
 
+/* The UTF-8 in `text`, which it releases, as a JSON string. NULL if the buffer has failed. */
+json_t *report_take_string(sb_buffer *text);
+
 typedef struct {
     const char *name;
     uint64_t value;
@@ -25,5 +28,8 @@ json_t *report_append(json_t *list, json_t *item);
 
 /* A member of a finished report, or NaN if it is no number. */
 double report_get(const json_t *report, const char *name);
+
+/* The same for a string, or NULL. */
+const char *report_text(const json_t *report, const char *name);
 
 #endif

@@ -35,10 +35,8 @@ double compare_tokens(const completion_token *a, const completion_token *b) {
 
 /* How many of the reference's tokens or words lie within the text that both begin with. */
 static size_t shared_by_text(const completion *reference, const completion *other) {
-    text_span a = reference->output, b = other->output;
-    size_t common = 0, count = 0;
-    while (common < a.length && common < b.length && a.bytes[common] == b.bytes[common])
-        common++;
+    text_span a = reference->output;
+    size_t common = span_shared_length(a, other->output), count = 0;
     size_t most = reference->token_count ? reference->token_count : SIZE_MAX;
     for (size_t end = 0; count < most && end < a.length; count++) {
         end += reference->token_count ? reference->tokens[count].chosen.text.length

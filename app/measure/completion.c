@@ -262,6 +262,13 @@ bool span_equal(text_span a, text_span b) {
     return a.length == b.length && memcmp(a.bytes, b.bytes, a.length) == 0;
 }
 
+size_t span_shared_length(text_span a, text_span b) {
+    size_t length = 0;
+    while (length < a.length && length < b.length && a.bytes[length] == b.bytes[length])
+        length++;
+    return length;
+}
+
 double token_gap(const completion_token *token) {
     return token->top_count < 2 ? (double)NAN : token->top[0].logprob - token->top[1].logprob;
 }

@@ -51,6 +51,9 @@ void completion_append_error(sb_buffer *message, const char *body, size_t length
 
 bool span_equal(text_span a, text_span b);
 
+/* How many bytes both begin with. */
+size_t span_shared_length(text_span a, text_span b);
+
 /* The logprob of the likeliest token less that of the second, or NaN without two. */
 double token_gap(const completion_token *token);
 

@@ -55,9 +55,7 @@ static run_pair *add_split_pair(gap_group *group, size_t count, bool parted, siz
 
 static run_pair *add_texts(gap_group *group, const completion *reference, const completion *other) {
     text_span a = reference->output, b = other->output;
-    size_t shared = 0;
-    while (shared < a.length && shared < b.length && a.bytes[shared] == b.bytes[shared])
-        shared++;
+    size_t shared = span_shared_length(a, b);
     /* The bound keeps out tokens that were never shown, such as hidden reasoning. */
     size_t count = reference->completion_tokens > 0
                        ? SB_MIN((size_t)reference->completion_tokens, a.length)

@@ -2,6 +2,7 @@
 
 #include "base/util.h"
 #include "io/canonical_json.h"
+#include "io/report_values.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,12 +25,6 @@ typedef struct {
 
 static void keep_last(void *context, pattern_match match) {
     *(search_result *)context = (search_result){match, true};
-}
-
-static json_t *take_string(sb_buffer *text) {
-    json_t *string = text->failed ? NULL : json_stringn(sb_buffer_text(text), text->length);
-    sb_buffer_free(text);
-    return string;
 }
 
 static bool is_digit(char c) {
@@ -60,7 +55,7 @@ static json_t *plain_number(const char *text, const char *end) {
     }
     out.failed |= digits.failed;
     sb_buffer_free(&digits);
-    return take_string(&out);
+    return report_take_string(&out);
 }
 
 static json_t *trimmed(const char *text, size_t length) {
@@ -77,7 +72,7 @@ static json_t *canonical_text(json_t *value) {
     canonical_json_write(&text, whole);
     json_decref(whole);
     json_decref(value);
-    return take_string(&text);
+    return report_take_string(&text);
 }
 
 /* The whole text, or else the last object or array in it: models add fences and remarks. */

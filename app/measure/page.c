@@ -1,5 +1,6 @@
 #include "measure/page.h"
 
+#include "base/util.h"
 #include "io/output.h"
 
 #include <string.h>
@@ -42,7 +43,7 @@ sb_status page_write(const char *path, const char *name, const json_t *report, s
 
     sb_buffer page = {0};
     const char *frame = asset_text("frame.html");
-    for (size_t i = 0; i < sizeof slots / sizeof *slots; i++) {
+    for (size_t i = 0; i < SB_COUNT(slots); i++) {
         frame = append_to_slot(&page, frame);
         sb_buffer_append_text(&page, slots[i]);
     }

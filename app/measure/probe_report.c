@@ -218,9 +218,7 @@ static json_t *explain(const probe_findings *findings, probe_cause cause, endpoi
         sb_buffer_append_text(&text, ", all of them streamed");
     if (cause == CAUSE_SEED && facts.refuses_seed)
         sb_buffer_append_text(&text, "; the server refuses a seed");
-    json_t *value = text.failed ? NULL : json_string(text.bytes);
-    sb_buffer_free(&text);
-    return value;
+    return report_take_string(&text);
 }
 
 static json_t *describe_causes(const probe_findings *findings, endpoint_facts facts) {

@@ -27,6 +27,9 @@ double statistics_student_975(size_t degrees);
 /* The members `name` and `name`_interval of a report. NULL without memory. */
 json_t *statistics_json(const char *name, estimate figure);
 
+/* Reads them back, with NaN for what is not a number. */
+estimate statistics_from_json(const json_t *report, const char *name);
+
 void statistics_sort(float *values, size_t count);
 
 /* Interpolates between the two nearest of the sorted values. */

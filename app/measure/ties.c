@@ -13,9 +13,7 @@ static json_t *spell(text_span token) {
     sb_buffer text = {0};
     for (size_t i = 0; i < token.length; i++)
         sb_buffer_printf(&text, "<0x%02X>", (uint8_t)token.bytes[i]);
-    json_t *value = text.failed ? NULL : json_string(text.bytes);
-    sb_buffer_free(&text);
-    return value;
+    return report_take_string(&text);
 }
 
 /* The whole characters that the token completes. The start of the next waits in `pending`. */
@@ -25,10 +23,8 @@ static json_t *take_characters(sb_buffer *pending, text_span token, bool is_last
     size_t used =
         sb_utf8_append_repaired(&text, sb_buffer_text(pending), pending->length, !is_last);
     sb_buffer_drop_front(pending, used);
-    json_t *value =
-        text.failed || pending->failed ? NULL : json_stringn(sb_buffer_text(&text), text.length);
-    sb_buffer_free(&text);
-    return value;
+    text.failed |= pending->failed;
+    return report_take_string(&text);
 }
 
 /* On an exact tie, or after a penalty, the server may list another token first. */

@@ -1,7 +1,7 @@
 #include "server/proxy/events.h"
 
-#include "base/utf8.h"
 #include "base/util.h"
+#include "io/report_values.h"
 
 #include <string.h>
 
@@ -12,15 +12,6 @@ void event_reader_feed(event_reader *reader, const char *bytes, size_t length) {
     reader->at = 0;
     sb_buffer_append(&reader->unread, bytes, length);
     reader->failed |= reader->unread.failed;
-}
-
-/* Clients decode a stream in the same way. */
-static json_t *repaired_string(const char *bytes, size_t length) {
-    sb_buffer text = {0};
-    sb_utf8_append_repaired(&text, bytes, length, false);
-    json_t *string = text.failed ? NULL : json_stringn(sb_buffer_text(&text), text.length);
-    sb_buffer_free(&text);
-    return string;
 }
 
 static void set_field(event_reader *reader, const char *name, json_t *value) {
@@ -46,7 +37,7 @@ static void read_line(event_reader *reader, const char *line, size_t length) {
     }
     for (size_t i = 0; i < SB_COUNT(named_fields); i++)
         if (is_named(line, name_length, named_fields[i]))
-            set_field(reader, named_fields[i], repaired_string(value, (size_t)(end - value)));
+            set_field(reader, named_fields[i], report_string(value, (size_t)(end - value)));
 }
 
 static json_t *take_event(event_reader *reader) {
@@ -55,7 +46,7 @@ static json_t *take_event(event_reader *reader) {
         size_t length = reader->data.length - 1;
         json_t *data = NULL;
         if ((*text != '{' && *text != '[') || sb_json_parse(text, length, &data, NULL) != SB_OK)
-            data = repaired_string(text, length);
+            data = report_string(text, length);
         set_field(reader, "data", data);
         sb_buffer_truncate(&reader->data, 0);
     }

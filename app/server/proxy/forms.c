@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/utf8.h"
+#include "io/report_values.h"
 #include "net/http.h"
 
 #include <event2/http.h>
@@ -45,8 +46,7 @@ static json_t *decode(const char *start, const char *end) {
     } else if (plain) {
         sb_buffer ascii = {0};
         http_append_escaped(&ascii, encoded, "%+");
-        text = ascii.failed ? NULL : json_string(sb_buffer_text(&ascii));
-        sb_buffer_free(&ascii);
+        text = report_take_string(&ascii);
     }
     free(plain);
     sb_free(encoded);
