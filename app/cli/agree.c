@@ -7,6 +7,7 @@
 #include "cli/endpoint_session.h"
 #include "io/output.h"
 #include "measure/agreement.h"
+#include "measure/agreement_comparison.h"
 #include "measure/cases.h"
 
 #include <string.h>

@@ -1,5 +1,6 @@
 #include "cli/command_table.h"
 #include "cli/options.h"
+#include "cli/suggestion.h"
 #include "io/interrupt.h"
 
 #include <fcntl.h>

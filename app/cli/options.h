@@ -71,13 +71,4 @@ exit_status options_check_utf8(const char *name, const char *value);
  * failure is reported. Release *text with sb_free(). */
 exit_status options_read_text(const char *operand, char **text, size_t *length);
 
-/* Finds the name that a typo most likely meant. Start from {.typed = ...}. */
-typedef struct {
-    const char *typed;
-    const char *best; /* NULL while nothing is near */
-    size_t distance;
-} suggestion;
-
-void suggestion_consider(suggestion *search, const char *name);
-
 #endif

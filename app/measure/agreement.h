@@ -1,9 +1,10 @@
-/* The results of `agree`: their summary, and the comparison of two. Results are an object with
- * "version", "settings", and in "cases" the entries of measure/cases.h. */
+/* The results of `agree`, and their summary. Results are an object with "version", "settings", and
+ * in "cases" the entries of measure/cases.h. */
 #ifndef SB_MEASURE_AGREEMENT_H
 #define SB_MEASURE_AGREEMENT_H
 
 #include "base/json.h"
+#include "measure/case_statistics.h"
 
 /* With the summary, if no answer is missing. NULL without memory. */
 json_t *agreement_results(json_t *settings, json_t *entries);
@@ -12,8 +13,8 @@ json_t *agreement_results(json_t *settings, json_t *entries);
 sb_status agreement_read(const char *path, bool must_be_complete, json_t **results,
                          sb_error *error);
 
-/* Pairs the graded cases of two complete results by id. Release *report. */
-sb_status agreement_compare(const json_t *first, const json_t *second, json_t **report,
-                            sb_error *error);
+/* Of one entry. */
+bool agreement_is_graded(const json_t *entry);
+case_tally agreement_tally(const json_t *entry);
 
 #endif

@@ -1,0 +1,99 @@
+#include "cli/bench.h"
+
+#include "base/util.h"
+#include "measure/statistics.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+/* Linux's getrusage() also counts the process that started this one, so /proc comes first. */
+static uint64_t peak_resident_bytes(void) {
+    static const char label[] = "VmHWM:";
+    uint64_t kibibytes = 0;
+    FILE *status = fopen("/proc/self/status", "r");
+    for (char line[256]; status && fgets(line, sizeof line, status);)
+        if (strncmp(line, label, strlen(label)) == 0)
+            kibibytes = strtoull(line + strlen(label), NULL, 10);
+    if (status)
+        fclose(status);
+    if (kibibytes)
+        return kibibytes << 10;
+    struct rusage used;
+    getrusage(RUSAGE_SELF, &used);
+#ifdef __APPLE__
+    return (uint64_t)used.ru_maxrss;
+#else
+    return (uint64_t)used.ru_maxrss << 10;
+#endif
+}
+
+static estimate median_and_range(const float *rates, uint32_t count) {
+    float sorted[BENCH_MAX_REPEAT];
+    memcpy(sorted, rates, count * sizeof *rates);
+    statistics_sort(sorted, count);
+    return (estimate){statistics_quantile(sorted, count, 0.5), (double)sorted[0],
+                      (double)sorted[count - 1]};
+}
+
+static json_t *rates_json(const char *median_name, const char *runs_name, const float *rates,
+                          uint32_t count) {
+    json_t *runs = json_array();
+    for (uint32_t i = 0; i < count; i++)
+        runs = report_append(runs, report_number((double)rates[i]));
+    return json_pack("{s:o, s:o}", median_name, report_number(median_and_range(rates, count).value),
+                     runs_name, runs);
+}
+
+json_t *bench_json(const model_session *session, const benchmark *bench, const workload *work) {
+    const sb_model_info *model = sb_model_describe(session->model);
+    const sb_engine_info *engine = sb_engine_describe(session->engine);
+    json_t *report = json_pack(
+        "{s:o, s:s, s:s, s:s}", "model", report_string(session->name, strlen(session->name)),
+        "dtype", model->dtype, "numerics", engine->numerics, "kernels", engine->kernels);
+    report = report_merge(report, rates_json("prefill_tokens_per_s", "prefill_runs",
+                                             bench->prefill_rates, bench->repeat));
+    report = report_merge(report, rates_json("decode_tokens_per_s", "decode_runs",
+                                             bench->decode_rates, bench->repeat));
+    report = report_merge(report,
+                          json_pack("{s:o, s:o}", "temperature", report_number(work->temperature),
+                                    "top_p", report_number(work->top_p)));
+    const report_count counts[] = {
+        {"threads", engine->options.compute.threads},
+        {"prompt", work->prompt},
+        {"generate", work->generate},
+        {"parallel", work->parallel},
+        {"depth", work->depth},
+        {"repeat", bench->repeat},
+        {"speculate", (uint64_t)SB_MAX(engine->options.speculate, 0)},
+        {"prefill_cached_tokens", bench->prefill_cache_hits},
+        {"peak_resident_bytes", peak_resident_bytes()},
+        {"weight_bytes", model->weight_bytes},
+        {"kv_bytes_in_use", bench->peak_kv_tokens * model->kv_bytes_per_token},
+        {0},
+    };
+    return report_add_counts(report, counts);
+}
+
+static void print_rate(const char *label, const float *rates, uint32_t count) {
+    estimate speed = median_and_range(rates, count);
+    if (!isnan(speed.value))
+        report_row(label, "%.1f tokens/s (median of %u, from %.1f to %.1f)", speed.value, count,
+                   speed.low, speed.high);
+}
+
+void bench_print(const model_session *session, const benchmark *bench, const workload *work) {
+    const sb_model_info *model = sb_model_describe(session->model);
+    const sb_engine_info *engine = sb_engine_describe(session->engine);
+    report_row("model", "%s, %s", session->name, model->dtype);
+    report_row("kernels", "%s, %u threads", engine->kernels, engine->options.compute.threads);
+    report_row("workload", "%u x (%u prompt + %u generated), at depth %u", work->parallel,
+               work->prompt, work->generate, work->depth);
+    print_rate("prefill", bench->prefill_rates, bench->repeat);
+    print_rate("decode", bench->decode_rates, bench->repeat);
+    report_row("peak memory", "%.0f MB, with %.0f MB of weights and %.0f MB of KV",
+               (double)peak_resident_bytes() / 1e6, (double)model->weight_bytes / 1e6,
+               (double)(bench->peak_kv_tokens * model->kv_bytes_per_token) / 1e6);
+}
