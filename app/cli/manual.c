@@ -31,6 +31,7 @@ static const char ending[] =
     ".TP\n.B HF_HUB_OFFLINE\nset to 1, only cached models are used\n"
     ".TP\n.B OPENAI_API_KEY\nthe key for an endpoint that is measured or recorded\n"
     ".TP\n.B SAMEBITS_API_KEY\nthe key that \\fBserve\\fR asks of its clients\n"
+    ".TP\n.B SAMEBITS_LINK_TARGETS\nfolders, between colons, that a model's files may link into\n"
     ".SH EXIT STATUS\n"
     ".TP\n.B 0\nsuccess\n"
     ".TP\n.B 1\na check found a difference\n"

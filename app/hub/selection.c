@@ -2,6 +2,7 @@
 #include "hub/repository.h"
 
 #include "base/file.h"
+#include "base/model_folder.h"
 #include "base/util.h"
 
 #include <unistd.h>
@@ -90,11 +91,15 @@ static sb_status list_shards(json_t *weight_map, json_t *files, sb_error *error)
 }
 
 static sb_status get_shards(const gathering *g) {
-    hub_path path = hub_snapshot_path(g->repository, WEIGHT_INDEX);
+    hub_path folder = hub_snapshot_path(g->repository, "");
+    char *path;
+    SB_TRY(sb_model_folder_require(folder.text, WEIGHT_INDEX, &path, g->error));
     json_t *index;
-    SB_TRY(sb_json_read_file(path.text, &index, g->error));
+    sb_status status = sb_json_read_file(path, &index, g->error);
+    sb_free(path);
+    SB_TRY(status);
     json_t *files = json_object();
-    sb_status status = list_shards(json_object_get(index, "weight_map"), files, g->error);
+    status = list_shards(json_object_get(index, "weight_map"), files, g->error);
     for (void *at = json_object_iter(files); at && status == SB_OK;
          at = json_object_iter_next(files, at))
         status = get_required(g, json_object_iter_key(at));

@@ -33,6 +33,10 @@ typedef struct {
  * qwen2 and qwen3; any other is SB_ERR_UNSUPPORTED. */
 SB_API sb_status sb_blueprint_read(const char *path, sb_blueprint *blueprint, sb_error *error);
 
+/* For callers who read a model's files themselves. Fails unless `name` in `folder` is a file that
+ * sb_model_load() would open: a regular one, and no link to elsewhere (docs/limits.md). */
+SB_API sb_status sb_model_check_file(const char *folder, const char *name, sb_error *error);
+
 #ifdef __cplusplus
 }
 #endif

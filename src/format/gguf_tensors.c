@@ -1,6 +1,7 @@
 /* The tensors of a GGUF model, which may be split over NAME-00001-of-0000K.gguf and so on. */
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/model_folder.h"
 #include "base/util.h"
 #include "format/catalogue.h"
 
@@ -92,13 +93,21 @@ static sb_status add_later_parts(sb_catalogue *catalogue, const char *first_path
         return SB_FAIL(error, SB_ERR_FORMAT,
                        "%s is part of a split model, so its name must end in %s", first_path,
                        suffix);
-    char *path = sb_strdup(first_path);
-    sb_status status = path ? SB_OK : SB_FAIL_NOMEM(error);
+    const char *slash = strrchr(first_path, '/');
+    size_t folder_length = slash ? (size_t)(slash + 1 - first_path) : 0;
+    char *folder = sb_strndup(first_path, folder_length);
+    char *name = sb_strdup(first_path + folder_length);
+    sb_status status = folder && name ? SB_OK : SB_FAIL_NOMEM(error);
     while (status == SB_OK && ++part.number < part.count) {
-        write_suffix(path + length - SUFFIX_LENGTH, part);
-        status = add_part(catalogue, path, part, error);
+        write_suffix(name + length - folder_length - SUFFIX_LENGTH, part);
+        char *path;
+        status = sb_model_folder_require(folder, name, &path, error);
+        if (status == SB_OK)
+            status = add_part(catalogue, path, part, error);
+        sb_free(path);
     }
-    sb_free(path);
+    sb_free(name);
+    sb_free(folder);
     return status;
 }
 

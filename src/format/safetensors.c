@@ -1,7 +1,7 @@
 /* A safetensors file is a length, a JSON header of that length, and the tensors end to end. */
 #include "base/alloc.h"
-#include "base/file.h"
 #include "base/json.h"
+#include "base/model_folder.h"
 #include "base/util.h"
 #include "format/catalogue.h"
 
@@ -106,10 +106,10 @@ static sb_status add_tensors(sb_catalogue *catalogue, const sb_input *file, json
 
 static sb_status add_file(sb_catalogue *catalogue, const char *folder, const char *name,
                           sb_error *error) {
-    char *path = sb_path_join(folder, name);
+    char *path;
+    SB_TRY(sb_model_folder_require(folder, name, &path, error));
     const sb_input *file;
-    sb_status status =
-        path ? sb_catalogue_add_file(catalogue, path, &file, error) : SB_FAIL_NOMEM(error);
+    sb_status status = sb_catalogue_add_file(catalogue, path, &file, error);
     sb_free(path);
     SB_TRY(status);
 
@@ -145,9 +145,10 @@ static sb_status add_shards(sb_catalogue *catalogue, const char *folder, const c
 
 static sb_status add_index(sb_catalogue *catalogue, const char *folder, const char *name,
                            sb_error *error) {
-    char *path = sb_path_join(folder, name);
+    char *path;
+    SB_TRY(sb_model_folder_require(folder, name, &path, error));
     json_t *index = NULL, *seen = json_object();
-    sb_status status = path && seen ? sb_json_read_file(path, &index, error) : SB_FAIL_NOMEM(error);
+    sb_status status = seen ? sb_json_read_file(path, &index, error) : SB_FAIL_NOMEM(error);
     if (status == SB_OK)
         status =
             add_shards(catalogue, folder, path, json_object_get(index, "weight_map"), seen, error);
@@ -178,10 +179,9 @@ sb_status sb_catalogue_read_safetensors(sb_catalogue *catalogue, const char *fol
         {"pytorch_model.bin.index.json", refuse_pickle},
     };
     for (size_t i = 0; i < SB_COUNT(choices); i++) {
-        char *path = sb_path_join(folder, choices[i].name);
-        if (!path)
-            return SB_FAIL_NOMEM(error);
-        bool exists = sb_path_exists(path);
+        char *path;
+        SB_TRY(sb_model_folder_find(folder, choices[i].name, &path, error));
+        bool exists = path != NULL;
         sb_free(path);
         if (exists) {
             SB_TRY(choices[i].add(catalogue, folder, choices[i].name, error));

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/model_folder.h"
 #include "base/util.h"
 #include "text/jinja/jinja.h"
 
@@ -30,11 +31,9 @@ sb_status sb_chat_templates_set(sb_chat_templates *templates, const char *name, 
 
 static sb_status load_file(sb_chat_template *slot, const char *folder, const char *file,
                            sb_error *error) {
-    char *path = sb_path_join(folder, file);
-    if (!path)
-        return SB_FAIL_NOMEM(error);
-    sb_status status = SB_OK;
-    if (sb_path_exists(path))
+    char *path;
+    sb_status status = sb_model_folder_find(folder, file, &path, error);
+    if (path)
         status = sb_file_read_regular(path, FILE_LIMIT, &slot->source, &slot->length, error);
     sb_free(path);
     return status;

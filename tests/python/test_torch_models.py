@@ -233,6 +233,34 @@ def test_bad_input_is_named(tiny, tmp_path):
         CausalLM.from_pretrained(broken)
 
 
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors", "tokenizer.json"])
+def test_a_link_out_of_the_folder_is_neither_read_nor_copied(tmp_path, name):
+    folder = write_model(tmp_path / "model")
+    (folder / name).symlink_to((folder / name).rename(tmp_path / "private"))
+    with pytest.raises(errors.FileError, match=f"{name} leads out"):
+        CausalLM.from_pretrained(folder).save_pretrained(tmp_path / "saved")
+    assert not (tmp_path / "saved").exists()
+
+
+def test_an_index_names_only_files_of_its_folder(tmp_path):
+    folder = write_model(tmp_path / "model")
+    for name in (folder / "model.safetensors").rename(tmp_path / "private"), "../private":
+        index = {"weight_map": {"lm_head.weight": str(name)}}
+        (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+        with pytest.raises(errors.FormatError, match="same folder"):
+            CausalLM.from_pretrained(folder)
+
+
+def test_saving_writes_through_no_link(tiny, tmp_path):
+    private, saved = tmp_path / "private", tmp_path / "saved"
+    private.write_text("mine")
+    saved.mkdir()
+    for name in "config.json", "model.safetensors.partial":
+        (saved / name).symlink_to(private)
+    CausalLM.from_pretrained(tiny).save_pretrained(saved)
+    assert private.read_bytes() == b"mine"
+
+
 def test_the_rl_example_has_no_kl_unless_transformers_trains(tiny, tmp_path):
     main = runpy.run_path(str(ROOT / "examples" / "on_policy_rl.py"))["main"]
     picture = tmp_path / "plot.svg"

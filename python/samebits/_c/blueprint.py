@@ -36,3 +36,4 @@ class sb_blueprint(Structure):
 
 
 sb_blueprint_read = Fallible("sb_blueprint_read", c_char_p, POINTER(sb_blueprint))
+sb_model_check_file = Fallible("sb_model_check_file", c_char_p, c_char_p)

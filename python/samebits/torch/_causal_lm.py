@@ -50,7 +50,7 @@ class CausalLM(nn.Module):
         """The model of the folder's config.json, with parameters that hold no values yet."""
         super().__init__()
         blueprint = sb_blueprint()
-        sb_blueprint_read(os.fsencode(folder / "config.json"), blueprint)
+        sb_blueprint_read(os.fsencode(_checkpoint.checked(folder, "config.json")), blueprint)
         self._folder, self._config_ties = folder.absolute(), blueprint.tied
         self.vocabulary_size: int = blueprint.vocabulary_size
         with torch.device("meta"):

@@ -1,6 +1,7 @@
 """The weights of a Hugging Face folder, under the names that CausalLM gives them."""
 
 import json
+import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,11 +10,13 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from samebits.errors import FileError, FormatError
+from samebits._c.blueprint import sb_model_check_file
+from samebits.errors import FileError, FormatError, LimitError
 
 EMBEDDINGS, HEAD = "model.embed_tokens.weight", "lm_head.weight"
 
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_TEXT_LIMIT = 256 << 20  # bytes, as in the library
 _COMPANIONS = [
     "config.json",
     "generation_config.json",
@@ -27,14 +30,30 @@ _COMPANIONS = [
 ]
 
 
+def checked(folder: Path, name: str | Path) -> Path:
+    """A file of the model, unless the library would refuse to open it."""
+    sb_model_check_file(os.fsencode(folder), os.fsencode(name))
+    return folder / name
+
+
+def _checked_text(folder: Path, name: str | Path) -> Path:
+    path = checked(folder, name)
+    if path.stat().st_size > _TEXT_LIMIT:
+        raise LimitError(f"{path} is larger than {_TEXT_LIMIT} bytes")
+    return path
+
+
 def _files(folder: Path) -> list[Path]:
-    if (folder / _WEIGHTS).exists() or not (folder / _INDEX).exists():
-        return [folder / _WEIGHTS]
+    if os.path.lexists(folder / _WEIGHTS) or not os.path.lexists(folder / _INDEX):
+        return [checked(folder, _WEIGHTS)]
+    index = _checked_text(folder, _INDEX)
     try:
-        shards = json.loads((folder / _INDEX).read_bytes())["weight_map"].values()
-        return [folder / name for name in sorted(set(shards))]
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise FormatError(f"{folder / _INDEX} has no valid weight_map") from error
+        shards = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise FormatError(f"{index} has no valid weight_map") from error
+    if not all(isinstance(name, str) and name.isprintable() and "/" not in name for name in shards):
+        raise FormatError(f"{index}: each shard must be a file in the same folder")
+    return [checked(folder, name) for name in shards]
 
 
 def read(folder: Path) -> dict[str, Tensor]:
@@ -54,13 +73,17 @@ def read(folder: Path) -> dict[str, Tensor]:
 
 def write(folder: Path, weights: Mapping[str, Tensor], original: Path) -> None:
     """With the config, tokenizer and templates of the `original` folder."""
+    found = (path for pattern in _COMPANIONS for path in original.glob(pattern) if path.is_file())
+    sources = [_checked_text(original, path.relative_to(original)) for path in found]
     folder.mkdir(parents=True, exist_ok=True)
-    for source in (path for pattern in _COMPANIONS for path in original.glob(pattern)):
+    for source in sources:
         target = folder / source.relative_to(original)
-        if source.is_file() and not (target.exists() and target.samefile(source)):
+        if not (target.exists() and target.samefile(source)):
             target.parent.mkdir(exist_ok=True)
+            target.unlink(missing_ok=True)  # a link would be written through
             shutil.copyfile(source, target)
     unfinished = folder / f"{_WEIGHTS}.partial"  # so that a crash leaves the last checkpoint whole
+    unfinished.unlink(missing_ok=True)
     save_file(dict(weights), unfinished, metadata={"format": "pt"})
     unfinished.replace(folder / _WEIGHTS)
     (folder / _INDEX).unlink(missing_ok=True)

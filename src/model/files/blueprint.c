@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/fpenv.h"
+#include "base/model_folder.h"
 #include "model/files/configs.h"
 #include "model/rope.h"
 
@@ -67,4 +68,13 @@ sb_status sb_blueprint_read(const char *path, sb_blueprint *blueprint, sb_error 
     }
     sb_fpenv_leave(saved);
     return status;
+}
+
+sb_status sb_model_check_file(const char *folder, const char *name, sb_error *error) {
+    if (!folder || !name)
+        return SB_FAIL(error, SB_ERR_ARGUMENT, "the folder or the file's name is NULL");
+    char *path;
+    SB_TRY(sb_model_folder_require(folder, name, &path, error));
+    sb_free(path);
+    return SB_OK;
 }

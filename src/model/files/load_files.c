@@ -1,6 +1,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/fpenv.h"
+#include "base/model_folder.h"
 #include "base/util.h"
 #include "model/files/configs.h"
 #include "model/files/file_source.h"
@@ -12,11 +13,7 @@ typedef struct {
     float divisors[SB_MAX_HEAD_SIZE / 2];
 } model_files;
 
-static sb_status read_config_json(const char *folder, const char *path, sb_config *config,
-                                  sb_error *error) {
-    if (!sb_path_exists(path))
-        return SB_FAIL(error, SB_ERR_IO, "%s has no config.json (for GGUF, name the file itself)",
-                       folder);
+static sb_status read_config_json(const char *path, sb_config *config, sb_error *error) {
     json_t *json;
     SB_TRY(sb_json_read_file(path, &json, error));
     sb_status status = sb_config_from_hf(json, config, error);
@@ -27,9 +24,12 @@ static sb_status read_config_json(const char *folder, const char *path, sb_confi
 }
 
 static sb_status open_folder(const char *folder, model_files *files, sb_error *error) {
-    char *path = sb_path_join(folder, "config.json");
-    sb_status status =
-        path ? read_config_json(folder, path, &files->config, error) : SB_FAIL_NOMEM(error);
+    char *path;
+    SB_TRY(sb_model_folder_find(folder, "config.json", &path, error));
+    if (!path)
+        return SB_FAIL(error, SB_ERR_IO, "%s has no config.json (for GGUF, name the file itself)",
+                       folder);
+    sb_status status = read_config_json(path, &files->config, error);
     sb_free(path);
     SB_TRY(status);
     return sb_catalogue_read_safetensors(&files->catalogue, folder, error);

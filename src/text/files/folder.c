@@ -2,7 +2,7 @@
 #include "text/files/files.h"
 
 #include "base/alloc.h"
-#include "base/file.h"
+#include "base/model_folder.h"
 #include "base/util.h"
 #include "text/files/tokenizer_json.h"
 
@@ -36,10 +36,9 @@ static sb_status name_file(sb_status status, const char *folder, file_id file, s
 
 /* A file that is absent leaves *out NULL. */
 static sb_status read_optional(const char *folder, file_id file, json_t **out, sb_error *error) {
-    char *path = sb_path_join(folder, file_names[file]);
-    if (!path)
-        return SB_FAIL_NOMEM(error);
-    sb_status status = sb_path_exists(path) ? sb_json_read_file(path, out, error) : SB_OK;
+    char *path;
+    SB_TRY(sb_model_folder_find(folder, file_names[file], &path, error));
+    sb_status status = path ? sb_json_read_file(path, out, error) : SB_OK;
     if (*out && !json_is_object(*out))
         status = SB_FAIL(error, SB_ERR_FORMAT, "%s: expected an object, not %s", path,
                          sb_json_type_name(*out));
@@ -48,15 +47,14 @@ static sb_status read_optional(const char *folder, file_id file, json_t **out, s
 }
 
 static sb_status read_tokenizer(sb_tokenizer *tokenizer, const char *folder, sb_error *error) {
-    char *path = sb_path_join(folder, "tokenizer.json");
+    char *path;
+    SB_TRY(sb_model_folder_find(folder, "tokenizer.json", &path, error));
     if (!path)
-        return SB_FAIL_NOMEM(error);
-    sb_status status = sb_path_exists(path)
-                           ? sb_tokenizer_read_json(tokenizer, path, error)
-                           : SB_FAIL(error, SB_ERR_IO,
-                                     "%s does not exist (save_pretrained in transformers makes it "
-                                     "from a tokenizer.model or a vocab.json)",
-                                     path);
+        return SB_FAIL(error, SB_ERR_IO,
+                       "%s/tokenizer.json does not exist (save_pretrained in transformers makes it "
+                       "from a tokenizer.model or a vocab.json)",
+                       folder);
+    sb_status status = sb_tokenizer_read_json(tokenizer, path, error);
     sb_free(path);
     return status;
 }
