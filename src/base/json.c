@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/json_bounded.h"
 
 #include <string.h>
 
@@ -12,7 +13,7 @@ sb_status sb_json_read_file(const char *path, json_t **out, sb_error *error) {
     size_t length;
     *out = NULL;
     SB_TRY(sb_file_read_regular(path, FILE_LIMIT, &text, &length, error));
-    sb_status status = sb_json_parse(text, length, out, error);
+    sb_status status = sb_json_parse_bounded(text, length, out, error);
     sb_free(text);
     if (status != SB_OK)
         sb_error_prefix(error, "%s", path);

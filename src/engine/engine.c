@@ -76,12 +76,15 @@ static sb_status settle_options(const sb_model *model, sb_engine_options *option
                        options->speculate, SB_MAX_SPECULATION);
     if (!options->speculate)
         options->speculate = DEFAULT_SPECULATION;
-    uint64_t pages_asked = sb_divide_up(options->kv_tokens, SB_PAGE_TOKENS);
-    if (pages_asked > sb_machine_memory() / page_bytes(model))
-        return SB_FAIL(
-            error, SB_ERR_LIMIT,
-            "kv_tokens of %u would take %" PRIu64 " MiB, but there are %" PRIu64 " MiB of memory",
-            options->kv_tokens, pages_asked * page_bytes(model) >> 20, sb_machine_memory() >> 20);
+    /* The default is checked too, since a small model can ask for any memory for each token. */
+    uint32_t tokens = options->kv_tokens ? options->kv_tokens : options->context;
+    uint64_t pages = sb_divide_up(tokens, SB_PAGE_TOKENS);
+    if (pages > sb_machine_memory() / page_bytes(model))
+        return SB_FAIL(error, SB_ERR_LIMIT,
+                       "%s of %u would take %" PRIu64 " MiB, but there are %" PRIu64
+                       " MiB of memory; set a smaller one",
+                       options->kv_tokens ? "kv_tokens" : "a context", tokens,
+                       pages * page_bytes(model) >> 20, sb_machine_memory() >> 20);
     SB_TRY(settle("kv_tokens", &options->kv_tokens, default_kv_tokens(model, options),
                   MAX_KV_TOKENS, error));
     options->kv_tokens = (uint32_t)sb_round_up(options->kv_tokens, SB_PAGE_TOKENS);

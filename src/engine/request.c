@@ -124,8 +124,14 @@ static sb_status compile_stop_strings(sb_order *order, const sb_request *request
             return SB_FAIL(error, SB_ERR_ARGUMENT, "stop string %zu is not valid UTF-8", i);
         room -= stop.length;
     }
-    order->stops = sb_stop_strings_create(request->stop_strings, request->stop_string_count);
-    return order->stops ? SB_OK : SB_FAIL_NOMEM(error);
+    order->stops = sb_string_finder_create(SB_MAX_STOP_BYTES - room);
+    if (!order->stops)
+        return SB_FAIL_NOMEM(error);
+    for (size_t i = 0; i < request->stop_string_count; i++)
+        sb_string_finder_add(order->stops, request->stop_strings[i].bytes,
+                             request->stop_strings[i].length);
+    sb_string_finder_finish(order->stops);
+    return SB_OK;
 }
 
 static sb_status list_ending_tokens(sb_order *order, sb_error *error) {

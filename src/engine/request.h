@@ -2,7 +2,8 @@
 #ifndef SB_ENGINE_REQUEST_H
 #define SB_ENGINE_REQUEST_H
 
-#include "engine/stop_strings.h"
+#include "base/string_finder.h"
+#include "samebits/engine.h"
 #include "sample/sampler.h"
 
 /* What an engine is, as far as a request can tell. It never changes. */
@@ -19,7 +20,7 @@ typedef struct {
 typedef struct {
     const sb_terms *terms;
     sb_request request; /* without its stop strings; score_from and logprobs are in range */
-    sb_stop_strings *stops;
+    sb_string_finder *stops;
     sb_token_list ending_tokens; /* what min_tokens withholds */
     sb_digest prompt_history;
     uint32_t prompt_count;

@@ -9,7 +9,7 @@ enum { REPLACEMENT_ROOM = 4 }; /* U+FFFD and a NUL */
 static void find_stop(sb_transcript *transcript, size_t from, bool may_stop) {
     size_t start = SIZE_MAX, end = 0;
     for (size_t at = from; at < transcript->held.length; at++) {
-        sb_stop_state state = sb_stop_strings_advance(transcript->stops, transcript->state,
+        sb_finder_state state = sb_string_finder_advance(transcript->stops, transcript->state,
                                                       transcript->held.bytes[at]);
         if (may_stop && state.match_length && at + 1 - state.match_length < start) {
             end = at + 1;

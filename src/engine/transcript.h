@@ -4,16 +4,17 @@
 #define SB_ENGINE_TRANSCRIPT_H
 
 #include "base/buffer.h"
-#include "engine/stop_strings.h"
+#include "base/string_finder.h"
+#include "samebits/engine.h"
 
 /* Fill in the first two fields, and zero the rest. */
 typedef struct {
-    const sb_stop_strings *stops;
+    const sb_string_finder *stops;
     bool include_stop_string;
 
     bool stopped;
     uint32_t stop_index;
-    sb_stop_state state;
+    sb_finder_state state;
     sb_buffer unfinished; /* the start of a character */
     sb_buffer held;       /* valid UTF-8 that was not given out yet */
 } sb_transcript;

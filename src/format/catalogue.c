@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { TENSOR_LIMIT = 1 << 20, ALL_HEADERS_LIMIT = 128 << 20 };
+
 void sb_catalogue_free(sb_catalogue *catalogue) {
     for (size_t i = 0; i < catalogue->file_count; i++)
         sb_input_close(&catalogue->files[i]);
@@ -22,6 +24,14 @@ sb_status sb_catalogue_add_file(sb_catalogue *catalogue, const char *path, const
         return SB_FAIL_NOMEM(error);
     SB_TRY(sb_input_open(&catalogue->files[catalogue->file_count], path, error));
     *file = &catalogue->files[catalogue->file_count++];
+    return SB_OK;
+}
+
+sb_status sb_catalogue_count_header(sb_catalogue *catalogue, uint64_t bytes, sb_error *error) {
+    catalogue->header_bytes += bytes;
+    if (catalogue->header_bytes > ALL_HEADERS_LIMIT)
+        return SB_FAIL(error, SB_ERR_LIMIT, "with %s, the model's headers have more than %d bytes",
+                       catalogue->files[catalogue->file_count - 1].path, ALL_HEADERS_LIMIT);
     return SB_OK;
 }
 
@@ -68,6 +78,9 @@ static const char *origin(const sb_catalogue *catalogue, const sb_stored_tensor 
 sb_status sb_catalogue_add(sb_catalogue *catalogue, sb_stored_tensor *tensor, sb_error *error) {
     if (!tensor->memory)
         tensor->file = catalogue->file_count - 1;
+    if (catalogue->tensor_count == TENSOR_LIMIT)
+        return SB_FAIL(error, SB_ERR_LIMIT, "%s: the model has more than %d tensors",
+                       origin(catalogue, tensor), TENSOR_LIMIT);
     if (!tensor->foreign_type)
         SB_TRY(measure(tensor, origin(catalogue, tensor), error));
     if (!tensor->memory)

@@ -30,6 +30,7 @@ typedef struct {
     sb_input *files;
     sb_stored_tensor *tensors; /* sorted by name */
     size_t file_count, file_capacity, tensor_count, tensor_capacity;
+    uint64_t header_bytes; /* of all the files */
     sb_arena names;
 } sb_catalogue;
 
@@ -61,6 +62,9 @@ bool sb_shape_equal(const sb_shape *a, const sb_shape *b);
 /* *file is valid until the next file is added. */
 sb_status sb_catalogue_add_file(sb_catalogue *catalogue, const char *path, const sb_input **file,
                                 sb_error *error);
+
+/* For the newest file. Links and holes cost no disk, so the size of a folder bounds nothing. */
+sb_status sb_catalogue_count_header(sb_catalogue *catalogue, uint64_t bytes, sb_error *error);
 
 /* Sets the type that safetensors calls `dtype`, or else borrows `dtype` as the foreign type. */
 void sb_stored_tensor_set_dtype(sb_stored_tensor *tensor, const char *dtype);

@@ -33,6 +33,7 @@ struct sb_gguf {
     sb_gguf_value *values; /* sorted by key */
     sb_gguf_tensor *tensors;
     size_t value_count, tensor_count;
+    uint64_t header_bytes;
 };
 
 typedef struct {
@@ -171,6 +172,7 @@ static sb_status take_tensors(parser *p, uint64_t count) {
         alignment < 1 || alignment > UINT32_MAX || (alignment & (alignment - 1)))
         return SB_FAIL(p->error, SB_ERR_FORMAT, "%s: general.alignment is not a power of two",
                        p->file.path);
+    p->gguf->header_bytes = p->position;
     uint64_t data_start = sb_round_up(p->position, (size_t)alignment);
     for (size_t i = 0; i < count; i++)
         if (tensors[i].offset % (uint64_t)alignment ||
@@ -220,6 +222,10 @@ void sb_gguf_free(sb_gguf *gguf) {
     if (gguf)
         sb_arena_free(&gguf->arena);
     sb_free(gguf);
+}
+
+uint64_t sb_gguf_header_bytes(const sb_gguf *gguf) {
+    return gguf->header_bytes;
 }
 
 const sb_gguf_value *sb_gguf_find(const sb_gguf *gguf, const char *key) {

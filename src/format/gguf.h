@@ -12,6 +12,8 @@ typedef struct sb_gguf sb_gguf;
 sb_status sb_gguf_open(const char *path, sb_gguf **out, sb_error *error);
 void sb_gguf_free(sb_gguf *gguf);
 
+uint64_t sb_gguf_header_bytes(const sb_gguf *gguf);
+
 /* NUL-terminated, though it may hold NULs and need not be UTF-8. */
 typedef struct {
     const char *bytes;

@@ -1,6 +1,6 @@
 /* A safetensors file is a length, a JSON header of that length, and the tensors end to end. */
 #include "base/alloc.h"
-#include "base/json.h"
+#include "base/json_bounded.h"
 #include "base/model_folder.h"
 #include "base/util.h"
 #include "format/catalogue.h"
@@ -10,20 +10,21 @@
 
 enum { HEADER_LIMIT = 100000000 }; /* the format's own */
 
-static sb_status read_header(const sb_input *file, json_t **header, uint64_t *data_start,
+static sb_status read_header(sb_catalogue *catalogue, const sb_input *file, json_t **header, uint64_t *data_start,
                              sb_error *error) {
     uint64_t length;
     SB_TRY(sb_input_read(file, 0, sizeof length, &length, error));
     if (length > HEADER_LIMIT)
         return SB_FAIL(error, SB_ERR_FORMAT, "%s is not a safetensors file", file->path);
     SB_TRY(sb_input_check_range(file, sizeof length, length, error));
+    SB_TRY(sb_catalogue_count_header(catalogue, length, error));
     *data_start = sizeof length + length;
 
     char *text = sb_alloc(length + 1, 1);
     if (!text)
         return SB_FAIL_NOMEM(error);
     sb_status status = sb_input_read(file, sizeof length, length, text, error);
-    if (status == SB_OK && (status = sb_json_parse(text, length, header, error)) != SB_OK)
+    if (status == SB_OK && (status = sb_json_parse_bounded(text, length, header, error)) != SB_OK)
         sb_error_prefix(error, "the header of %s", file->path);
     sb_free(text);
     if (status == SB_OK && !json_is_object(*header))
@@ -115,7 +116,7 @@ static sb_status add_file(sb_catalogue *catalogue, const char *folder, const cha
 
     json_t *header = NULL;
     uint64_t data_start;
-    status = read_header(file, &header, &data_start, error);
+    status = read_header(catalogue, file, &header, &data_start, error);
     if (status == SB_OK)
         status = add_tensors(catalogue, file, header, data_start, error);
     json_decref(header);

@@ -1,19 +1,22 @@
 #include "model/config.h"
 
 #include "base/error.h"
+#include "base/util.h"
 #include "model/architectures.h"
 #include "model/rope.h"
 
 #include <math.h>
 #include <string.h>
 
-/* Far above any real model, and low enough that no sum of products overflows 64 bits. */
+/* Far above any real model, and low enough that no sum of products overflows 64 bits. The widths
+ * also bound a step's memory, which a model with few weights could otherwise make vast. */
 enum {
     MAX_VOCABULARY = 1 << 24,
     MAX_HIDDEN_SIZE = 1 << 17,
-    MAX_MLP_SIZE = 1 << 20,
+    MAX_MLP_SIZE = 1 << 18,
     MAX_HEADS = 1 << 10,
     MAX_EXPERTS = 1 << 10,
+    MAX_EXPERTS_PER_TOKEN = 64,
 };
 
 static uint32_t count_layers(const sb_config *config, bool sliding) {
@@ -80,6 +83,8 @@ static sb_status check_attention(const sb_config *config, sb_error *error) {
     SB_TRY(check_size("number of heads", config->heads, MAX_HEADS, error));
     SB_TRY(check_size("number of key-value heads", config->kv_heads, config->heads, error));
     SB_TRY(check_size("head size", config->head_size, SB_MAX_HEAD_SIZE, error));
+    SB_TRY(check_size("size of all heads together", config->heads * config->head_size,
+                      MAX_HIDDEN_SIZE, error));
     if (config->heads % config->kv_heads)
         return SB_FAIL(error, SB_ERR_FORMAT, "%u heads cannot share %u key-value heads evenly",
                        config->heads, config->kv_heads);
@@ -106,9 +111,11 @@ static sb_status check_mlp(const sb_config *config, sb_error *error) {
         return SB_FAIL(error, SB_ERR_UNSUPPORTED, "experts are not supported in a %s model",
                        sb_arch_name(config->arch));
     SB_TRY(check_size("number of experts", config->experts, MAX_EXPERTS, error));
-    SB_TRY(check_size("number of experts for a token", config->experts_per_token, config->experts,
+    SB_TRY(check_size("number of experts for a token", config->experts_per_token, SB_MIN(config->experts, (uint32_t)MAX_EXPERTS_PER_TOKEN),
                       error));
-    return check_size("size of an expert", config->expert_size, MAX_MLP_SIZE, error);
+    SB_TRY(check_size("size of an expert", config->expert_size, MAX_MLP_SIZE, error));
+    uint32_t width = config->experts_per_token * SB_MAX(config->expert_size, config->hidden_size);
+    return check_size("width of a token's experts together", width, MAX_MLP_SIZE, error);
 }
 
 sb_status sb_config_check(const sb_config *config, sb_error *error) {

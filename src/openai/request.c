@@ -10,6 +10,9 @@ enum { MAX_CHOICES = 128, MAX_STOP_STRINGS = 256, MAX_STOP_LENGTH = 4096 };
 /* Each choice repeats its prompt's ids and logprobs, so a small body could ask for a vast reply. */
 enum { MAX_PROMPT_ENTRIES = 1 << 24 };
 
+/* Each prompt gets its own copy of the stop rules and biases. */
+enum { MAX_RULE_ENTRIES = 1 << 22 };
+
 /* These cannot change an answer. */
 static const char *const harmless_members[] = {
     "model",
@@ -98,6 +101,8 @@ static void read_stop_rules(sb_fields *fields, sb_api_request *request) {
     job->stop_tokens =
         sb_field_tokens(fields, "stop_token_ids", ids, request->service->model->vocabulary_size);
     job->stop_token_count = json_array_size(ids);
+    if (job->stop_token_count > request->service->model->vocabulary_size)
+        sb_field_refuse(fields, "stop_token_ids", "has more ids than the vocabulary has");
     job->min_tokens = (uint32_t)sb_field_integer(fields, "min_tokens", 0, INT32_MAX, 0);
     job->ignore_end_tokens = sb_field_bool(fields, "ignore_eos", false);
     job->include_stop_string = sb_field_bool(fields, "include_stop_str_in_output", false);
@@ -196,6 +201,18 @@ sb_string sb_decode_tokens(sb_fields *fields, const char *key, const sb_text *te
     return sb_fields_keep(fields, &decoded);
 }
 
+static void check_rule_sizes(sb_fields *fields, const sb_api_request *request) {
+    const sb_request *job = &request->job;
+    uint64_t entries = job->stop_token_count + job->sampling.bias_count;
+    for (size_t i = 0; i < job->stop_string_count; i++)
+        entries += job->stop_strings[i].length;
+    if (entries * request->prompt_count > MAX_RULE_ENTRIES)
+        sb_fault_set(fields->fault, 400, NULL, NULL,
+                     "the bytes of stop and the entries of stop_token_ids and logit_bias, times "
+                     "the number of prompts, must be at most %d in one request",
+                     MAX_RULE_ENTRIES);
+}
+
 static void check_sizes(sb_fields *fields, const sb_api_request *request) {
     const sb_request *job = &request->job;
     if (job->min_tokens > job->max_tokens)
@@ -214,6 +231,7 @@ static void check_sizes(sb_fields *fields, const sb_api_request *request) {
             fields->fault, 400, NULL, NULL,
             "prompt tokens times n times prompt logprobs must be at most %d in one request",
             MAX_PROMPT_ENTRIES);
+    check_rule_sizes(fields, request);
 }
 
 void sb_api_request_read(sb_api_request *request, const sb_openai *service, const json_t *body,

@@ -8,6 +8,8 @@
 
 #include <stdlib.h>
 
+enum { END_TOKEN_LIMIT = 256, DECODED_LIMIT = 256 << 20 };
+
 static int compare_ids(const void *first, const void *second) {
     sb_token a = *(const sb_token *)first, b = *(const sb_token *)second;
     return (a > b) - (a < b);
@@ -48,6 +50,9 @@ static sb_status describe_vocabulary(sb_text *text, sb_error *error) {
     if (text->end_tokens.failed)
         return SB_FAIL_NOMEM(error);
     tidy_end_tokens(&text->end_tokens, decoder->count);
+    if (text->end_tokens.count > END_TOKEN_LIMIT)
+        return SB_FAIL(error, SB_ERR_LIMIT, "eos_token_id names %zu end tokens, and the limit is %d",
+                       text->end_tokens.count, END_TOKEN_LIMIT);
     text->vocabulary = (sb_vocabulary){
         .count = decoder->count,
         .offsets = decoder->offsets,
@@ -138,9 +143,17 @@ sb_status sb_text_encode(const sb_text *text, const char *input, size_t length, 
 sb_status sb_text_decode(const sb_text *text, const sb_token *tokens, size_t count, unsigned flags,
                          char **output, size_t *length, sb_error *error) {
     *output = NULL;
-    for (size_t i = 0; i < count; i++)
+    const sb_vocabulary *vocabulary = &text->vocabulary;
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
         if (tokens[i] < 0)
             return SB_FAIL(error, SB_ERR_ARGUMENT, "the token id %d is negative", tokens[i]);
+        if ((uint32_t)tokens[i] < vocabulary->count)
+            bytes += vocabulary->offsets[tokens[i] + 1] - vocabulary->offsets[tokens[i]];
+    }
+    if (bytes > DECODED_LIMIT)
+        return SB_FAIL(error, SB_ERR_LIMIT, "the tokens decode to more than %d bytes",
+                       DECODED_LIMIT);
     sb_buffer decoded = {0};
     sb_decoder_decode(&text->tokenizer.decoder, &text->tokenizer.bpe, tokens, count,
                       flags & SB_DECODE_SKIP_SPECIAL, &decoded);

@@ -5,13 +5,20 @@
 #include "support/testing.h"
 
 typedef struct {
-    sb_stop_strings *stops;
+    sb_string_finder *stops;
     sb_transcript transcript;
     sb_buffer shown;
 } reader;
 
 static reader start_reading(const sb_string *stops, size_t count, bool include) {
-    reader self = {.stops = sb_stop_strings_create(stops, count)};
+    size_t total_length = 0;
+    for (size_t i = 0; i < count; i++)
+        total_length += stops[i].length;
+    reader self = {.stops = sb_string_finder_create(total_length)};
+    require(self.stops);
+    for (size_t i = 0; i < count; i++)
+        sb_string_finder_add(self.stops, stops[i].bytes, stops[i].length);
+    sb_string_finder_finish(self.stops);
     require(self.stops);
     self.transcript = (sb_transcript){.stops = self.stops, .include_stop_string = include};
     return self;

@@ -1,6 +1,7 @@
 #include "model/files/file_source.h"
 
 #include "base/buffer.h"
+#include "base/machine.h"
 #include "base/util.h"
 
 #include <stdio.h>
@@ -269,6 +270,14 @@ static void find_prefixes(sb_file_source *self) {
     }
 }
 
+/* Whether loading will not refuse them unread. A sparse file can hold terabytes at no cost. */
+static bool could_load(const sb_stored_tensor *embeddings, const sb_config *config) {
+    enum { MOST_SHRINKING = 4 }; /* from f32 to q8_0 */
+    sb_shape shape = {2, {config->vocabulary_size, config->hidden_size}};
+    return sb_shape_equal(&embeddings->shape, &shape) &&
+           embeddings->bytes / MOST_SHRINKING <= sb_machine_memory();
+}
+
 sb_status sb_file_source_start(sb_file_source *source, const sb_catalogue *catalogue, bool gguf,
                                sb_config *config, sb_error *error) {
     *source = (sb_file_source){
@@ -277,7 +286,9 @@ sb_status sb_file_source_start(sb_file_source *source, const sb_catalogue *catal
     sb_stored_tensor *embeddings = find_part(source, SB_PART_EMBEDDINGS);
     sb_stored_tensor *head = find_part(source, SB_PART_HEAD);
     if (embeddings && head) {
-        SB_TRY(sb_catalogue_compare(catalogue, embeddings, head, &config->tied, error));
+        config->tied = false;
+        if (could_load(embeddings, config))
+            SB_TRY(sb_catalogue_compare(catalogue, embeddings, head, &config->tied, error));
         head->claimed = config->tied;
     }
     return SB_OK;

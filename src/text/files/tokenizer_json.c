@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/json_bounded.h"
 #include "base/utf8.h"
 #include "base/util.h"
 #include "text/files/json_cursor.h"
@@ -91,7 +92,7 @@ static sb_status parse_the_rest(sb_piece text, large_members large, json_t **roo
     }
     sb_buffer_append(&rest, at, (size_t)(text.bytes + text.length - at));
     sb_status status =
-        rest.failed ? SB_FAIL_NOMEM(error) : sb_json_parse(rest.bytes, rest.length, root, error);
+        rest.failed ? SB_FAIL_NOMEM(error) : sb_json_parse_bounded(rest.bytes, rest.length, root, error);
     sb_buffer_free(&rest);
     return status;
 }

@@ -81,7 +81,9 @@ void sb_jinja_write_repr(renderer *r, value v) {
 void sb_jinja_write_str(renderer *r, value v) {
     if (v.kind == VALUE_STRING)
         write_string(r, v);
-    else if (v.kind != VALUE_UNDEFINED)
+    else if (v.kind == VALUE_UNDEFINED)
+        sb_jinja_spend(r, 1);
+    else
         sb_jinja_write_repr(r, v);
 }
 

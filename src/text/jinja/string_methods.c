@@ -155,7 +155,7 @@ static value method_strip(renderer *r, const call *c) {
 
 static bool has_affix(renderer *r, value text, value affix, bool at_end) {
     affix = sb_jinja_string_argument(r, affix);
-    if (affix.length > text.length || !sb_jinja_scan(r, affix.length))
+    if (!sb_jinja_scan(r, SB_MIN(affix.length, text.length)) || affix.length > text.length)
         return false;
     size_t start = at_end ? text.length - affix.length : 0;
     return is_same_text(substring(text, start, start + affix.length), affix);

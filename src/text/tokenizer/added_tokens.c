@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+enum { SPELLING_BYTES_LIMIT = 8 << 20 };
+
 sb_status sb_added_tokens_add(sb_added_tokens *added, sb_piece content, sb_token id, unsigned flags,
                               sb_error *error) {
     if (content.length == 0)
@@ -50,58 +52,82 @@ static int compare_tokens(const void *first, const void *second) {
     return order ? order : (a->id > b->id) - (a->id < b->id);
 }
 
+static sb_status build_finder(sb_added_matcher *matcher, size_t total_length, sb_error *error) {
+    char *reversed = sb_alloc(total_length + 1, 1);
+    matcher->backwards = reversed ? sb_string_finder_create(total_length) : NULL;
+    for (size_t i = 0; matcher->backwards && i < matcher->count; i++) {
+        sb_piece spelling = matcher->items[i].spelling;
+        for (size_t j = 0; j < spelling.length; j++)
+            reversed[j] = spelling.bytes[spelling.length - 1 - j];
+        sb_string_finder_add(matcher->backwards, reversed, spelling.length);
+        matcher->last_bytes[(uint8_t)spelling.bytes[spelling.length - 1]] = true;
+    }
+    sb_free(reversed);
+    if (!matcher->backwards)
+        return SB_FAIL_NOMEM(error);
+    sb_string_finder_finish(matcher->backwards);
+    return SB_OK;
+}
+
 static sb_status build_matcher(sb_added_tokens *added, bool normalized, sb_error *error) {
     sb_added_matcher *matcher = normalized ? &added->normalized : &added->raw;
     matcher->items = sb_arena_alloc(&added->arena, added->count, sizeof *matcher->items);
     if (!matcher->items)
         return SB_FAIL_NOMEM(error);
+    size_t total_length = 0;
     for (size_t i = 0; i < added->count; i++) {
         const sb_added_token *token = &added->items[i];
         if ((bool)(token->flags & SB_ADDED_NORMALIZED) == normalized) {
             matcher->items[matcher->count++] = *token;
-            matcher->first_bytes[(uint8_t)token->spelling.bytes[0]] = true;
+            total_length += token->spelling.length;
         }
     }
     qsort(matcher->items, matcher->count, sizeof *matcher->items, compare_tokens);
-    return SB_OK;
+    return build_finder(matcher, total_length, error);
 }
 
 sb_status sb_added_tokens_finish(sb_added_tokens *added, const sb_normalizer *normalizer,
                                  sb_error *error) {
-    for (size_t i = 0; i < added->count; i++) {
+    for (size_t i = 0, total_length = 0; i < added->count; i++) {
         sb_added_token *token = &added->items[i];
         token->spelling = sb_piece_table_get(&added->contents, (sb_token)i);
         if (token->flags & SB_ADDED_NORMALIZED)
             SB_TRY(normalize_spelling(&token->spelling, normalizer, &added->arena, error));
+        total_length += token->spelling.length;
+        if (total_length > SPELLING_BYTES_LIMIT)
+            return SB_FAIL(error, SB_ERR_LIMIT, "the added tokens have more than %d bytes in all",
+                           SPELLING_BYTES_LIMIT);
     }
     SB_TRY(build_matcher(added, false, error));
     return build_matcher(added, true, error);
 }
 
-/* Of tokens that agree in their first `depth` bytes, the first that goes on with at least `byte`.
- */
-static const sb_added_token *first_reaching(const sb_added_token *low, const sb_added_token *high,
-                                            size_t depth, unsigned byte) {
-    while (low < high) {
-        const sb_added_token *middle = low + (high - low) / 2;
-        if (middle->spelling.length <= depth || (uint8_t)middle->spelling.bytes[depth] < byte)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
+typedef struct {
+    const char *start;
+    const sb_added_token *token;
+} match;
 
-static const sb_added_token *longest_match(const sb_added_matcher *matcher, sb_piece text) {
-    const sb_added_token *low = matcher->items, *high = low + matcher->count, *longest = NULL;
-    for (size_t depth = 0; depth < text.length && low < high; depth++) {
-        unsigned byte = (uint8_t)text.bytes[depth];
-        low = first_reaching(low, high, depth, byte);
-        high = first_reaching(low, high, depth, byte + 1);
-        if (low < high && low->spelling.length == depth + 1)
-            longest = low;
+typedef struct {
+    match *items;
+    size_t count, capacity;
+} match_list;
+
+/* The longest token at each place that has one, the last place first. The finder tells what ends at
+ * a byte, so it reads the text backwards to tell what starts there. */
+static bool list_matches(const sb_added_matcher *matcher, sb_piece text, match_list *list) {
+    sb_finder_state state = {0};
+    for (const char *at = text.bytes + (matcher->count ? text.length : 0); at > text.bytes;) {
+        char byte = *--at;
+        if (!state.open_length && !matcher->last_bytes[(uint8_t)byte])
+            continue;
+        state = sb_string_finder_advance(matcher->backwards, state, byte);
+        if (!state.match_length)
+            continue;
+        if (!SB_RESERVE(list->items, list->capacity, list->count + 1))
+            return false;
+        list->items[list->count++] = (match){at, &matcher->items[state.match_index]};
     }
-    return longest;
+    return true;
 }
 
 static bool touches_word(sb_piece text, const char *start, const char *stop) {
@@ -118,18 +144,19 @@ static const char *skip_spaces_backwards(const char *at, const char *limit) {
     return at;
 }
 
-sb_status sb_added_tokens_split(const sb_added_matcher *matcher, sb_piece text,
-                                sb_token_list *tokens, sb_piece_sink *take_text, void *context) {
+static sb_status split_at_matches(const match_list *matches, sb_piece text, sb_token_list *tokens,
+                                  sb_piece_sink *take_text, void *context) {
     const char *end = text.bytes + text.length;
     const char *taken = text.bytes;      /* what lies before this has been passed on */
     const char *spaces_end = text.bytes; /* kept, so that no run of spaces is walked twice */
-    for (const char *at = matcher->count ? text.bytes : end; at < end;) {
-        const sb_added_token *token = matcher->first_bytes[(uint8_t)*at]
-                                          ? longest_match(matcher, sb_piece_between(at, end))
-                                          : NULL;
-        const char *start = at;
-        at += token ? token->spelling.length : 1;
-        if (!token || (token->flags & SB_ADDED_SINGLE_WORD && touches_word(text, start, at)))
+    const char *at = text.bytes;         /* no match may start before this */
+    for (size_t i = matches->count; i-- > 0;) {
+        const char *start = matches->items[i].start;
+        const sb_added_token *token = matches->items[i].token;
+        if (start < at)
+            continue;
+        at = start + token->spelling.length;
+        if (token->flags & SB_ADDED_SINGLE_WORD && touches_word(text, start, at))
             continue;
 
         /* As in `tokenizers`, the search goes on inside any spaces that are swallowed. */
@@ -145,6 +172,18 @@ sb_status sb_added_tokens_split(const sb_added_matcher *matcher, sb_piece text,
         taken = stop;
     }
     return taken < end ? take_text(context, sb_piece_between(taken, end)) : SB_OK;
+}
+
+sb_status sb_added_tokens_split(const sb_added_matcher *matcher, sb_piece text,
+                                sb_token_list *tokens, sb_piece_sink *take_text, void *context) {
+    match_list matches = {0};
+    sb_status status = SB_OK;
+    if (list_matches(matcher, text, &matches))
+        status = split_at_matches(&matches, text, tokens, take_text, context);
+    else
+        tokens->failed = true;
+    sb_free(matches.items);
+    return status;
 }
 
 static void hash_matcher(const sb_added_matcher *matcher, sb_hasher *hasher) {
@@ -165,6 +204,8 @@ void sb_added_tokens_hash(const sb_added_tokens *added, sb_hasher *hasher) {
 void sb_added_tokens_free(sb_added_tokens *added) {
     sb_piece_table_free(&added->contents);
     sb_free(added->items);
+    sb_free(added->raw.backwards);
+    sb_free(added->normalized.backwards);
     sb_arena_free(&added->arena);
     *added = (sb_added_tokens){0};
 }

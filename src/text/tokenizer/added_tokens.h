@@ -3,6 +3,7 @@
 #define SB_TEXT_TOKENIZER_ADDED_TOKENS_H
 
 #include "base/arena.h"
+#include "base/string_finder.h"
 #include "text/tokenizer/normalizer.h"
 
 enum {
@@ -22,7 +23,8 @@ typedef struct {
 typedef struct {
     sb_added_token *items; /* sorted by spelling */
     size_t count;
-    bool first_bytes[256];
+    sb_string_finder *backwards; /* of the spellings reversed, numbered as `items` */
+    bool last_bytes[256];
 } sb_added_matcher;
 
 typedef struct {
@@ -45,7 +47,7 @@ sb_status sb_added_tokens_finish(sb_added_tokens *added, const sb_normalizer *no
                                  sb_error *error);
 
 /* From left to right, appends the longest match to `tokens`, and hands what lies between matches
- * to `take_text`. */
+ * to `take_text`. It takes linear time, whatever the tokens are. */
 sb_status sb_added_tokens_split(const sb_added_matcher *matcher, sb_piece text,
                                 sb_token_list *tokens, sb_piece_sink *take_text, void *context);
 

@@ -1,9 +1,8 @@
 #include "text/tokenizer/pieces.h"
 
 #include "base/alloc.h"
+#include "base/keyed_hash.h"
 #include "base/util.h"
-
-enum { TABLE_BYTES_LIMIT = 256 << 20 };
 
 const char *sb_literal_find(const sb_literal *literal, const char *start, const char *end) {
     for (; start < end; start++)
@@ -56,7 +55,7 @@ sb_piece sb_piece_table_get(const sb_piece_table *table, sb_token id) {
 
 /* The slot that holds the piece, or the free one where it belongs. */
 static sb_token *find_slot(const sb_piece_table *table, sb_piece piece) {
-    for (uint64_t probe = sb_hash(piece.bytes, piece.length).low;; probe++) {
+    for (uint64_t probe = sb_keyed_hash(table->key, piece.bytes, piece.length);; probe++) {
         sb_token *slot = &table->slots[probe & (table->slot_count - 1)];
         if (*slot == SB_NO_TOKEN || sb_piece_equal(sb_piece_table_get(table, *slot), piece))
             return slot;
@@ -87,6 +86,7 @@ static bool reserve_slot(sb_piece_table *table) {
     sb_free(table->slots);
     table->slots = slots;
     table->slot_count = slot_count;
+    table->key = sb_keyed_hash_new_key();
     for (size_t id = 0; id < table->count; id++)
         index_piece(table, (sb_token)id);
     return true;
@@ -99,9 +99,9 @@ sb_status sb_piece_table_set(sb_piece_table *table, sb_token id, sb_piece piece,
     if (piece.length > SB_TOKEN_LENGTH_LIMIT)
         return SB_FAIL(error, SB_ERR_LIMIT, "a token has %zu bytes, and the limit is %d",
                        piece.length, SB_TOKEN_LENGTH_LIMIT);
-    if (table->bytes.length > TABLE_BYTES_LIMIT)
+    if (table->bytes.length + piece.length > SB_VOCABULARY_BYTES_LIMIT)
         return SB_FAIL(error, SB_ERR_LIMIT, "the tokens have more than %d bytes in all",
-                       TABLE_BYTES_LIMIT);
+                       SB_VOCABULARY_BYTES_LIMIT);
     if (sb_piece_table_get(table, id).length)
         return SB_FAIL(error, SB_ERR_FORMAT, "two tokens have the id %d", id);
 

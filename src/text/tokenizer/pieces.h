@@ -8,6 +8,7 @@
 #include <string.h>
 
 enum { SB_NO_TOKEN = -1, SB_TOKEN_ID_LIMIT = 1 << 22, SB_TOKEN_LENGTH_LIMIT = 4096 };
+enum { SB_VOCABULARY_BYTES_LIMIT = 32 << 20 };
 
 /* Borrowed bytes. */
 typedef struct {
@@ -79,6 +80,7 @@ typedef struct {
     size_t filled;          /* ids that were set */
     sb_token *slots;        /* open addressing */
     size_t slot_count;
+    uint64_t key; /* of the hash that picks a slot */
 } sb_piece_table;
 
 /* An id can be set once. Of two ids with one string, the higher is found. */

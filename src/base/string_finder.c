@@ -1,4 +1,4 @@
-#include "engine/stop_strings.h"
+#include "base/string_finder.h"
 
 #include "base/alloc.h"
 
@@ -10,8 +10,8 @@ typedef struct {
     char byte;
 } node;
 
-struct sb_stop_strings {
-    uint32_t count;
+struct sb_string_finder {
+    uint32_t node_count, string_count;
     node nodes[];
 };
 
@@ -29,16 +29,27 @@ static uint32_t follow(const node *nodes, uint32_t from, char byte) {
     return child;
 }
 
-static void insert(sb_stop_strings *stops, sb_string string, uint32_t index) {
-    node *nodes = stops->nodes;
-    uint32_t at = 0;
-    for (size_t i = 0; i < string.length; i++) {
-        uint32_t child = find_child(nodes, at, string.bytes[i]);
+sb_string_finder *sb_string_finder_create(size_t total_length) {
+    /* After the nodes comes the queue that finishing needs. */
+    sb_string_finder *finder =
+        sb_alloc(1, sizeof *finder + (total_length + 1) * (sizeof(node) + sizeof(uint32_t)));
+    if (finder) {
+        *finder = (sb_string_finder){.node_count = 1};
+        finder->nodes[0] = (node){0};
+    }
+    return finder;
+}
+
+void sb_string_finder_add(sb_string_finder *finder, const char *bytes, size_t length) {
+    node *nodes = finder->nodes;
+    uint32_t at = 0, index = finder->string_count++;
+    for (size_t i = 0; i < length; i++) {
+        uint32_t child = find_child(nodes, at, bytes[i]);
         if (!child) {
-            child = stops->count++;
+            child = finder->node_count++;
             nodes[child] = (node){.next_sibling = nodes[at].first_child,
                                   .depth = nodes[at].depth + 1,
-                                  .byte = string.bytes[i]};
+                                  .byte = bytes[i]};
             nodes[at].first_child = child;
         }
         at = child;
@@ -50,7 +61,9 @@ static void insert(sb_stop_strings *stops, sb_string string, uint32_t index) {
 }
 
 /* Breadth first, because a node's fallback is shallower than it is. */
-static void link_fallbacks(node *nodes, uint32_t *queue) {
+void sb_string_finder_finish(sb_string_finder *finder) {
+    node *nodes = finder->nodes;
+    uint32_t *queue = (uint32_t *)(nodes + finder->node_count);
     queue[0] = 0;
     for (size_t head = 0, tail = 1; head < tail; head++) {
         uint32_t parent = queue[head];
@@ -66,26 +79,9 @@ static void link_fallbacks(node *nodes, uint32_t *queue) {
     }
 }
 
-sb_stop_strings *sb_stop_strings_create(const sb_string *strings, size_t count) {
-    size_t most_nodes = 1;
-    for (size_t i = 0; i < count; i++)
-        most_nodes += strings[i].length;
-    uint32_t *queue = sb_alloc(most_nodes, sizeof *queue);
-    sb_stop_strings *stops = queue ? sb_alloc(1, sizeof *stops + most_nodes * sizeof(node)) : NULL;
-    if (stops) {
-        stops->count = 1;
-        stops->nodes[0] = (node){0};
-        for (size_t i = 0; i < count; i++)
-            insert(stops, strings[i], (uint32_t)i);
-        link_fallbacks(stops->nodes, queue);
-    }
-    sb_free(queue);
-    return stops;
-}
-
-sb_stop_state sb_stop_strings_advance(const sb_stop_strings *stops, sb_stop_state state,
+sb_finder_state sb_string_finder_advance(const sb_string_finder *finder, sb_finder_state state,
                                       char byte) {
-    uint32_t at = follow(stops->nodes, state.node, byte);
-    const node *reached = &stops->nodes[at];
-    return (sb_stop_state){at, reached->depth, reached->match_length, reached->match_index};
+    uint32_t at = follow(finder->nodes, state.node, byte);
+    const node *reached = &finder->nodes[at];
+    return (sb_finder_state){at, reached->depth, reached->match_length, reached->match_index};
 }
