@@ -1,15 +1,12 @@
 """Writes the demo model as a BF16 GGUF file, so that llama.cpp can run it too."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import gguf
 import numpy as np
-from programs import SAMEBITS
+from programs import DEMO_MODEL, ask_command
 from shaped_model import finish
-
-NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def add_tokenizer(writer: gguf.GGUFWriter, folder: Path) -> None:
@@ -46,8 +43,7 @@ def add_tensors(writer: gguf.GGUFWriter, folder: Path, layers: int, head_size: i
 
 
 def write(path: Path) -> None:
-    pulled = subprocess.run([SAMEBITS, "pull", NAME, "--json"], stdout=subprocess.PIPE, check=True)
-    folder = Path(json.loads(pulled.stdout)["path"])
+    folder = Path(ask_command("pull", DEMO_MODEL, "--json")["path"])
     config = json.loads((folder / "config.json").read_bytes())
     head_size = config["hidden_size"] // config["num_attention_heads"]
     writer = gguf.GGUFWriter(None, "llama")

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from engine_scaling import scaling
 from engine_turns import crowding, invariance, sampling, speculation
-from serving import Json, Samebits
+from programs import DEMO_MODEL, Json, Samebits
 
 PARTS = {
     "speculation": (speculation, "Drafts against none (targets: 1.8 on copies, 0.97 on prose)"),
@@ -58,7 +58,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--only", choices=PARTS, action="append", help="may be repeated")
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--model", default=DEMO_MODEL)
     parser.add_argument("--dtype", default="auto")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--prompt", type=int, default=512, help="the usual length, for scaling")

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import urlsplit
 
-from serving import Json, Samebits
+from programs import Json, Samebits
 
 BATCH_LINES, CONNECTIONS = 2000, 300
 WIDTH, TOKENS = 32, 94
@@ -91,12 +91,8 @@ def send(pipe: IO[bytes], data: bytes) -> None:
 
 def time_server(samebits: Samebits, count: int) -> tuple[float, int]:
     """Every request is sent, on a connection of its own, before any reply is read."""
-    command = samebits.command("serve", "--port", 0, "--quiet")
-    with contextlib.ExitStack() as stack:
-        process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
-        stack.callback(process.terminate)
-        assert process.stdout
-        address = urlsplit(process.stdout.readline().strip()).netloc
+    with samebits.serve() as server, contextlib.ExitStack() as stack:
+        address = urlsplit(server.url).netloc
         connections = [http.client.HTTPConnection(address) for _ in range(count)]
         start = time.perf_counter()
         for number, connection in enumerate(connections):
@@ -104,7 +100,7 @@ def time_server(samebits: Samebits, count: int) -> tuple[float, int]:
             connection.request("POST", "/v1/completions", json.dumps(make_request(number)).encode())
         if not all(b'"digest"' in connection.getresponse().read() for connection in connections):
             raise SystemExit("samebits serve failed")
-        return time.perf_counter() - start, peak_bytes(process.pid)
+        return time.perf_counter() - start, peak_bytes(server.process_id)
 
 
 def time_prompt(samebits: Samebits, tokens: int) -> tuple[float, int]:

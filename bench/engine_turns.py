@@ -15,8 +15,7 @@ from typing import Any
 
 from engine_tasks import COPY_AND_EDIT, PROSE
 from paced import Paced
-from programs import usable_cores
-from serving import CHAT, Json, Samebits
+from programs import CHAT, Json, Samebits, usable_cores
 
 Run = Callable[[], float]  # makes one run, and returns its tokens a second
 
@@ -82,7 +81,7 @@ def speculation(samebits: Samebits, options: argparse.Namespace) -> Json:
         for name, (path, body) in tasks.items():
             digests: set[str] = set()
             runs = []
-            for url in plain, drafting:
+            for url in plain.url, drafting.url:
                 answer(url, path, {**body, "max_tokens": 1}, set())
                 runs.append(
                     functools.partial(answer, url, path, {**body, "temperature": 0}, digests)

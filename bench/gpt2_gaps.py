@@ -2,20 +2,14 @@
 
 import hashlib
 import json
-import subprocess
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from programs import SAMEBITS
+from programs import ask_command
 
 WINDOW, SKIPPED, TOP = 128, 4, 20
-
-
-def samebits(*arguments: object, stdin: bytes = b"") -> Any:
-    command = [str(word) for word in (SAMEBITS, *arguments)]
-    return json.loads(subprocess.check_output(command, input=stdin))
 
 
 def run_name(model: str, text: Path, windows: int) -> str:
@@ -30,13 +24,13 @@ def bf16_against_f32(model: str, text: Path, windows: int, work: Path) -> tuple[
     if not gaps.exists():
         source = ["-m", model, "--dtype", "bf16", "--against-dtype", "f32", text, "--save", gaps]
         source += ["--window", WINDOW, "--windows", windows, "--skip", SKIPPED]
-    report = samebits("fliprate", *source, "--json")
+    report = ask_command("fliprate", *source, "--json")
     return report, [json.loads(line) for line in gaps.read_text().splitlines()]
 
 
 def top_logprobs(model: str, text: Path, windows: int, work: Path) -> NDArray[np.float64]:
     """The largest f32 logprobs at each position of the windows that fliprate takes, in order."""
-    tokens = samebits("tokenize", "-m", model, stdin=text.read_bytes())
+    tokens = ask_command("tokenize", "-m", model, stdin=text.read_bytes())
     available = len(tokens) // WINDOW
     count = min(windows, available)
     requests = work / "requests.jsonl"
@@ -46,7 +40,9 @@ def top_logprobs(model: str, text: Path, windows: int, work: Path) -> NDArray[np
             start = i * available // count * WINDOW
             body = {"prompt": tokens[start : start + WINDOW], "max_tokens": 0}
             print(json.dumps({"custom_id": i, "body": body | {"prompt_logprobs": TOP}}), file=file)
-    samebits("batch", "-m", model, "--dtype", "f32", requests, "-o", results, "--resume", "--json")
+    ask_command(
+        "batch", "-m", model, "--dtype", "f32", requests, "-o", results, "--resume", "--json"
+    )
 
     rows = []
     with results.open() as file:

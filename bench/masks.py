@@ -8,87 +8,27 @@ serves random weights of Qwen3-0.6B's shape with that vocabulary, with and witho
 """
 
 import argparse
-import itertools
 import json
-import os
 import statistics
-import subprocess
 import sys
-import sysconfig
 import tempfile
 import time
 import urllib.request
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import gguf
-import shaped_model
-from huggingface_hub import hf_hub_download
-from programs import CACHE, ROOT, SAMEBITS
-from tokenizers import Regex, Tokenizer, models, pre_tokenizers, trainers
+from large_vocabulary import byte_level_tokens, composed_vocabulary, read_vocabulary, write_model
+from programs import ROOT, SAMEBITS, Samebits
 
 sys.path.append(str(ROOT / "tests/python"))
 
 from grammar_driver import STRICT, Driver  # noqa: E402
 
-VOCABULARY_SIZE = 151_643
-CODE_TOKENS = 30_000
-QWEN_SPLIT = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
-    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
-VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
-HIDDEN = [byte for byte in range(256) if byte not in VISIBLE]
-BYTE_OF = {chr(b): b for b in VISIBLE} | {chr(256 + n): b for n, b in enumerate(HIDDEN)}
-
 PROSE = (
     "The harbour town grew quickly after the railway arrived, and by the end of the century its "
     "warehouses held wool, timber and tea from three continents. Most of them are flats today."
 )
-
-
-def byte_level_tokens(vocabulary: dict[str, int]) -> Iterator[bytes]:
-    for token in sorted(vocabulary, key=vocabulary.__getitem__):
-        yield bytes(BYTE_OF[character] for character in token)
-
-
-def read_vocabulary(file: str | Path) -> Any:
-    return json.loads(Path(file).read_text(encoding="utf-8"))["model"]["vocab"]
-
-
-def code_tokens() -> Iterator[bytes]:
-    """Tokens such as '):\\n' and '.append', which are the costly ones inside a JSON string."""
-    tokenizer = Tokenizer(models.BPE())
-    split = pre_tokenizers.Split(Regex(QWEN_SPLIT), "isolated")
-    as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, as_bytes])
-    sources = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-    texts = (source.read_text(encoding="utf-8") for source in sources)
-    trainer = trainers.BpeTrainer(vocab_size=CODE_TOKENS, show_progress=False)
-    tokenizer.train_from_iterator(texts, trainer)
-    return byte_level_tokens(tokenizer.get_vocab())
-
-
-def composed_vocabulary() -> list[bytes]:
-    """English from SmolLM2 and GPT-2, code, and XLM-RoBERTa's commonest multilingual pieces."""
-    smol, gpt2, roberta = (
-        read_vocabulary(hf_hub_download(name, "tokenizer.json"))
-        for name in [
-            "HuggingFaceTB/SmolLM2-135M-Instruct",
-            "openai-community/gpt2",
-            "FacebookAI/xlm-roberta-base",
-        ]
-    )
-    tokens = itertools.chain(
-        (bytes([byte]) for byte in range(256)),
-        byte_level_tokens(smol),
-        byte_level_tokens(gpt2),
-        code_tokens(),
-        (piece.replace("\u2581", " ").encode() for piece, _ in roberta),
-    )
-    return list(dict.fromkeys(tokens))[:VOCABULARY_SIZE]
 
 
 def split_greedily(text: str, ids: dict[bytes, int]) -> Iterator[int]:
@@ -155,31 +95,10 @@ def measure_masks(tokens: list[bytes], folder: Path) -> None:
     driver.close()
 
 
-def write_model(tokens: list[bytes]) -> Path:
-    def add_tokenizer(writer: gguf.GGUFWriter) -> None:
-        character_of = {byte: character for character, byte in BYTE_OF.items()}
-        words = ["".join(character_of[byte] for byte in token) for token in tokens]
-        special = [f"<|{n}|>" for n in range(shaped_model.VOCABULARY - len(tokens))]
-        kinds = [gguf.TokenType.NORMAL] * len(words) + [gguf.TokenType.CONTROL] * len(special)
-        writer.add_tokenizer_model("gpt2")
-        writer.add_tokenizer_pre("qwen2")
-        writer.add_token_list(words + special)
-        writer.add_token_types(kinds)
-        writer.add_token_merges(["t h"])
-        writer.add_eos_token_id(len(tokens))
-        writer.add_chat_template("{{ messages[0].content }}")
-
-    path = CACHE / f"qwen3-0.6b-shape-{zlib.crc32(b''.join(tokens)):08x}.gguf"
-    if not path.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        shaped_model.write(path, add_tokenizer)
-    return path
-
-
-def seconds_per_token(streams: int, **fields: Any) -> float:
+def seconds_per_token(base_url: str, streams: int, **fields: Any) -> float:
     messages = [{"role": "user", "content": "a"}]
     body = {"model": "m", "messages": messages, "n": streams, "max_tokens": 24, "seed": 0, **fields}
-    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    url = base_url + "/chat/completions"
     request = urllib.request.Request(url, json.dumps(body).encode())
     request.add_header("Content-Type", "application/json")
     start = time.perf_counter()
@@ -188,7 +107,7 @@ def seconds_per_token(streams: int, **fields: Any) -> float:
     return (time.perf_counter() - start) / count
 
 
-def measure_server() -> None:
+def measure_server(base_url: str) -> None:
     """Every token of a string with maxLength is a new state, so no mask is ever found cached."""
     schema = {"type": "array", "items": {"type": "string", "maxLength": 60}, "minItems": 99}
     named = {"name": "strings", "schema": schema, "strict": True}
@@ -196,7 +115,10 @@ def measure_server() -> None:
     print("| Streams | ms a token, free | With a schema | Cost |\n|--:|--:|--:|--:|")
     for streams in (1, 16):
         rounds = [
-            (seconds_per_token(streams), seconds_per_token(streams, **constrained))
+            (
+                seconds_per_token(base_url, streams),
+                seconds_per_token(base_url, streams, **constrained),
+            )
             for _ in range(4)
         ]
         free, masked = (1000 * min(times) for times in zip(*rounds, strict=True))
@@ -207,21 +129,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tokenizer", type=Path, help="a byte-level BPE tokenizer.json")
     parser.add_argument("--end-to-end", action="store_true")
-    parser.add_argument("--client", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if arguments.client:
-        measure_server()
-        return
     if arguments.tokenizer:
         tokens = list(byte_level_tokens(read_vocabulary(arguments.tokenizer)))
     else:
         tokens = composed_vocabulary()
-    if arguments.end_to_end:
-        client = [sys.executable, __file__, "--client"]
-        serve = [str(SAMEBITS), "serve", "-m", str(write_model(tokens)), "--speculate", "0"]
-        subprocess.run([*serve, "--", *client], check=True)
-    else:
-        with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder:
+        if arguments.end_to_end:
+            samebits = Samebits(["-m", str(write_model(tokens))], Path(folder))
+            with samebits.serve("--speculate", 0) as server:
+                measure_server(server.url)
+        else:
             measure_masks(tokens, Path(folder))
 
 

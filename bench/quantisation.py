@@ -22,10 +22,10 @@ from typing import TypeAlias
 import llama_cpp
 import numpy as np
 from numpy.typing import NDArray
+from programs import SAMEBITS
 
 Floats: TypeAlias = NDArray[np.float32]
 
-ROOT = Path(__file__).resolve().parents[1]
 RECIPES = ["F16", "Q8_0", "Q6_K", "Q5_K_M", "Q5_1", "Q5_0", "Q4_K_M", "Q4_1", "IQ4_NL", "Q4_0"]
 COMPARED = ["Q8_0", "Q4_K_M", "Q4_0"]
 TARGET_RATIO = 1.05
@@ -130,7 +130,7 @@ def main() -> int:
     parser.add_argument("model", type=Path, help="a BF16 GGUF file")
     parser.add_argument("text", type=Path)
     parser.add_argument("--tools", type=Path, default=os.environ.get("SAMEBITS_LLAMA_TOOLS"))
-    parser.add_argument("--driver", type=Path, default=ROOT / "build" / "forward")
+    parser.add_argument("--driver", type=Path, default=SAMEBITS.with_name("forward"))
     parser.add_argument("--window", type=int, default=512, help="tokens in a window")
     parser.add_argument("--windows", type=int, default=8)
     parser.add_argument("--threads", type=int, default=2)

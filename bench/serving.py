@@ -12,21 +12,13 @@ import contextlib
 import http.client
 import json
 import statistics
-import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
-from programs import SAMEBITS
-
-Json = dict[str, Any]
-
-CHAT = "/v1/chat/completions"
+from programs import CHAT, DEMO_MODEL, Json, Samebits
 
 
 def make_request(number: int, tokens: int) -> Json:
@@ -47,46 +39,6 @@ def ask(url: str, body: Json) -> str:
     return str(json.loads(data)["choices"][0]["digest"])
 
 
-@dataclass
-class Samebits:
-    model_flags: list[str]
-    folder: Path
-
-    def command(self, name: str, *arguments: object) -> list[str]:
-        return [str(SAMEBITS), name, *self.model_flags, *map(str, arguments)]
-
-    def timed(self, name: str, *arguments: object) -> tuple[float, str]:
-        start = time.perf_counter()
-        output = subprocess.check_output(self.command(name, *arguments), text=True)
-        return time.perf_counter() - start, output
-
-    def batch(self, requests: list[Json], *flags: object) -> tuple[float, list[str]]:
-        path = self.folder / "batch.jsonl"
-        lines = [
-            {"custom_id": str(number), "method": "POST", "url": CHAT, "body": body}
-            for number, body in enumerate(requests)
-        ]
-        path.write_text("".join(json.dumps(line) + "\n" for line in lines))
-        seconds, output = self.timed("batch", path, *flags)
-        replies = [json.loads(line)["response"]["body"] for line in output.split("\n") if line]
-        return seconds, [reply["choices"][0]["digest"] for reply in replies]
-
-    def loading_seconds(self) -> float:
-        return min(self.timed("run", "--raw", "--max-tokens", 1, "a")[0] for _ in range(3))
-
-    @contextlib.contextmanager
-    def serve(self, *flags: object) -> Iterator[str]:
-        command = self.command("serve", "--port", 0, "--quiet", *flags)
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            try:
-                url = process.stdout.readline().strip() if process.stdout else ""
-                if not url:
-                    raise SystemExit("the server did not start")
-                yield url
-            finally:
-                process.terminate()
-
-
 def compare_throughput(samebits: Samebits, options: argparse.Namespace) -> Json:
     """Both sides do the same work: as many sequences at once as there are clients, and no prefix
     cache, whose hits depend on when each request arrives."""
@@ -99,9 +51,9 @@ def compare_throughput(samebits: Samebits, options: argparse.Namespace) -> Json:
         rates["batch"].append(tokens / (seconds - samebits.loading_seconds()))
         for name, stream in [("http", False), ("http_streamed", True)]:
             bodies = [{**body, "stream": stream} for body in requests]
-            with samebits.serve(*flags) as url, ThreadPoolExecutor(options.clients) as clients:
+            with samebits.serve(*flags) as server, ThreadPoolExecutor(options.clients) as clients:
                 start = time.perf_counter()
-                digests = list(clients.map(ask, [url] * len(bodies), bodies))
+                digests = list(clients.map(ask, [server.url] * len(bodies), bodies))
                 rates[name].append(tokens / (time.perf_counter() - start))
             if digests != expected:
                 raise SystemExit(f"{name} and batch gave different answers")
@@ -118,9 +70,9 @@ def compare_verify(samebits: Samebits, options: argparse.Namespace) -> Json:
     times: dict[str, list[float]] = {"generate": [], "verify": [], "verify_with_loading": []}
     for number in range(options.rounds):
         log.unlink(missing_ok=True)
-        with samebits.serve("--audit-log", log) as url:
+        with samebits.serve("--audit-log", log) as server:
             start = time.perf_counter()
-            ask(url, make_request(number, options.answer_tokens))
+            ask(server.url, make_request(number, options.answer_tokens))
             times["generate"].append(time.perf_counter() - start)
         seconds, output = samebits.timed("verify", log, "--json")
         if json.loads(output)["result"] != "match":
@@ -159,7 +111,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--model", default=DEMO_MODEL)
     parser.add_argument("--threads", type=int, help="default: all")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--clients", type=int, default=16)
