@@ -12,7 +12,8 @@ import math
 import random
 import threading
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from loopback import LoopbackServer, QuietHandler
 
 WORDS = tuple(
     " " + word
@@ -75,17 +76,15 @@ class MockEndpoint:
         vars(self).update(settings)
         self.calls, self.in_flight, self.most_in_flight = [], 0, 0
         self._prompts, self._barriers, self._lock = set(), {}, threading.Lock()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.mock = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        self._server = LoopbackServer(_Handler, self)
+        self.url = f"http://{self._server.host}/v1"
 
     def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        self._server.start()
         return self
 
     def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
     def admit(self, body, headers):
         messages = body.get("messages")
@@ -190,17 +189,7 @@ def _plain_logprobs(tokens, count):
     }
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 256
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *_):
-        pass
-
+class _Handler(QuietHandler):
     def send(self, status, content_type, text, headers=None):
         data = text.encode()
         self.send_response(status)

@@ -4,8 +4,9 @@ import hashlib
 import json
 import threading
 from collections import namedtuple
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
+
+from loopback import LoopbackServer, QuietHandler
 
 LARGE = 10_000
 Request = namedtuple("Request", "method file storage token range")
@@ -17,13 +18,7 @@ def etag(content):
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
 
 
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *arguments):
-        pass
-
+class Handler(QuietHandler):
     def reply(self, status, headers=None, body=b"", length=None):
         self.send_response(status)
         for name, value in {"Content-Length": length or len(body), **(headers or {})}.items():
@@ -33,7 +28,7 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
 
     def do_GET(self):
-        hub = self.server.hub
+        hub = self.server.mock
         parts = [unquote(part) for part in self.path.split("?")[0].split("/")[1:]]
         is_listing = parts[:2] == ["api", "models"]
         owner, name, verb, revision, *path = parts[2:] if is_listing else parts
@@ -90,11 +85,6 @@ class Handler(BaseHTTPRequestHandler):
         self.close_connection = fault in ("cut", "drop")
 
 
-class Server(ThreadingHTTPServer):
-    def handle_error(self, request, client_address):
-        """Clients hang up on purpose."""
-
-
 class MockHub:
     name = "acme/tiny"
 
@@ -106,11 +96,10 @@ class MockHub:
         self.token = None
         self.is_mirror = False  # no redirects, error codes or listings
         self.released = threading.Event()  # ends a stall
-        self.servers = [Server(("127.0.0.1", 0), Handler) for _ in range(2)]
-        self.url, self.storage_url = (f"http://127.0.0.1:{s.server_port}" for s in self.servers)
+        self.servers = [LoopbackServer(Handler, self, clients_hang_up=True) for _ in range(2)]
+        self.url, self.storage_url = (f"http://{s.host}" for s in self.servers)
         for server in self.servers:
-            server.hub = self
-            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+            server.start()
 
     def publish(self, files, branch="main"):
         commit = hashlib.sha1(b"%d" % len(self.commits)).hexdigest()
@@ -124,6 +113,4 @@ class MockHub:
     def stop(self):
         self.released.set()
         while self.servers:
-            server = self.servers.pop()
-            server.shutdown()
-            server.server_close()
+            self.servers.pop().stop()

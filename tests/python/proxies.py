@@ -4,8 +4,8 @@ import json
 import threading
 from dataclasses import dataclass
 from http.client import HTTPMessage
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from loopback import LoopbackServer, QuietHandler
 from servers import Server
 
 JSON, EVENTS = "application/json", "text/event-stream"
@@ -54,36 +54,21 @@ class Upstream:
 
     def __init__(self, answer=lambda received: whole({"number": received.number})):
         self.answer, self.received, self.lock = answer, [], threading.Lock()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.upstream = self
-        self.host = f"127.0.0.1:{self._server.server_port}"
+        self._server = LoopbackServer(_Handler, self, clients_hang_up=True)  # after [DONE]
+        self.host = self._server.host
         self.url = f"http://{self.host}/v1"
 
     def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        self._server.start()
         return self
 
     def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 128
-
-    def handle_error(self, *_):
-        """The proxy hangs up once it has read [DONE]."""
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *_):
-        pass
-
+class _Handler(QuietHandler):
     def answer(self):
-        upstream = self.server.upstream
+        upstream = self.server.mock
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
         with upstream.lock:
             number = len(upstream.received) + 1
