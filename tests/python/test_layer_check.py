@@ -1,8 +1,34 @@
+"""The layers and folders of docs/architecture.md."""
+
+import re
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from locations import ROOT
+
+PAGE = (ROOT / "docs/architecture.md").read_text()
+MAP = dict(re.findall(r"^([\w/]+)/  +(.*)", PAGE, re.MULTILINE))
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="git tells which folders are ours")
+def test_the_map_has_every_folder_and_no_other():
+    described = {*MAP, *re.findall(r"^\| `(tests/\w+)/` \|", PAGE, re.MULTILINE)}
+    for folder, text in MAP.items():
+        described |= {f"{folder}/{inner}" for inner in re.findall(r"(\w+)/", text)}
+
+    files = subprocess.check_output(["git", "ls-files"], cwd=ROOT, text=True).splitlines()
+    folders = [Path(file).parent.parts for file in files if "/" in file and file[0] != "."]
+    present = {"/".join(parts[:2] if parts[0] == "tests" else parts) for parts in folders}
+    assert described == present - {"python"}  # which is mapped as python/samebits
+
+
+def test_the_map_is_in_the_order_of_the_layers():
+    layers = runpy.run_path(ROOT / "scripts/check_layers.py")
+    order = [f"app/{name}" for name in layers["APP"]] + [f"src/{n}" for n in layers["LIBRARY"]]
+    assert [folder for folder in MAP if folder.startswith(("app/", "src/"))] == order
 
 
 @pytest.mark.parametrize(
