@@ -53,14 +53,15 @@ endif()
 
 # xxHash is compiled in, so its notice, the first comment of its header, goes with the binaries.
 file(READ LICENSE licence)
+file(READ NOTICE unicode_notice)
 file(READ ${XXHASH_HEADER} xxhash_notice LIMIT 4096)
 string(FIND "${xxhash_notice}" "*/" notice_end)
 string(SUBSTRING "${xxhash_notice}" 0 ${notice_end} xxhash_notice)
 string(REGEX REPLACE "^/\\*|\n \\* ?" "\n" xxhash_notice "${xxhash_notice}")
 file(WRITE ${PROJECT_BINARY_DIR}/copyright
-     "${licence}\nThe command and the libraries contain:${xxhash_notice}\n")
+     "${licence}\n${unicode_notice}\nThe command and the libraries contain:${xxhash_notice}\n")
 install(FILES ${PROJECT_BINARY_DIR}/copyright TYPE DOC COMPONENT command)
-install(FILES README.md LICENSE TYPE DOC COMPONENT documentation)
+install(FILES README.md LICENSE NOTICE TYPE DOC COMPONENT documentation)
 install(DIRECTORY docs examples TYPE DOC COMPONENT documentation PATTERN __pycache__ EXCLUDE)
 
 include(cmake/deb.cmake)

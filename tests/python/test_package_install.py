@@ -112,9 +112,10 @@ def test_the_man_page_and_the_completions_are_installed_as_the_command_prints_th
         assert installed == run(prefix / "bin/samebits", *arguments.split())
 
 
-def test_the_copyright_file_has_our_licence_and_that_of_xxhash(prefix):
+def test_the_copyright_file_has_our_licence_and_the_notices_of_unicode_and_xxhash(prefix):
     notices = (prefix / "share/doc/samebits/copyright").read_text()
     assert (ROOT / "LICENSE").read_text() in notices
+    assert (ROOT / "NOTICE").read_text() in notices
     assert "xxHash" in notices and "POSSIBILITY OF SUCH DAMAGE" in notices
 
 
