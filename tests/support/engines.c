@@ -90,6 +90,13 @@ void assert_invariant(sb_arch arch, sb_type type, size_t (*scenario)(rig *self))
     assert_int_equal(differing, 0);
 }
 
+sb_job *submit_request(sb_engine *engine, sb_request request) {
+    sb_error error;
+    sb_job *job;
+    assert_ok(sb_engine_submit(engine, &request, &job, &error));
+    return job;
+}
+
 sb_event wait_for_finish(sb_job *job) {
     sb_event event;
     do

@@ -45,6 +45,9 @@ void assert_only_drift_differs(sb_arch arch, sb_type type, size_t (*scenario)(ri
 /* The same, for a scenario that leaves speculation to the rig: it runs with it and without. */
 void assert_invariant(sb_arch arch, sb_type type, size_t (*scenario)(rig *self));
 
+/* The engine must accept it. */
+sb_job *submit_request(sb_engine *engine, sb_request request);
+
 /* Waits for the job's next finish event. */
 sb_event wait_for_finish(sb_job *job);
 

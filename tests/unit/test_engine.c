@@ -1,5 +1,4 @@
-/* What a request gets: its endings, events, digest and refusals. */
-#include "model/source.h"
+/* What a request gets: its endings, events, digest and fingerprint. */
 #include "support/engines.h"
 
 #include <math.h>
@@ -21,13 +20,6 @@ static int free_rig(void **state) {
     return 0;
 }
 
-static sb_job *submit(sb_engine *engine, sb_request request) {
-    sb_error error;
-    sb_job *job;
-    assert_ok(sb_engine_submit(engine, &request, &job, &error));
-    return job;
-}
-
 typedef struct {
     char text[1024];
     sb_event finish;
@@ -37,7 +29,7 @@ typedef struct {
 static reply ask_with(sb_engine_options options, sb_request request) {
     reply result = {0};
     sb_engine *engine = rig_engine(bench, options);
-    sb_job *job = submit(engine, request);
+    sb_job *job = submit_request(engine, request);
     for (sb_event event; sb_job_wait(job, &event);) {
         strncat(result.text, event.text.bytes, event.text.length);
         result.finish = event;
@@ -266,7 +258,7 @@ TEST(test_draws_logprobs_and_digests_follow_from_the_logits_as_documented) {
     request.sampling.temperature = 1;
     request.sampling.seed = -12345;
     sb_engine *engine = rig_engine(bench, (sb_engine_options){0});
-    sb_job *job = submit(engine, request);
+    sb_job *job = submit_request(engine, request);
     unsigned char records[PROMPT + ANSWER][20];
     XXH128_hash_t history = chain_token((XXH128_hash_t){0, 0}, request.prompt[0]);
     sb_event event;
@@ -297,7 +289,7 @@ TEST(test_the_prompt_is_scored_once_and_before_any_choice_speaks) {
         request.prompt_logprobs = 0;
         request.score_from = 25;
         request.choices = 4;
-        sb_job *job = submit(engine, request);
+        sb_job *job = submit_request(engine, request);
         uint32_t events = 0;
         for (sb_event event; sb_job_wait(job, &event); events++)
             assert_int_equal(event.kind == SB_EVENT_PROMPT_TOKEN, events < 15);
@@ -311,7 +303,7 @@ TEST(test_cancelling_frees_a_running_or_a_queued_job) {
     sb_engine *engine = rig_engine(bench, (sb_engine_options){.max_batch = 1});
     sb_request request = rig_request(bench, 0, 40, 100);
     request.choices = 2;
-    sb_job *running = submit(engine, request), *queued = submit(engine, request);
+    sb_job *running = submit_request(engine, request), *queued = submit_request(engine, request);
     assert_int_equal(sb_engine_read_counters(engine).requests_waiting, 4);
     assert_true(sb_engine_step(engine));
     sb_job_cancel(queued);
@@ -327,172 +319,6 @@ TEST(test_cancelling_frees_a_running_or_a_queued_job) {
     assert_false(sb_engine_step(engine));
     sb_job_free(queued);
     sb_engine_free(engine);
-}
-
-enum { OVERFLOWING_POSITION = 40 };
-
-/* Ordinary weights, but for one position's embedding, which overflows the first LayerNorm. */
-typedef struct {
-    sb_source base;
-    sb_weight weight;
-} overflowing_source;
-
-static sb_status select_any(sb_source *source, const sb_weight *weight, sb_source_tensor *tensor,
-                            sb_error *error) {
-    (void)error;
-    ((overflowing_source *)source)->weight = *weight;
-    *tensor = (sb_source_tensor){.name = "weight", .type = SB_TYPE_F32};
-    return SB_OK;
-}
-
-static sb_status read_overflowing(const sb_source *source, size_t first_row, size_t count,
-                                  void *rows, sb_error *error) {
-    (void)error;
-    const sb_weight *weight = &((const overflowing_source *)source)->weight;
-    uint64_t random = first_row * SB_PART_COUNT + weight->part;
-    sb_type_generate(SB_TYPE_F32, &random, 0.3f, count * weight->columns, rows);
-    for (size_t i = 0; i < count * weight->columns; i++) {
-        if (weight->part == SB_PART_POSITIONS &&
-            first_row + i / weight->columns == OVERFLOWING_POSITION)
-            ((float *)rows)[i] = 3e38f;
-    }
-    return SB_OK;
-}
-
-static rig *overflowing_rig(void) {
-    sb_error error;
-    rig *self = rig_create(SB_ARCH_GPT2, SB_TYPE_F32, SB_NUMERICS_1);
-    sb_model_free(self->model);
-    sb_config config = sb_config_small(SB_ARCH_GPT2, SB_TYPE_F32);
-    overflowing_source source = {.base = {select_any, read_overflowing, NULL}};
-    assert_ok(sb_model_from_source(&config, &source.base, NULL, &self->model, &error));
-    return self;
-}
-
-TEST(test_drafted_rows_past_the_end_of_an_answer_may_be_not_finite) {
-    enum { PROMPT = 10, LETTERS = OVERFLOWING_POSITION - PROMPT };
-    rig *self = overflowing_rig();
-    sb_request request = rig_request(self, 0, PROMPT, 60);
-    request.ignore_end_tokens = false;
-    request.sampling.biases = (const sb_logit_bias[]){{'a', 500}, {SB_SMALL_TOKEN_END, 1000}};
-    request.sampling.bias_count = 2;
-    request.min_tokens = LETTERS - 1;
-    request.logprobs = 2;
-    sb_trial_entry entries[] = {{.request = request}, {.request = request}};
-    entries[1].request.sampling.bias_count = 1; /* it stops at a token that was drafted rightly */
-    entries[1].request.stop_strings = &(sb_string){"a", 1};
-    entries[1].request.stop_string_count = 1;
-    for (size_t i = 0; i < SB_COUNT(entries); i++) {
-        sb_answer alone = rig_alone(self, entries[i].request);
-        assert_int_equal(alone.reason, i ? SB_FINISH_STOP_STRING : SB_FINISH_END_TOKEN);
-        assert_int_equal(alone.token_count, LETTERS);
-        rig_run(self, (sb_engine_options){.speculate = SB_MAX_SPECULATION}, &entries[i], 1);
-        assert_true(self->counters.computed_rows > OVERFLOWING_POSITION);
-        assert_true(same_answer(&entries[i].answers[0], &alone));
-    }
-    rig_free(self);
-}
-
-TEST(test_a_row_that_is_not_finite_fails_only_its_own_request) {
-    rig *self = overflowing_rig();
-    sb_request healthy = rig_request(self, 0, 20, 21); /* it stops just short */
-    sb_request scoring = rig_request(self, 0, 60, 1);
-    scoring.prompt_logprobs = 0;
-    scoring.choices = 2;
-    sb_digest alone = rig_alone(self, healthy).digest;
-
-    sb_engine *engine = rig_engine(self, (sb_engine_options){.kv_tokens = 192});
-    for (size_t round = 0; round < 2; round++) { /* the second finds stale NaNs in its pages */
-        sb_job *jobs[] = {submit(engine, rig_request(self, 0, 35, 20)), submit(engine, healthy),
-                          submit(engine, scoring)};
-        sb_event failed = wait_for_finish(jobs[0]);
-        require(failed.error);
-        assert_int_equal(failed.error->status, SB_ERR_NUMERIC);
-        assert_int_equal(failed.generated_tokens, 6);
-        assert_true(sb_digest_equal(wait_for_finish(jobs[1]).digest, alone));
-        assert_int_equal(wait_for_finish(jobs[2]).reason, SB_FINISH_ERROR);
-        assert_int_equal(wait_for_finish(jobs[2]).reason, SB_FINISH_ERROR);
-        for (size_t i = 0; i < SB_COUNT(jobs); i++)
-            sb_job_free(jobs[i]);
-    }
-    sb_engine_free(engine);
-    rig_free(self);
-}
-
-static void assert_refused(sb_request request, sb_status status, const char *words) {
-    sb_error error;
-    sb_job *job;
-    sb_engine *engine = rig_engine(bench, (sb_engine_options){.context = 100, .kv_tokens = 64});
-    assert_fails(sb_engine_submit(engine, &request, &job, &error), status, words);
-    assert_null(job);
-    sb_engine_free(engine);
-}
-
-#define REFUSED(status, words, ...)                                                                \
-    do {                                                                                           \
-        sb_request r = rig_request(bench, 0, 10, 10);                                              \
-        __VA_ARGS__;                                                                               \
-        assert_refused(r, status, words);                                                          \
-    } while (0)
-
-TEST(test_a_bad_parameter_is_refused_by_name) {
-    const sb_token outside[] = {SB_SMALL_VOCABULARY, -1};
-    const sb_logit_bias biases[] = {{1, 1}, {1, 2}, {2, NAN}, {999, 0}};
-    static char huge[SB_MAX_STOP_BYTES + 1];
-    const sb_string stops[] = {{"", 0}, {"\xFF", 1}, {huge, sizeof huge}};
-    const sb_status bad = SB_ERR_ARGUMENT;
-    REFUSED(bad, "prompt is empty", r.prompt_count = 0);
-    REFUSED(bad, "prompt is NULL", r.prompt = NULL);
-    REFUSED(bad, "prompt: token id 267", r.prompt = outside, r.prompt_count = 1);
-    REFUSED(bad, "proposed: token id -1", r.proposed = outside + 1, r.proposed_count = 1);
-    REFUSED(bad, "stop_token_ids", r.stop_tokens = outside, r.stop_token_count = 1);
-    REFUSED(bad, "shown_tokens", r.shown_tokens = outside, r.shown_token_count = 1);
-    REFUSED(SB_ERR_LIMIT, "101 tokens, but the context holds 100", r.prompt_count = 101);
-    REFUSED(SB_ERR_LIMIT, "no room", r.prompt_count = 100);
-    REFUSED(SB_ERR_LIMIT, "kv_tokens is 64", r.max_tokens = 56);
-    REFUSED(SB_ERR_LIMIT, "kv_tokens is 64", r.prompt_count = 65, r.max_tokens = SB_UNLIMITED);
-    REFUSED(bad, "min_tokens", r.min_tokens = 11);
-    REFUSED(bad, "choices", r.choices = 0);
-    REFUSED(bad, "choices", r.choices = SB_MAX_CHOICES + 1);
-    REFUSED(bad, "first_choice", r.first_choice = UINT32_MAX);
-    REFUSED(bad, "logprobs", r.logprobs = -2);
-    REFUSED(bad, "prompt_logprobs", r.prompt_logprobs = -2);
-    REFUSED(bad, "score_from", r.score_from = 11);
-    REFUSED(bad, "temperature", r.sampling.temperature = -1);
-    REFUSED(bad, "temperature", r.sampling.temperature = NAN);
-    REFUSED(bad, "top_p", r.sampling.top_p = 1.5f);
-    REFUSED(bad, "min_p", r.sampling.min_p = -0.1f);
-    REFUSED(bad, "repetition_penalty", r.sampling.repetition_penalty = 0);
-    REFUSED(bad, "frequency_penalty", r.sampling.frequency_penalty = 3);
-    REFUSED(bad, "presence_penalty", r.sampling.presence_penalty = -INFINITY);
-    REFUSED(bad, "twice", r.sampling.biases = biases, r.sampling.bias_count = 2);
-    REFUSED(bad, "logit_bias must", r.sampling.biases = biases + 2, r.sampling.bias_count = 1);
-    REFUSED(bad, "logit_bias: token", r.sampling.biases = biases + 3, r.sampling.bias_count = 1);
-    REFUSED(bad, "empty", r.stop_strings = stops, r.stop_string_count = 1);
-    REFUSED(bad, "UTF-8", r.stop_strings = stops + 1, r.stop_string_count = 1);
-    REFUSED(SB_ERR_LIMIT, "stop strings", r.stop_strings = stops + 2, r.stop_string_count = 1);
-    REFUSED(bad, "constraint", r.constraint.start = start_script);
-}
-
-static sb_status try_options(sb_engine_options options, sb_error *error) {
-    sb_engine *engine;
-    sb_status status = sb_engine_create(bench->model, NULL, &options, &engine, error);
-    sb_engine_free(engine);
-    return status;
-}
-
-TEST(test_a_bad_option_is_refused_by_name) {
-    sb_error error;
-    assert_fails(try_options((sb_engine_options){.context = SB_SMALL_CONTEXT + 1}, &error),
-                 SB_ERR_ARGUMENT, "context");
-    assert_fails(try_options((sb_engine_options){.max_batch = UINT32_MAX}, &error), SB_ERR_ARGUMENT,
-                 "max_batch");
-    assert_fails(try_options((sb_engine_options){.prefill_chunk = UINT32_MAX}, &error),
-                 SB_ERR_ARGUMENT, "prefill_chunk");
-    assert_fails(try_options((sb_engine_options){.speculate = -2}, &error), SB_ERR_ARGUMENT,
-                 "speculate");
-    assert_int_not_equal(try_options((sb_engine_options){.kv_tokens = UINT32_MAX}, &error), SB_OK);
-    assert_non_null(strstr(error.message, "kv_tokens"));
 }
 
 static bool same_fingerprint(const rig *other, sb_engine_options options) {
@@ -533,10 +359,6 @@ int main(void) {
         cmocka_unit_test(test_draws_logprobs_and_digests_follow_from_the_logits_as_documented),
         cmocka_unit_test(test_the_prompt_is_scored_once_and_before_any_choice_speaks),
         cmocka_unit_test(test_cancelling_frees_a_running_or_a_queued_job),
-        cmocka_unit_test(test_drafted_rows_past_the_end_of_an_answer_may_be_not_finite),
-        cmocka_unit_test(test_a_row_that_is_not_finite_fails_only_its_own_request),
-        cmocka_unit_test(test_a_bad_parameter_is_refused_by_name),
-        cmocka_unit_test(test_a_bad_option_is_refused_by_name),
         cmocka_unit_test(
             test_the_fingerprint_follows_the_model_and_the_contract_but_not_the_machine),
     };
