@@ -1,5 +1,7 @@
 #include "base/json_escape.h"
 
+#include "base/hex.h"
+
 #include <stdbool.h>
 #include <string.h>
 
@@ -7,15 +9,14 @@ enum { UNIT_BYTES = 6 };
 
 /* One \uXXXX. */
 static bool read_code_unit(const char *text, size_t length, uint32_t *unit) {
-    static const char digits[] = "0123456789abcdef0123456789ABCDEF";
     if (length < UNIT_BYTES || text[0] != '\\' || text[1] != 'u')
         return false;
     *unit = 0;
     for (size_t i = 2; i < UNIT_BYTES; i++) {
-        const char *digit = text[i] ? strchr(digits, text[i]) : NULL;
-        if (!digit)
+        int digit = sb_hex_value(text[i]);
+        if (digit < 0)
             return false;
-        *unit = *unit * 16 + (uint32_t)(digit - digits) % 16;
+        *unit = *unit * 16 + (uint32_t)digit;
     }
     return true;
 }

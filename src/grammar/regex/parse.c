@@ -1,5 +1,6 @@
 #include "grammar/regex/syntax.h"
 
+#include "base/hex.h"
 #include "base/utf8.h"
 #include "base/util.h"
 
@@ -57,13 +58,12 @@ static sb_word read_through(parser *p, char closer) {
 
 /* Reads up to `most` digits and says how many there were. The value stops at COUNT_LIMIT. */
 static size_t read_digits(parser *p, uint32_t base, size_t most, uint32_t *value) {
-    static const char digits[] = "0123456789abcdef";
     size_t count = 0;
     for (*value = 0; count < most && p->at < p->end; count++, p->at++) {
-        const char *digit = memchr(digits, *p->at >= 'A' ? *p->at | 0x20 : *p->at, base);
-        if (!digit)
+        int digit = sb_hex_value(*p->at);
+        if (digit < 0 || (uint32_t)digit >= base)
             break;
-        *value = SB_MIN(*value * base + (uint32_t)(digit - digits), COUNT_LIMIT);
+        *value = SB_MIN(*value * base + (uint32_t)digit, COUNT_LIMIT);
     }
     return count;
 }

@@ -1,3 +1,4 @@
+#include "base/hex.h"
 #include "grammar/schema/compiler.h"
 
 #include <string.h>
@@ -26,18 +27,12 @@ sb_conjunction sb_conjoin(sb_compiler *c, sb_conjunction schemas, const sb_place
     return (sb_conjunction){places, schemas.count + 1};
 }
 
-static int hex_value(char digit) {
-    static const char digits[] = "0123456789abcdef";
-    const char *found = digit ? strchr(digits, digit >= 'A' ? digit | 0x20 : digit) : NULL;
-    return found ? (int)(found - digits) : -1;
-}
-
 /* Undoes the escapes of a URI and of a JSON Pointer, in place. */
 static void unescape(char *segment) {
     char *out = segment;
     for (const char *in = segment; *in; in++) {
-        if (in[0] == '%' && hex_value(in[1]) >= 0 && hex_value(in[2]) >= 0) {
-            *out++ = (char)(hex_value(in[1]) * 16 + hex_value(in[2]));
+        if (in[0] == '%' && sb_hex_value(in[1]) >= 0 && sb_hex_value(in[2]) >= 0) {
+            *out++ = (char)(sb_hex_value(in[1]) * 16 + sb_hex_value(in[2]));
             in += 2;
         } else if (in[0] == '~' && (in[1] == '0' || in[1] == '1')) {
             *out++ = *++in == '0' ? '~' : '/';
