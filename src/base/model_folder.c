@@ -22,7 +22,8 @@ static const char *below(const char *folder, const char *file) {
     return strncmp(file, folder, length) == 0 && file[length] == '/' ? file + length : NULL;
 }
 
-/* A clone's .git is the user's, and its config may hold their token. git-annex keeps files there. */
+/* A clone's .git is the user's, and its config may hold their token. git-annex keeps files there.
+ */
 static bool is_in_folder(const char *folder, const char *file) {
     const char *rest = below(folder, file);
     const char *git = rest ? strcasestr(rest, "/.git/") : NULL;

@@ -80,7 +80,7 @@ void sb_string_finder_finish(sb_string_finder *finder) {
 }
 
 sb_finder_state sb_string_finder_advance(const sb_string_finder *finder, sb_finder_state state,
-                                      char byte) {
+                                         char byte) {
     uint32_t at = follow(finder->nodes, state.node, byte);
     const node *reached = &finder->nodes[at];
     return (sb_finder_state){at, reached->depth, reached->match_length, reached->match_index};

@@ -10,7 +10,7 @@ static void find_stop(sb_transcript *transcript, size_t from, bool may_stop) {
     size_t start = SIZE_MAX, end = 0;
     for (size_t at = from; at < transcript->held.length; at++) {
         sb_finder_state state = sb_string_finder_advance(transcript->stops, transcript->state,
-                                                      transcript->held.bytes[at]);
+                                                         transcript->held.bytes[at]);
         if (may_stop && state.match_length && at + 1 - state.match_length < start) {
             end = at + 1;
             start = end - state.match_length;

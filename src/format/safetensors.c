@@ -10,8 +10,8 @@
 
 enum { HEADER_LIMIT = 100000000 }; /* the format's own */
 
-static sb_status read_header(sb_catalogue *catalogue, const sb_input *file, json_t **header, uint64_t *data_start,
-                             sb_error *error) {
+static sb_status read_header(sb_catalogue *catalogue, const sb_input *file, json_t **header,
+                             uint64_t *data_start, sb_error *error) {
     uint64_t length;
     SB_TRY(sb_input_read(file, 0, sizeof length, &length, error));
     if (length > HEADER_LIMIT)

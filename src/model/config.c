@@ -111,8 +111,8 @@ static sb_status check_mlp(const sb_config *config, sb_error *error) {
         return SB_FAIL(error, SB_ERR_UNSUPPORTED, "experts are not supported in a %s model",
                        sb_arch_name(config->arch));
     SB_TRY(check_size("number of experts", config->experts, MAX_EXPERTS, error));
-    SB_TRY(check_size("number of experts for a token", config->experts_per_token, SB_MIN(config->experts, (uint32_t)MAX_EXPERTS_PER_TOKEN),
-                      error));
+    SB_TRY(check_size("number of experts for a token", config->experts_per_token,
+                      SB_MIN(config->experts, (uint32_t)MAX_EXPERTS_PER_TOKEN), error));
     SB_TRY(check_size("size of an expert", config->expert_size, MAX_MLP_SIZE, error));
     uint32_t width = config->experts_per_token * SB_MAX(config->expert_size, config->hidden_size);
     return check_size("width of a token's experts together", width, MAX_MLP_SIZE, error);

@@ -51,7 +51,8 @@ static sb_status describe_vocabulary(sb_text *text, sb_error *error) {
         return SB_FAIL_NOMEM(error);
     tidy_end_tokens(&text->end_tokens, decoder->count);
     if (text->end_tokens.count > END_TOKEN_LIMIT)
-        return SB_FAIL(error, SB_ERR_LIMIT, "eos_token_id names %zu end tokens, and the limit is %d",
+        return SB_FAIL(error, SB_ERR_LIMIT,
+                       "eos_token_id names %zu end tokens, and the limit is %d",
                        text->end_tokens.count, END_TOKEN_LIMIT);
     text->vocabulary = (sb_vocabulary){
         .count = decoder->count,

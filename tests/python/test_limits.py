@@ -137,9 +137,8 @@ def test_steps_cannot_blow_the_vocabulary_up(refusal, tmp_path):
 
 
 def test_pieces_cannot_be_chosen_to_collide(count_tokens, tmp_path):
-    """Under a hash that a file can know, these would fill one run of the table: 10^10 probes."""
-    names = map(hex, range(2**21))
-    pieces = [name for name in names if xxhash.xxh3_128_intdigest(name) % 2**19 < 2**16]
+    """Under a hash that a file can know, these would fill one run of the table: 10^10 steps."""
+    pieces = [str(i) for i in range(2**20) if xxhash.xxh3_128_intdigest(b"%d" % i) % 2**19 < 2**17]
     assert count_tokens(write_tokenizer(tmp_path, ["a", *pieces[:260_000]]), "aaa") == 3
 
 

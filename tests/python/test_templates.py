@@ -260,6 +260,12 @@ def repeated(start, step, times):
     )
 
 
+def with_few_steps_left(assignment, step):
+    """Searching uses steps up in little time."""
+    search = "{% set s = 'a' * 10**6 %}" + repeated("0", "'b' in s", 3100)
+    return f"{search}{{% set {assignment} %}}{repeated('0', step, 99999)}"
+
+
 @pytest.mark.parametrize(
     ("template", "words"),
     [
@@ -274,8 +280,8 @@ def repeated(start, step, times):
         (repeated("[]", "[ns.x]", 9999) + "{{ ns.x | tojson }}", "deep"),
         (repeated("[]", "[ns.x, ns.x]", 60) + "{{ ns.x | tojson(indent=999) }}", "tojson needs"),
         (repeated("0", "'b' in s", 99999).replace("{", "{% set s = 'a' * 999999 %}{", 1), "steps"),
-        ("{% set t = ('a',) * 10**6 %}" + repeated("0", "''.startswith(t)", 99999), "steps"),
-        ("{% set f, t = '%s' * 10**6, (x,) * 10**6 %}" + repeated("0", "f % t", 99999), "steps"),
+        (with_few_steps_left("t = ('a',) * 10**6", "''.startswith(t)"), "steps"),
+        (with_few_steps_left("f, t = '%s' * 10**6, (x,) * 10**6", "f % t"), "steps"),
         ("{{ 'a' * 2 ** 62 }}", "MiB"),
         ("{% set s = 'a' * 999999 %}{% for i in range(999) %}{{ s }}{% endfor %}", "of text"),
         ("{{ dict(" + "a=1, " * 9999 + ") }}", "arguments"),

@@ -91,8 +91,8 @@ static sb_status parse_the_rest(sb_piece text, large_members large, json_t **roo
         at = holes[i].bytes + holes[i].length;
     }
     sb_buffer_append(&rest, at, (size_t)(text.bytes + text.length - at));
-    sb_status status =
-        rest.failed ? SB_FAIL_NOMEM(error) : sb_json_parse_bounded(rest.bytes, rest.length, root, error);
+    sb_status status = rest.failed ? SB_FAIL_NOMEM(error)
+                                   : sb_json_parse_bounded(rest.bytes, rest.length, root, error);
     sb_buffer_free(&rest);
     return status;
 }

@@ -57,7 +57,8 @@ sb_status sb_decoder_finish(sb_decoder *decoder, const sb_bpe *bpe, const sb_add
         else
             append_token_text(decoder, spelling);
         if (decoder->bytes.length > SB_VOCABULARY_BYTES_LIMIT)
-            return SB_FAIL(error, SB_ERR_LIMIT, "the tokens decode to more than %d bytes in all", SB_VOCABULARY_BYTES_LIMIT);
+            return SB_FAIL(error, SB_ERR_LIMIT, "the tokens decode to more than %d bytes in all",
+                           SB_VOCABULARY_BYTES_LIMIT);
     }
     decoder->offsets[decoder->count] = (uint32_t)decoder->bytes.length;
     return decoder->bytes.failed ? SB_FAIL_NOMEM(error) : SB_OK;
