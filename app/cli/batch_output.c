@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/util.h"
 #include "io/output.h"
+#include "io/saved_lines.h"
 #include "io/terminal.h"
 
 #include <errno.h>
@@ -20,6 +21,15 @@ static exit_status fail(const batch_output *output, const char *verb) {
     return report_failure(&error);
 }
 
+static exit_status open_earlier(batch_output *output) {
+    if (!(output->earlier = fopen(output->name, "re")))
+        return fail(output, "read");
+    sb_error error;
+    if (saved_lines_check_appendable(fileno(output->earlier), output->name, &error) != SB_OK)
+        return report_error(&error);
+    return EXIT_OK;
+}
+
 static exit_status claim_file(batch_output *output, batch_output_mode mode) {
     struct stat facts;
     if (fstat(output->descriptor, &facts) != 0)
@@ -34,9 +44,7 @@ static exit_status claim_file(batch_output *output, batch_output_mode mode) {
         return report_bad_input("%s exists: go on from it with --resume, or replace it with "
                                 "--overwrite",
                                 output->name);
-    if (output->is_file && mode == OUTPUT_RESUME && !(output->earlier = fopen(output->name, "re")))
-        return fail(output, "read");
-    return EXIT_OK;
+    return output->is_file && mode == OUTPUT_RESUME ? open_earlier(output) : EXIT_OK;
 }
 
 exit_status batch_output_open(const char *path, const char *input_path, batch_output_mode mode,
@@ -61,22 +69,38 @@ exit_status batch_output_open(const char *path, const char *input_path, batch_ou
     return claim_file(output, mode);
 }
 
-static bool has_more(FILE *file) {
-    return file && ungetc(getc(file), file) != EOF;
+/* Reads the next earlier line that is not blank. Its length is 0 if there is none. */
+static exit_status read_earlier(batch_output *output, size_t *length) {
+    *length = 0;
+    while (output->earlier && !feof(output->earlier)) {
+        ssize_t got = getline(&output->line, &output->line_capacity, output->earlier);
+        if (got < 0)
+            return feof(output->earlier) ? EXIT_OK : fail(output, "read");
+        output->line_number++;
+        const char *text = output->line;
+        if (saved_lines_trim(&text, (size_t)got)) {
+            *length = (size_t)got;
+            break;
+        }
+    }
+    return EXIT_OK;
 }
 
 /* A torn line may end anywhere, and after a power cut in zeros. */
 static bool could_begin_with(const char *line, const sb_buffer *start) {
-    return strncmp(line, sb_buffer_text(start), SB_MIN(strcspn(line, "\n"), start->length)) == 0;
+    return strncmp(line, sb_buffer_text(start), SB_MIN(strcspn(line, "\r\n"), start->length)) == 0;
 }
 
-static exit_status judge(batch_output *output, const batch_request *request, const char *line,
-                         size_t length, bool *found, exit_status *outcome) {
+static exit_status judge(batch_output *output, const batch_request *request, size_t length,
+                         bool *found, exit_status *outcome) {
+    const char *text = output->line;
+    saved_lines_trim(&text, length);
+    uint64_t number = output->line_number;
     sb_buffer start = {0};
     batch_line_append_start(&start, request);
-    bool is_ours = could_begin_with(line, &start), out_of_memory = start.failed;
+    bool is_ours = could_begin_with(text, &start), out_of_memory = start.failed;
     sb_buffer_free(&start);
-    sb_status parsed = batch_line_read_outcome(line, length, outcome);
+    sb_status parsed = batch_line_read_outcome(output->line, length, outcome);
     *found = parsed == SB_OK;
     if (out_of_memory || parsed == SB_ERR_NOMEM)
         return report_no_memory();
@@ -84,35 +108,35 @@ static exit_status judge(batch_output *output, const batch_request *request, con
         return report_bad_input("%s:%" PRIu64 " is not the result of input line %" PRIu64
                                 " on this "
                                 "model: --resume needs the same requests, model and --dtype",
-                                output->name, output->kept_lines + 1, request->line);
-    if (!*found && has_more(output->earlier))
+                                output->name, number, request->line);
+    if (*found) {
+        output->kept_lines++;
+        output->kept_bytes = ftello(output->earlier);
+        return output->kept_bytes < 0 ? fail(output, "read") : EXIT_OK;
+    }
+    exit_status status = read_earlier(output, &length);
+    if (length)
         return report_bad_input("%s:%" PRIu64 " is damaged: delete it and the lines after it, then "
                                 "resume",
-                                output->name, output->kept_lines + 1);
-    output->kept_lines += *found;
-    output->kept_bytes += *found ? (off_t)length : 0;
-    return EXIT_OK;
+                                output->name, number);
+    return status;
 }
 
 exit_status batch_output_recall(batch_output *output, const batch_request *request, bool *found,
                                 exit_status *outcome) {
     *found = false;
-    if (!has_more(output->earlier))
-        return EXIT_OK;
-    char *line = NULL;
-    size_t capacity = 0;
-    ssize_t length = getline(&line, &capacity, output->earlier);
-    exit_status status = length > 0 ? judge(output, request, line, (size_t)length, found, outcome)
-                                    : fail(output, "read");
-    free(line);
-    return status;
+    size_t length;
+    exit_status status = read_earlier(output, &length);
+    return length ? judge(output, request, length, found, outcome) : status;
 }
 
 exit_status batch_output_begin(batch_output *output) {
-    if (has_more(output->earlier))
+    size_t length;
+    exit_status status = read_earlier(output, &length);
+    if (length)
         return report_bad_input("%s holds more lines than the input has requests", output->name);
-    if (output->earlier && ferror(output->earlier))
-        return fail(output, "read");
+    if (status != EXIT_OK)
+        return status;
     output->is_fresh = false;
     if (output->is_file && ftruncate(output->descriptor, output->kept_bytes) != 0)
         return fail(output, "write");
@@ -136,6 +160,7 @@ exit_status batch_output_write(batch_output *output, const sb_buffer *line) {
 exit_status batch_output_close(batch_output *output) {
     if (output->earlier)
         fclose(output->earlier);
+    free(output->line);
     if (output->descriptor < 0)
         return EXIT_OK;
     if (output->is_fresh)

@@ -17,6 +17,9 @@ typedef struct {
     bool is_file;  /* regular, and opened here */
     bool is_fresh; /* created here, and not yet begun */
     FILE *earlier; /* with OUTPUT_RESUME, the lines not yet looked at */
+    char *line;    /* the last one read, from getline() */
+    size_t line_capacity;
+    uint64_t line_number;
     off_t kept_bytes;
     uint64_t kept_lines;
 } batch_output;

@@ -81,8 +81,6 @@ static bool obey(chat_state *chat, const char *line) {
 static line_result read_message(line_editor *editor, sb_buffer *message) {
     sb_buffer_truncate(message, 0);
     line_result result = line_editor_read(editor, "> ", message);
-    if (strncmp(sb_buffer_text(message), "\xEF\xBB\xBF", 3) == 0)
-        sb_buffer_drop_front(message, 3);
     while (result == LINE_READ && message->length && message->bytes[message->length - 1] == '\\') {
         message->bytes[message->length - 1] = '\n';
         result = line_editor_read(editor, ". ", message);
@@ -110,6 +108,9 @@ static exit_status converse(chat_state *chat, line_editor *editor) {
     }
     if (message.failed)
         worst = report_no_memory();
+    sb_error error;
+    if (line_editor_status(editor, &error) != SB_OK)
+        worst = report_error(&error);
     sb_buffer_free(&message);
     return worst;
 }

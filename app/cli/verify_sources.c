@@ -6,6 +6,7 @@
 #include "cli/batch_line.h"
 #include "io/input.h"
 #include "io/jsonl.h"
+#include "io/saved_lines.h"
 #include "server/audit.h"
 
 #include <dirent.h>
@@ -46,8 +47,8 @@ static bool is_batch_output(const json_t *line) {
 
 typedef struct {
     const verify_reader *reader;
-    audit_link expected;
-    bool started, chained;
+    audit_link expected, expected_if_compact; /* after the record before */
+    bool started, chained, was_spaced;
     uint64_t logged; /* records that name their engine, as those of an audit log do */
 } record_file;
 
@@ -56,9 +57,14 @@ static void check_chain(record_file *file, const jsonl_record *line, const char 
     const json_t *previous = sb_json_member(line->value, "previous");
     file->chained |= previous != NULL;
     if (!file->chained || file->reader->ignore_chain ||
-        sb_json_is_text(previous, file->expected.hex))
+        sb_json_is_text(previous, file->expected.hex) ||
+        (file->was_spaced && sb_json_is_text(previous, file->expected_if_compact.hex)))
         return;
-    if (file->started)
+    if (file->was_spaced)
+        set_finding(item, RESULT_DIFFERS, "previous",
+                    "the chain is broken: the record before this one was rewritten, and more than "
+                    "its spacing changed; use the log as it was written, or --no-chain");
+    else if (file->started)
         set_finding(item, RESULT_DIFFERS, "previous",
                     "the chain is broken: the line before this one was changed or removed");
     else if (jsonl_count(path) > 1)
@@ -66,6 +72,20 @@ static void check_chain(record_file *file, const jsonl_record *line, const char 
                     "the start of the log is missing; use --no-chain for an excerpt");
     else /* One record, or a pipe, is how people hand over an excerpt. */
         report_note("%s does not begin where its log did", input_name(path));
+}
+
+/* The server writes no white space between tokens, so indenting a log loses nothing. */
+static bool remember_links(record_file *file, const jsonl_record *line) {
+    sb_buffer compact = {0};
+    if (file->chained && line->value)
+        saved_lines_append_compact(&compact, line->text, line->length);
+    file->expected = audit_link_after(line->text, line->length);
+    file->was_spaced = compact.length && compact.length < line->length;
+    if (file->was_spaced)
+        file->expected_if_compact = audit_link_after(compact.bytes, compact.length);
+    bool remembered = !compact.failed;
+    sb_buffer_free(&compact);
+    return remembered;
 }
 
 /* Why a cassette cannot be recomputed, or NULL. A proxy records any path, not only answers. */
@@ -112,7 +132,8 @@ static exit_status read_record(void *state, const char *path, const jsonl_record
         check_chain(file, line, path, &item);
     }
     file->started = true;
-    file->expected = audit_link_after(line->text, line->length);
+    if (!remember_links(file, line))
+        return report_no_memory();
     return file->reader->take(file->reader->context, &item);
 }
 
@@ -262,21 +283,24 @@ static exit_status read_batch(const verify_reader *reader, const char *input, co
 }
 
 /* Only a regular file can be read twice. */
-static bool holds_batch_output(const char *path) {
+static bool first_record_has(const char *path, const char *member) {
     struct stat file;
     jsonl_reader *lines;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || jsonl_open(path, &lines, NULL) != SB_OK)
         return false;
     jsonl_record first;
-    bool holds = jsonl_next(lines, &first) && is_batch_output(first.value);
+    bool holds = jsonl_next(lines, &first) && json_object_get(first.value, "custom_id") &&
+                 json_object_get(first.value, member);
     jsonl_close(lines);
     return holds;
 }
 
 exit_status verify_read(const verify_reader *reader, char *const *paths, size_t count) {
-    if (count == 2 && holds_batch_output(paths[1]))
+    /* An output that cannot be read is known by its input, so that its own fault is reported. */
+    if (count == 2 &&
+        (first_record_has(paths[1], "response") || first_record_has(paths[0], "body")))
         return read_batch(reader, paths[0], paths[1]);
-    if (count == 2 && holds_batch_output(paths[0]))
+    if (count == 2 && first_record_has(paths[0], "response"))
         return read_batch(reader, paths[1], paths[0]);
     exit_status status = EXIT_OK;
     for (size_t i = 0; i < count && status == EXIT_OK; i++)

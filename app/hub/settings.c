@@ -1,5 +1,6 @@
 #include "hub/repository.h"
 
+#include "base/encoding.h"
 #include "base/file.h"
 
 #include <pwd.h>
@@ -47,7 +48,8 @@ static hub_path read_token(const char *home) {
     hub_path path = expand_home(variable_or("HF_TOKEN_PATH", usual.text));
     char *text;
     size_t length;
-    if (sb_file_read(path.text, HUB_PATH_SIZE, &text, &length, NULL) != SB_OK)
+    if (sb_file_read(path.text, HUB_PATH_SIZE, &text, &length, NULL) != SB_OK ||
+        sb_encoding_to_utf8(&text, &length, path.text, NULL) != SB_OK)
         return (hub_path){0};
     hub_path stored = first_word(text);
     sb_free(text);

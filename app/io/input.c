@@ -1,8 +1,8 @@
 #include "io/input.h"
 
 #include "base/alloc.h"
+#include "base/encoding.h"
 #include "base/file.h"
-#include "base/utf8.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,18 +10,16 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { CHUNK_SIZE = 64 << 10, SIGNATURE_SIZE = 4, TEXT_LIMIT_MIB = 1024 };
-
-typedef enum { ENCODING_UNKNOWN, ENCODING_UTF8, ENCODING_UTF16_LE, ENCODING_UTF16_BE } encoding;
+enum { CHUNK_SIZE = 64 << 10, TEXT_LIMIT_MIB = 1024 };
 
 struct text_input {
     const char *name;
     int descriptor;
-    encoding encoding;
+    sb_encoding encoding;
     sb_buffer raw;  /* read, but not yet converted */
     sb_buffer text; /* converted */
     size_t taken;   /* of `text` */
-    bool ended;
+    bool knows_encoding, ended;
     sb_error failure;
 };
 
@@ -56,60 +54,22 @@ void input_close(text_input *input) {
     sb_free(input);
 }
 
-static bool starts_with(const sb_buffer *buffer, const char *bytes, size_t length) {
-    return buffer->length >= length && memcmp(buffer->bytes, bytes, length) == 0;
-}
-
 static sb_status detect_encoding(text_input *input) {
-    sb_buffer *raw = &input->raw;
-    if (starts_with(raw, "\xFF\xFE\0\0", 4) || starts_with(raw, "\0\0\xFE\xFF", 4))
-        return SB_FAIL(&input->failure, SB_ERR_FORMAT, "%s is UTF-32: save it as UTF-8",
-                       input->name);
-    if (starts_with(raw, "\x1F\x8B", 2))
+    const char *bytes = sb_buffer_text(&input->raw);
+    if (strncmp(bytes, "\x1F\x8B", 2) == 0)
         return SB_FAIL(&input->failure, SB_ERR_FORMAT,
                        "%s is compressed: pipe it through `gunzip -c`", input->name);
-    input->encoding = ENCODING_UTF8;
-    const char *bytes = raw->bytes;
-    if (starts_with(raw, "\xEF\xBB\xBF", 3)) {
-        sb_buffer_drop_front(raw, 3);
-    } else if (starts_with(raw, "\xFF\xFE", 2) || starts_with(raw, "\xFE\xFF", 2)) {
-        input->encoding = bytes[0] == '\xFF' ? ENCODING_UTF16_LE : ENCODING_UTF16_BE;
-        sb_buffer_drop_front(raw, 2);
-    } else if (raw->length >= 4 && bytes[0] && !bytes[1] && bytes[2] && !bytes[3]) {
-        input->encoding = ENCODING_UTF16_LE;
-    } else if (raw->length >= 4 && !bytes[0] && bytes[1] && !bytes[2] && bytes[3]) {
-        input->encoding = ENCODING_UTF16_BE;
-    }
-    return SB_OK;
+    sb_text_start start = sb_encoding_detect(bytes, input->raw.length);
+    sb_buffer_drop_front(&input->raw, start.mark_length);
+    input->encoding = start.encoding;
+    input->knows_encoding = true;
+    return sb_encoding_check(start.encoding, input->name, &input->failure);
 }
 
-static uint32_t utf16_unit(const text_input *input, size_t at) {
-    const unsigned char *bytes = (const unsigned char *)input->raw.bytes + at;
-    size_t high = input->encoding == ENCODING_UTF16_LE;
-    return (uint32_t)bytes[high] << 8 | bytes[1 - high];
-}
-
-/* What is not UTF-16 becomes a byte that is not UTF-8, so that it is reported where it lies. */
-static size_t convert_utf16(text_input *input) {
-    size_t at = 0, length = input->raw.length;
-    for (; length - at >= 2; at += 2) {
-        uint32_t unit = utf16_unit(input, at);
-        bool is_lead = unit >> 10 == 0xD800 >> 10, has_next = length - at >= 4;
-        if (is_lead && !has_next)
-            break;
-        if (is_lead && utf16_unit(input, at + 2) >> 10 == 0xDC00 >> 10) {
-            at += 2;
-            unit = 0x10000 + ((unit & 0x3FF) << 10 | (utf16_unit(input, at) & 0x3FF));
-        }
-        if (unit >> 11 == 0xD800 >> 11)
-            sb_buffer_append_byte(&input->text, '\xFF');
-        else
-            sb_utf8_append(&input->text, unit);
-    }
-    if (!input->ended || at == length)
-        return at;
-    sb_buffer_append_byte(&input->text, '\xFF');
-    return length;
+/* Whoever wrote a short first line to a pipe may be waiting for the answer to it. */
+static bool ends_a_plain_line(const sb_buffer *raw) {
+    return raw->length > 1 && raw->bytes[raw->length - 1] == '\n' &&
+           strlen(raw->bytes) == raw->length;
 }
 
 static sb_status read_more(text_input *input) {
@@ -121,18 +81,17 @@ static sb_status read_more(text_input *input) {
     sb_buffer_append(&input->raw, chunk, (size_t)got);
     if (input->raw.failed)
         return SB_FAIL_NOMEM(&input->failure);
-    if (input->encoding == ENCODING_UNKNOWN) {
-        if (input->raw.length < SIGNATURE_SIZE && !input->ended)
+    if (!input->knows_encoding) {
+        if (input->raw.length < SB_ENCODING_SIGNATURE_SIZE && !input->ended &&
+            !ends_a_plain_line(&input->raw))
             return SB_OK;
         SB_TRY(detect_encoding(input));
     }
     sb_buffer_drop_front(&input->text, input->taken);
     input->taken = 0;
-    size_t converted = input->raw.length;
-    if (input->encoding == ENCODING_UTF8)
-        sb_buffer_append(&input->text, input->raw.bytes, converted);
-    else
-        converted = convert_utf16(input);
+    size_t converted =
+        sb_encoding_append(&input->text, input->encoding, sb_buffer_text(&input->raw),
+                           input->raw.length, !input->ended);
     sb_buffer_drop_front(&input->raw, converted);
     return input->text.failed ? SB_FAIL_NOMEM(&input->failure) : SB_OK;
 }
@@ -171,14 +130,8 @@ static sb_status check_whole_text(text_input *input, sb_error *error) {
         return SB_FAIL(error, SB_ERR_LIMIT, "%s is larger than %d MiB", input->name,
                        TEXT_LIMIT_MIB);
     SB_TRY(input_status(input, error));
-    const char *text = sb_buffer_text(&input->text);
-    size_t valid = sb_utf8_valid_prefix(text, input->text.length), line = 1;
-    if (valid == input->text.length)
-        return SB_OK;
-    for (size_t i = 0; i < valid; i++)
-        line += text[i] == '\n';
-    return SB_FAIL(error, SB_ERR_FORMAT, "%s:%zu: byte 0x%02X is not UTF-8: save the text as UTF-8",
-                   input->name, line, (unsigned char)text[valid]);
+    return sb_encoding_check_utf8(sb_buffer_text(&input->text), input->text.length, input->name,
+                                  error);
 }
 
 sb_status input_read_text(const char *path, char **text, size_t *length, sb_error *error) {

@@ -81,13 +81,14 @@ static void skip_between_records(jsonl_reader *reader) {
     }
 }
 
-static bool opens_array_of_objects(jsonl_reader *reader) {
+static bool opens_array_of_records(jsonl_reader *reader) {
     if (peek(reader, 0) != '[')
         return false;
     size_t ahead = 1;
     while (ahead < LOOKAHEAD_LIMIT && is_space(peek(reader, ahead)))
         ahead++;
-    return peek(reader, ahead) == '{' || peek(reader, ahead) == ']';
+    int first = peek(reader, ahead);
+    return first == '{' || first == '"' || first == ']';
 }
 
 static void keep_rest_of_string(jsonl_reader *reader) {
@@ -130,7 +131,7 @@ static uint64_t scan(jsonl_reader *reader) {
     sb_buffer_truncate(&reader->text, 0);
     reader->too_long = false;
     skip_between_records(reader);
-    if (!reader->started && opens_array_of_objects(reader)) {
+    if (!reader->started && opens_array_of_records(reader)) {
         take(reader);
         reader->in_array = true;
         skip_between_records(reader);

@@ -2,7 +2,7 @@
  *
  * Beside plain JSON Lines it takes a byte-order mark, UTF-16, CRLF or CR line ends, blank lines, no
  * final newline, indented objects one after another (as jq prints them), and one JSON array of
- * objects. A bad record is reported, and reading goes on with the next.
+ * objects or strings. A bad record is reported, and reading goes on with the next.
  *
  *     jsonl_record record;
  *     while (jsonl_next(reader, &record))

@@ -1,6 +1,7 @@
 #include "io/line_editor.h"
 
 #include "base/alloc.h"
+#include "io/input.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -15,18 +16,48 @@
 
 struct line_editor {
     const char *prompt;
+    text_input *piped; /* stdin, unless it is a terminal */
 #ifdef SB_HAVE_LIBEDIT
     EditLine *editing;
     History *history;
 #endif
 };
 
-static line_result read_plain(const char *prompt, sb_buffer *line) {
-    if (isatty(STDIN_FILENO))
-        fputs(prompt, stderr);
+static line_editor *create_plain(void) {
+    line_editor *editor = SB_NEW(line_editor);
+    if (editor && !isatty(STDIN_FILENO) && input_open("-", &editor->piped, NULL) != SB_OK) {
+        sb_free(editor);
+        return NULL;
+    }
+    return editor;
+}
+
+static void free_plain(line_editor *editor) {
+    if (editor)
+        input_close(editor->piped);
+    sb_free(editor);
+}
+
+sb_status line_editor_status(const line_editor *editor, sb_error *error) {
+    return editor->piped ? input_status(editor->piped, error) : SB_OK;
+}
+
+/* A carriage return by itself ends a line too, as it does for io/jsonl.h. */
+static int take_byte(line_editor *editor) {
+    if (!editor->piped)
+        return getchar();
+    int byte = input_take(editor->piped);
+    if (byte == '\r' && input_peek(editor->piped, 0) != '\n')
+        return '\n';
+    return byte == INPUT_END ? EOF : byte;
+}
+
+static line_result read_plain(line_editor *editor, sb_buffer *line) {
+    if (!editor->piped)
+        fputs(editor->prompt, stderr);
     size_t start = line->length;
     int byte;
-    while ((byte = getchar()) != EOF && byte != '\n')
+    while ((byte = take_byte(editor)) != EOF && byte != '\n')
         sb_buffer_append_byte(line, (char)byte);
     if (byte == EOF && ferror(stdin) && errno == EINTR) {
         clearerr(stdin);
@@ -57,8 +88,8 @@ static bool choose_utf8_locale(void) {
 }
 
 line_editor *line_editor_create(void) {
-    line_editor *editor = SB_NEW(line_editor);
-    if (!editor || !isatty(STDIN_FILENO) || !isatty(STDERR_FILENO) || !choose_utf8_locale())
+    line_editor *editor = create_plain();
+    if (!editor || editor->piped || !isatty(STDERR_FILENO) || !choose_utf8_locale())
         return editor;
     editor->history = history_init();
     editor->editing = editor->history ? el_init("samebits", stdin, stderr, stderr) : NULL;
@@ -79,13 +110,13 @@ void line_editor_free(line_editor *editor) {
         el_end(editor->editing);
     if (editor && editor->history)
         history_end(editor->history);
-    sb_free(editor);
+    free_plain(editor);
 }
 
 line_result line_editor_read(line_editor *editor, const char *prompt, sb_buffer *line) {
-    if (!editor->editing)
-        return read_plain(prompt, line);
     editor->prompt = prompt;
+    if (!editor->editing)
+        return read_plain(editor, line);
     int count;
     const char *text = el_gets(editor->editing, &count);
     if (!text)
@@ -103,16 +134,16 @@ line_result line_editor_read(line_editor *editor, const char *prompt, sb_buffer 
 #else
 
 line_editor *line_editor_create(void) {
-    return SB_NEW(line_editor);
+    return create_plain();
 }
 
 void line_editor_free(line_editor *editor) {
-    sb_free(editor);
+    free_plain(editor);
 }
 
 line_result line_editor_read(line_editor *editor, const char *prompt, sb_buffer *line) {
     editor->prompt = prompt;
-    return read_plain(editor->prompt, line);
+    return read_plain(editor, line);
 }
 
 #endif

@@ -1,5 +1,5 @@
 /* Lines from stdin: with a prompt on a terminal, and there with editing and history if libedit was
- * built in. */
+ * built in. A pipe or a file may have any encoding that io/input.h takes. */
 #ifndef SB_IO_LINE_EDITOR_H
 #define SB_IO_LINE_EDITOR_H
 
@@ -15,5 +15,8 @@ void line_editor_free(line_editor *editor);
 
 /* Appends a line without its end. A signal whose handler does not restart calls interrupts it. */
 line_result line_editor_read(line_editor *editor, const char *prompt, sb_buffer *line);
+
+/* SB_OK, or why the lines ended early. */
+sb_status line_editor_status(const line_editor *editor, sb_error *error);
 
 #endif

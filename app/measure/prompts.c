@@ -7,7 +7,6 @@
 #include "io/report_values.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 sb_status prompt_from_json(const json_t *value, json_t **out, sb_error *error) {
     static const char *const kept[] = {"tools", "tool_choice", "response_format", "stop"};
@@ -42,22 +41,6 @@ static sb_status add_each(json_t *prompts, const json_t *value, sb_error *error)
     return SB_OK;
 }
 
-/* An indented array of strings reaches us a line at a time, from its "[" on. */
-static sb_status add_rest_as_array(json_t *prompts, jsonl_reader *lines, sb_error *error) {
-    sb_buffer text = {0};
-    sb_buffer_append_byte(&text, '[');
-    for (jsonl_record line; jsonl_next(lines, &line);)
-        sb_buffer_printf(&text, "\n%s", line.text);
-    json_t *array = NULL;
-    sb_status status =
-        text.failed ? SB_FAIL_NOMEM(error) : sb_json_parse(text.bytes, text.length, &array, error);
-    if (status == SB_OK)
-        status = add_each(prompts, array, error);
-    json_decref(array);
-    sb_buffer_free(&text);
-    return status;
-}
-
 static sb_status add_line(json_t *prompts, const jsonl_record *line, bool is_json,
                           sb_error *error) {
     if (is_json && line->value)
@@ -73,12 +56,9 @@ static sb_status add_lines(json_t *prompts, jsonl_reader *lines, const char *nam
                            sb_error *error) {
     bool is_json = false;
     for (jsonl_record line; jsonl_next(lines, &line);) {
-        bool is_first = json_array_size(prompts) == 0;
-        if (is_first)
+        if (json_array_size(prompts) == 0)
             is_json = *line.text == '{' || json_is_string(line.value) || json_is_array(line.value);
-        sb_status status = is_first && strcmp(line.text, "[") == 0
-                               ? add_rest_as_array(prompts, lines, error)
-                               : add_line(prompts, &line, is_json, error);
+        sb_status status = add_line(prompts, &line, is_json, error);
         if (status != SB_OK) {
             sb_error_prefix(error, "%s, line %" PRIu64, name, line.line);
             return status;

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/util.h"
 #include "io/output.h"
+#include "io/saved_lines.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -34,6 +35,7 @@ audit_link audit_link_first(void) {
 }
 
 audit_link audit_link_after(const char *line, size_t length) {
+    length = saved_lines_trim(&line, length);
     unsigned char hash[SHA256_DIGEST_LENGTH];
     SHA256((const unsigned char *)line, length, hash);
     audit_link link;
@@ -73,6 +75,20 @@ static sb_status read_line_ending_at(const audit_log *log, off_t end, sb_buffer 
     return line->failed ? SB_FAIL_NOMEM(error) : SB_OK;
 }
 
+static bool is_blank(const sb_buffer *line) {
+    const char *text = sb_buffer_text(line);
+    return saved_lines_trim(&text, line->length) == 0;
+}
+
+/* The last line that is not blank, among the whole lines before `end`; or a blank one. */
+static sb_status read_last_line(const audit_log *log, off_t end, sb_buffer *line, sb_error *error) {
+    for (; end > 0 && is_blank(line); end -= (off_t)line->length + 1) {
+        sb_buffer_truncate(line, 0);
+        SB_TRY(read_line_ending_at(log, end - 1, line, error));
+    }
+    return SB_OK;
+}
+
 static bool is_record(const sb_buffer *line) {
     json_t *record = NULL;
     sb_json_parse(sb_buffer_text(line), line->length, &record, NULL);
@@ -83,7 +99,9 @@ static bool is_record(const sb_buffer *line) {
 
 static bool is_start_of_record(const sb_buffer *line) {
     static const char start[] = "{\"version\":";
-    return strncmp(sb_buffer_text(line), start, SB_MIN(line->length, strlen(start))) == 0;
+    const char *text = sb_buffer_text(line);
+    size_t length = saved_lines_trim(&text, line->length);
+    return strncmp(text, start, SB_MIN(length, strlen(start))) == 0;
 }
 
 static sb_status set_aside(audit_log *log, const sb_buffer *torn, sb_error *error) {
@@ -106,22 +124,22 @@ static sb_status set_aside(audit_log *log, const sb_buffer *torn, sb_error *erro
 /* `tail` gets what follows the last newline, and `last` the line before that. */
 static sb_status continue_chain(audit_log *log, sb_buffer *last, sb_buffer *tail,
                                 size_t *torn_bytes, sb_error *error) {
+    SB_TRY(saved_lines_check_appendable(log->fd, log->path, error));
     SB_TRY(read_line_ending_at(log, log->size, tail, error));
     if (is_record(tail)) {
         log->previous = audit_link_after(tail->bytes, tail->length);
         log->size++;
         return output_write(log->fd, log->path, "\n", 1, error);
     }
-    off_t whole = log->size - (off_t)tail->length;
-    if (whole)
-        SB_TRY(read_line_ending_at(log, whole - 1, last, error));
-    if (whole ? !is_record(last) : !is_start_of_record(tail))
+    SB_TRY(read_last_line(log, log->size - (off_t)tail->length, last, error));
+    bool has_lines = !is_blank(last);
+    if (has_lines ? !is_record(last) : !is_start_of_record(tail))
         return SB_FAIL(error, SB_ERR_FORMAT,
                        "%s is not an audit log: its last line is not a record", log->path);
-    if (whole)
+    if (has_lines)
         log->previous = audit_link_after(last->bytes, last->length);
-    *torn_bytes = tail->length;
-    return tail->length ? set_aside(log, tail, error) : SB_OK;
+    *torn_bytes = is_blank(tail) ? 0 : tail->length;
+    return *torn_bytes ? set_aside(log, tail, error) : SB_OK;
 }
 
 static sb_status open_locked(audit_log *log, sb_error *error) {

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Generator, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from samebits import _hub, _inputs, _running, errors
@@ -36,6 +38,11 @@ def _speculation(tokens: int | None) -> int:
     if tokens is None:
         return 0
     return integer("speculate", tokens, most=SB_MAX_SPECULATION) or SB_NO_SPECULATION
+
+
+def _read_config(folder: Path) -> bytes:
+    """As UTF-8, however the file was saved."""
+    return json.dumps(json.loads((folder / "config.json").read_bytes())).encode()
 
 
 def _encode(engine: Engine, prompt: Prompt) -> list[int]:
@@ -93,7 +100,7 @@ class LLM:
         self._current: Engine | None = self._start(
             Handle(c.sb_model_load, c.sb_model_free, os.fsencode(files.path), self._model_options)
         )
-        self._config = (files.path / "config.json").read_bytes() if files.path.is_dir() else None
+        self._config = _read_config(files.path) if files.path.is_dir() else None
 
     def _start(self, model: Handle) -> Engine:
         return Engine(model, self._tokenizer, self._engine_options, self._service_options)

@@ -1,6 +1,6 @@
 #include "base/file.h"
 
-#include "base/buffer.h"
+#include "base/encoding.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -57,7 +57,8 @@ sb_status sb_file_read(const char *path, size_t limit, char **bytes, size_t *len
 
 sb_status sb_file_read_regular(const char *path, size_t limit, char **bytes, size_t *length,
                                sb_error *error) {
-    return read_file(path, true, limit, bytes, length, error);
+    SB_TRY(read_file(path, true, limit, bytes, length, error));
+    return sb_encoding_to_utf8(bytes, length, path, error);
 }
 
 bool sb_path_exists(const char *path) {

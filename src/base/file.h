@@ -8,7 +8,8 @@
 sb_status sb_file_read(const char *path, size_t limit, char **bytes, size_t *length,
                        sb_error *error);
 
-/* The same for a file of a model, where a pipe or a device could keep the reader waiting. */
+/* The same for a text file of a model, where a pipe or a device could keep the reader waiting.
+ * The result is valid UTF-8, however the file was saved. */
 sb_status sb_file_read_regular(const char *path, size_t limit, char **bytes, size_t *length,
                                sb_error *error);
 

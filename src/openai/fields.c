@@ -1,5 +1,6 @@
 #include "openai/fields.h"
 
+#include "base/encoding.h"
 #include "openai/nesting.h"
 
 #include <inttypes.h>
@@ -8,6 +9,12 @@
 #include <string.h>
 
 json_t *sb_fields_parse(const char *text, size_t length, size_t max_depth, sb_fault *fault) {
+    sb_encoding encoding = sb_encoding_detect(text, length).encoding;
+    if (encoding != SB_ENCODING_UTF8) {
+        sb_fault_set(fault, 400, NULL, NULL, "the body is %s: send it as UTF-8",
+                     sb_encoding_name(encoding));
+        return NULL;
+    }
     if (sb_nesting_exceeds(text, length, max_depth)) {
         sb_fault_set(fault, 400, NULL, NULL, "the body is nested more than %zu deep", max_depth);
         return NULL;

@@ -1,6 +1,7 @@
 #include "text/chat_templates.h"
 
 #include "base/alloc.h"
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/model_folder.h"
 #include "base/util.h"
@@ -29,12 +30,33 @@ sb_status sb_chat_templates_set(sb_chat_templates *templates, const char *name, 
     return SB_OK;
 }
 
+/* Jinja reads every line end as \n, so the fingerprint should not depend on an editor's choice. */
+static void unify_line_ends(sb_chat_template *slot) {
+    char *end = slot->source;
+    for (size_t i = 0; i < slot->length; i++)
+        if (slot->source[i] != '\r' || slot->source[i + 1] != '\n')
+            *end++ = (char)(slot->source[i] == '\r' ? '\n' : slot->source[i]);
+    *end = '\0';
+    slot->length = (size_t)(end - slot->source);
+}
+
+sb_status sb_chat_templates_replace(sb_chat_templates *templates, const char *source,
+                                    sb_error *error) {
+    sb_chat_templates_free(templates);
+    size_t length = strlen(source), mark = sb_encoding_detect(source, length).mark_length;
+    SB_TRY(sb_chat_templates_set(templates, "default", source + mark, length - mark, error));
+    unify_line_ends(&templates->standard);
+    return SB_OK;
+}
+
 static sb_status load_file(sb_chat_template *slot, const char *folder, const char *file,
                            sb_error *error) {
     char *path;
     sb_status status = sb_model_folder_find(folder, file, &path, error);
     if (path)
         status = sb_file_read_regular(path, FILE_LIMIT, &slot->source, &slot->length, error);
+    if (slot->source)
+        unify_line_ends(slot);
     sb_free(path);
     return status;
 }

@@ -20,6 +20,11 @@ typedef struct {
 sb_status sb_chat_templates_set(sb_chat_templates *templates, const char *name, const char *source,
                                 size_t length, sb_error *error);
 
+/* Makes `source` the one template, and takes it for a file's text: a byte-order mark and the kind
+ * of line end do not count. */
+sb_status sb_chat_templates_replace(sb_chat_templates *templates, const char *source,
+                                    sb_error *error);
+
 /* Reads a Hugging Face folder's chat_template.jinja and additional_chat_templates/, or else the
  * "chat_template" of its parsed tokenizer_config.json, which may be NULL. Finding none is fine. */
 sb_status sb_chat_templates_load(sb_chat_templates *templates, const char *folder,

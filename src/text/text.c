@@ -76,12 +76,8 @@ static sb_status load(sb_text *text, const char *path, const char *chat_template
         sb_error_prefix(error, "the tokenizer of %s", path);
         return status;
     }
-    if (chat_template) {
-        sb_chat_templates_free(&text->templates);
-        text->templates = (sb_chat_templates){0};
-        SB_TRY(sb_chat_templates_set(&text->templates, "default", chat_template,
-                                     strlen(chat_template), error));
-    }
+    if (chat_template)
+        SB_TRY(sb_chat_templates_replace(&text->templates, chat_template, error));
     return describe_vocabulary(text, error);
 }
 

@@ -8,7 +8,7 @@ from cli_helpers import chat, completion, to_jsonl
 from local_ray import local_ray
 from ray_workers import mixed_and_mortal
 
-from samebits import LLM, ArgumentError, Error, FileError
+from samebits import LLM, ArgumentError, Error, FileError, FormatError
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:ray")
 
@@ -39,6 +39,24 @@ def files(samebits, tiny, tmp_path):
     source.write_bytes(to_jsonl(REQUESTS).replace("\n", "\r\n").encode("utf-16"))
     samebits("batch", "-m", tiny, source, "-o", tmp_path / "expected", status=2)
     return source, output, (tmp_path / "expected").read_bytes()
+
+
+def test_an_output_that_was_saved_again_resumes_as_with_the_command(cluster, files, tiny):
+    source, output, expected = files
+    saved = expected.decode().replace("\n", "\r\n\r\n").encode("utf-8-sig")
+    output.write_bytes(saved + expected[:9])
+    assert cluster.run_batch(source, output, tiny, workers=1, resume=True).resumed == len(REQUESTS)
+    assert output.read_bytes() == saved.removesuffix(b"\r\n")
+
+    for content, cause in [
+        (expected.decode().encode("utf-16"), "is UTF-16"),
+        (b"[" + expected, "is one JSON array"),
+        (b"{\n" + expected[1:], "is indented"),
+    ]:
+        output.write_bytes(content)
+        with pytest.raises(FormatError, match=cause):
+            cluster.run_batch(source, output, tiny, workers=1, resume=True)
+        assert output.read_bytes() == content
 
 
 def test_mixed_workers_and_a_killed_one_give_the_bytes_of_batch(cluster, files, tiny, tmp_path):

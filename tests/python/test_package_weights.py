@@ -37,6 +37,13 @@ def test_new_weights_act_as_their_checkpoint_and_no_old_key_is_reused(tmp_path, 
     )
 
 
+def test_a_config_saved_as_utf_16_takes_new_weights(tmp_path):
+    config = write_model(tmp_path / "old") / "config.json"
+    config.write_text(config.read_text(), "utf-16")
+    on_disk = LLM(write_model(tmp_path / "new", seed=1), threads=1)
+    assert LLM(config.parent, threads=1).load_weights(state_dict()) == on_disk.fingerprint
+
+
 @pytest.mark.parametrize("dtype", ["auto", "f32", "bf16", "q8_0"])
 @pytest.mark.parametrize(
     ("stored", "torch_type"),

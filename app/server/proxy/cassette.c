@@ -173,6 +173,10 @@ static const char *fault_in(const json_t *record) {
     return fault_in_body(record);
 }
 
+static bool is_meant_as_record(const json_t *value) {
+    return json_object_get(value, "url") || json_object_get(value, "request");
+}
+
 static sb_status parse(const char *text, size_t length, json_t **record, sb_error *error) {
     static const char lfs_pointer[] = "version https://git-lfs";
     if (!length)
@@ -182,8 +186,10 @@ static sb_status parse(const char *text, size_t length, json_t **record, sb_erro
     if (strstr(text, "\n>>>>>>> "))
         return SB_FAIL(error, SB_ERR_FORMAT, "it has the markers of a merge conflict");
     SB_TRY(sb_json_parse(text, length, record, error));
-    bool is_record = json_object_get(*record, "url") || json_object_get(*record, "request");
+    bool is_record = is_meant_as_record(*record);
     const char *fault = is_record ? fault_in(*record) : NULL;
+    if (is_meant_as_record(json_array_get(*record, 0)))
+        fault = "it is an array of records; each needs a file of its own";
     if (is_record && !fault)
         return SB_OK;
     json_decref(*record);

@@ -1,13 +1,22 @@
 """A batch's output file: written in input order, so that a run that is killed leaves a start."""
 
+import codecs
 import fcntl
 import json
 import os
+import re
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 from samebits import errors
 from samebits.ray._lines import is_error_line, request_id
+
+# As in app/io/saved_lines.c.
+_CLOSED_FORMS = [
+    ("UTF-16", rb"\xff\xfe|\xfe\xff|\0?[^\0]\0[^\0]", "as UTF-8"),
+    ("one JSON array", rb"\[\s*\{", "with one compact record a line"),
+    ("indented", rb"\{[\r\n]", "with one compact record a line"),
+]
 
 
 class Output:
@@ -29,10 +38,14 @@ class Output:
 
     def recall(self, requests: Sequence[str]) -> None:
         """Keeps the whole lines of an earlier run, if each is the result of its request."""
+        self._check_appendable()
         self._file.seek(0)
-        for line in self._file:
+        for number, line in enumerate(self._file, 1):
+            text = line.removeprefix(codecs.BOM_UTF8).strip()
+            if not text:
+                continue
             is_torn = not line.endswith(b"\n")
-            if is_torn and b'{"id":"batch_req_'.startswith(line.rstrip(b"\0")[:17]):
+            if is_torn and b'{"id":"batch_req_'.startswith(text.rstrip(b"\0")[:17]):
                 break
             try:
                 result = json.loads(line)
@@ -41,11 +54,19 @@ class Output:
                 belongs = False
             if not belongs:
                 raise errors.ArgumentError(
-                    f"{self._file.name}:{self.lines + 1} is not the result of that request"
+                    f"{self._file.name}:{number} is not the result of that request"
                 )
             self.lines += 1
             self.failed += result["error"] is not None
-            self._bytes += len(line)
+            self._bytes = self._file.tell()
+
+    def _check_appendable(self) -> None:
+        start = os.pread(self._file.fileno(), 256, 0)
+        for form, pattern, cure in _CLOSED_FORMS:
+            if re.match(pattern, start.removeprefix(codecs.BOM_UTF8).lstrip()):
+                raise errors.FormatError(
+                    f"{self._file.name} is {form}, so no line can be added: save it {cure}"
+                )
 
     def _belongs(self, result: dict[str, Any], request: str) -> bool:
         asked = json.loads(request)

@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/json_bounded.h"
-#include "base/utf8.h"
 #include "base/util.h"
 #include "text/files/json_cursor.h"
 
@@ -62,8 +61,7 @@ static void find_in_model(sb_json_cursor *cursor, large_members *large) {
 }
 
 static sb_status find_large_members(char *text, large_members *large, sb_error *error) {
-    bool has_order_mark = strncmp(text, "\xEF\xBB\xBF", 3) == 0;
-    sb_json_cursor cursor = {.start = text, .at = has_order_mark ? text + 3 : text};
+    sb_json_cursor cursor = {.start = text, .at = text};
     for (size_t i = 0; sb_json_cursor_next(&cursor, "{}", i); i++) {
         sb_piece key = sb_json_cursor_skip(&cursor);
         sb_json_cursor_expect(&cursor, ":");
@@ -175,9 +173,6 @@ static sb_status read_added_tokens(sb_tokenizer *tokenizer, const json_t *tokens
 }
 
 static sb_status read_text(sb_tokenizer *tokenizer, char *text, size_t length, sb_error *error) {
-    size_t valid = sb_utf8_valid_prefix(text, length);
-    if (valid < length)
-        return SB_FAIL(error, SB_ERR_FORMAT, "invalid JSON at byte %zu: it is not UTF-8", valid);
     large_members large = {0};
     json_t *root;
     SB_TRY(find_large_members(text, &large, error));

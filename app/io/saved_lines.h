@@ -1,0 +1,18 @@
+/* JSON Lines that this program wrote and takes up again, after an editor, a shell or git may have
+ * saved them in its own way. */
+#ifndef SB_IO_SAVED_LINES_H
+#define SB_IO_SAVED_LINES_H
+
+#include "base/buffer.h"
+
+/* Refuses, with the cause, a file that a line of UTF-8 cannot be added to. */
+sb_status saved_lines_check_appendable(int descriptor, const char *name, sb_error *error);
+
+/* Steps *line past a byte-order mark and white space, and returns its length without the white
+ * space at its end. */
+size_t saved_lines_trim(const char **line, size_t length);
+
+/* Appends valid JSON without the white space between its tokens. */
+void saved_lines_append_compact(sb_buffer *out, const char *json, size_t length);
+
+#endif
