@@ -173,8 +173,10 @@ static void advance(sb_exchange *exchange, bool block) {
         exchange->endpoint->api->write_end(&exchange->writer, fault);
     else
         write_body(exchange);
-    if (exchange->events.failed)
+    if (exchange->events.failed || exchange->body.failed) {
+        *fault = (sb_fault){0}; /* an earlier one could not be written, so this is the reply */
         sb_fault_out_of_memory(fault);
+    }
 }
 
 static sb_string string_or(const sb_buffer *buffer, const char *on_failure) {
