@@ -47,6 +47,20 @@ static json_t *with_system(json_t *prompt, const char *system) {
     return report_merge(prompt, json_pack("{s:o}", "messages", messages));
 }
 
+/* Repeats of a prompt count on from its hash. The first one's entry in `taken` says how far they
+ * have got, or each would have to try the ids of all before it. */
+static void name_by_hash(uint64_t hash, json_t *taken, sb_buffer *id) {
+    char name[2 * sizeof hash + 1];
+    snprintf(name, sizeof name, "%016" PRIx64, hash);
+    json_t *repeats = json_object_get(taken, name);
+    json_int_t step = json_integer_value(repeats);
+    while (json_object_get(taken, name))
+        snprintf(name, sizeof name, "%016" PRIx64, hash + (uint64_t)++step);
+    json_integer_set(repeats, step);
+    sb_buffer_truncate(id, 0);
+    sb_buffer_append_text(id, name);
+}
+
 /* Without an id of its own a case is known by its prompt, so that two files pair up in any order.
  */
 static sb_status name_case(const json_t *value, const json_t *prompt, json_t *taken, sb_buffer *id,
@@ -58,14 +72,9 @@ static sb_status name_case(const json_t *value, const json_t *prompt, json_t *ta
         canonical_json_write(id, given ? given : prompt);
     if (given && json_object_get(taken, sb_buffer_text(id)))
         return SB_FAIL(error, SB_ERR_FORMAT, "an earlier case has the id %s too", id->bytes);
-    if (!given) {
-        uint64_t hash = sb_hash(sb_buffer_text(id), id->length).high;
-        do {
-            sb_buffer_truncate(id, 0);
-            sb_buffer_printf(id, "%016" PRIx64, hash++);
-        } while (!id->failed && json_object_get(taken, id->bytes));
-    }
-    bool failed = id->failed || json_object_set_new(taken, sb_buffer_text(id), json_true()) != 0;
+    if (!given)
+        name_by_hash(sb_hash(sb_buffer_text(id), id->length).high, taken, id);
+    bool failed = id->failed || json_object_set_new(taken, sb_buffer_text(id), json_integer(0));
     return failed ? SB_FAIL_NOMEM(error) : SB_OK;
 }
 

@@ -55,8 +55,10 @@ static token_candidate read_candidate(reader *r, const json_t *entry) {
     return (token_candidate){{exact, length}, logprob};
 }
 
+/* `top` has one place to spare, where the least likely of too many falls off. */
 static void insert_candidate(completion_token *token, token_candidate candidate) {
-    size_t at = token->top_count++;
+    size_t at = token->top_count;
+    token->top_count += at < COMPLETION_MOST_CANDIDATES;
     for (; at > 0 && token->top[at - 1].logprob < candidate.logprob; at--)
         token->top[at] = token->top[at - 1];
     token->top[at] = candidate;
@@ -65,7 +67,7 @@ static void insert_candidate(completion_token *token, token_candidate candidate)
 /* `top` is a list of candidates, or an object from their texts to their logprobs. */
 static void add_token(reader *r, token_candidate chosen, json_t *top) {
     completion *answer = r->answer;
-    size_t count = json_array_size(top) + json_object_size(top);
+    size_t count = SB_MIN(json_array_size(top) + json_object_size(top), COMPLETION_MOST_CANDIDATES);
     completion_token token = {.chosen = chosen,
                               .top = sb_arena_alloc(&answer->memory, count + 1, sizeof *token.top)};
     if (!token.top || !SB_RESERVE(answer->tokens, r->token_capacity, answer->token_count + 1)) {
@@ -202,7 +204,9 @@ sb_status completion_parse(const char *body, size_t length, completion *out, sb_
     *out = (completion){.finish_reason = "", .fingerprint = "", .model = ""};
     out->prompt_tokens = out->completion_tokens = out->cached_tokens = -1;
     reader r = {.answer = out};
-    size_t start = 0;
+    size_t mark = starts_with(body, length, "\xEF\xBB\xBF") ? 3 : 0, start = 0;
+    body += mark;
+    length -= mark;
     while (start < length && (uint8_t)body[start] <= ' ')
         start++;
     sb_status status = starts_with(body + start, length - start, "{")

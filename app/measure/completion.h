@@ -16,6 +16,9 @@ typedef struct {
     double logprob; /* -inf where the server wrote null */
 } token_candidate;
 
+/* Far more than we ask for. Sorting and comparing take the square of a token's candidates. */
+enum { COMPLETION_MOST_CANDIDATES = 64 };
+
 typedef struct {
     token_candidate chosen;
     token_candidate *top; /* the likeliest first */

@@ -5,6 +5,7 @@
 #include "io/input.h"
 #include "io/jsonl.h"
 #include "io/report_values.h"
+#include "io/shallow_json.h"
 
 #include <inttypes.h>
 
@@ -15,6 +16,8 @@ sb_status prompt_from_json(const json_t *value, json_t **out, sb_error *error) {
     const json_t *messages = json_object_get(value, "messages");
     const json_t *text = json_is_string(value) ? value : json_object_get(value, "prompt");
     *out = NULL;
+    if (!shallow_json_fits(value))
+        return SB_FAIL(error, SB_ERR_LIMIT, "it is nested more than %d deep", SHALLOW_JSON_DEPTH);
     if (json_array_size(messages))
         *out = json_pack("{s:O}", "messages", messages);
     else if (json_string_length(text))

@@ -53,7 +53,7 @@ void sb_buffer_truncate(sb_buffer *buffer, size_t length) {
 
 void sb_buffer_drop_front(sb_buffer *buffer, size_t length) {
     size_t kept = length < buffer->length ? buffer->length - length : 0;
-    if (kept)
+    if (kept && length)
         memmove(buffer->bytes, buffer->bytes + length, kept);
     sb_buffer_truncate(buffer, kept);
 }

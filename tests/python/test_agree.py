@@ -171,6 +171,15 @@ def test_bad_cases_are_named_before_any_request(agree, tmp_path):
         assert cause in result.stderr and not calls
 
 
+def test_repeats_of_a_prompt_get_ids_of_their_own_in_linear_time(agree):
+    case = {"prompt": "q", "grader": "none"}
+    result, _ = agree([case] * 4, lambda _: "1", "-k", 1, "--json")
+    ids = [int(entry["id"], 16) for entry in json.loads(result.stdout)["cases"]]
+    assert ids == list(range(ids[0], ids[0] + 4))
+    result, _ = agree([case] * 100_000, None, "-k", 1, "--max-requests", 1, status=2)
+    assert "needs 100000 requests" in result.stderr.replace(",", "")
+
+
 def test_gsm8k_reads_as_it_is(agree, test_data):
     text = (test_data / "gsm8k-test-300.jsonl").read_text()
     solutions = {row["question"]: row["answer"] for row in from_jsonl(text)}

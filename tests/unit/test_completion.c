@@ -2,6 +2,7 @@
 #include "support/testing.h"
 
 #include "measure/comparison.h"
+#include "server/proxy/events.h"
 
 /* JSON is easier to read here with ' for ". */
 static sb_status parse(const char *reply, completion *out, sb_error *error) {
@@ -26,6 +27,8 @@ TEST(test_every_form_of_logprobs_reads_alike) {
         "'bytes':null,'top_logprobs':[{'token':'a','logprob':-1},{'token':'b','logprob':-3}]}]}}]}",
         "{'choices':[{'text':'a','logprobs':{'tokens':['a'],'token_logprobs':[-1],"
         "'top_logprobs':[{'b':-3,'a':-1}]}}]}",
+        "\xEF\xBB\xBF{'choices':[{'text':'a','logprobs':{'tokens':['a'],'token_logprobs':[-1],"
+        "'top_logprobs':[{'a':-1,'b':-3}]}}]}",
         ": ping\r\n\r\ndata:{'choices':[]}\r\n\r\ndata: {'choices':[{'text':'a','logprobs':{"
         "'content':[{'token':'?','bytes':[97],'logprob':-1,'top_logprobs':[{'token':'b',"
         "'logprob':-3},{'token':'a','logprob':-1},{'token':'c','logprob':null}]}]},"
@@ -113,6 +116,47 @@ TEST(test_without_logprobs_whole_words_are_counted) {
     completion_free(&b);
 }
 
+TEST(test_a_stream_keeps_the_event_that_follows_a_byte_order_mark) {
+    completion answer = parsed("\xEF\xBB\xBF"
+                               "data: {'choices':[{'text':'a'}]}\n\n"
+                               "data: {'choices':[{'text':'b'}]}\n\ndata: [DONE]\n\n");
+    assert_string_equal(answer.text.bytes, "ab");
+    completion_free(&answer);
+}
+
+TEST(test_of_a_whole_vocabulary_of_candidates_the_likeliest_are_kept) {
+    sb_buffer body = {0};
+    sb_buffer_append_text(&body, "{\"choices\":[{\"logprobs\":{\"tokens\":[\"a\"],"
+                                 "\"top_logprobs\":[{\"a\":-0.5");
+    for (int rank = 1000; rank > 0; rank--)
+        sb_buffer_printf(&body, ",\"%d\":-%d", rank, rank);
+    sb_buffer_append_text(&body, "}]}}]}");
+    completion answer;
+    sb_error error;
+    assert_ok(completion_parse(body.bytes, body.length, &answer, &error));
+    assert_int_equal(answer.tokens[0].top_count, COMPLETION_MOST_CANDIDATES);
+    for (int rank = 0; rank < COMPLETION_MOST_CANDIDATES; rank++)
+        assert_true(answer.tokens[0].top[rank].logprob == (rank ? -rank : -0.5));
+    completion_free(&answer);
+    sb_buffer_free(&body);
+}
+
+/* Searching the line anew after each byte would take longer than a test may run. */
+TEST(test_a_long_event_may_arrive_a_byte_at_a_time) {
+    enum { LENGTH = 2 << 20 };
+    event_reader reader = {0};
+    event_reader_feed(&reader, "data:", 5);
+    for (size_t i = 0; i < LENGTH; i++) {
+        require(!event_reader_next(&reader));
+        event_reader_feed(&reader, "a", 1);
+    }
+    event_reader_feed(&reader, "\n\n", 2);
+    json_t *event = event_reader_next(&reader);
+    assert_int_equal(json_string_length(json_object_get(event, "data")), LENGTH);
+    json_decref(event);
+    event_reader_free(&reader);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_form_of_logprobs_reads_alike),
@@ -121,6 +165,9 @@ int main(void) {
         cmocka_unit_test(test_logprobs_compare_up_to_the_split_and_not_beyond),
         cmocka_unit_test(test_candidates_that_are_spelled_alike_make_no_difference),
         cmocka_unit_test(test_without_logprobs_whole_words_are_counted),
+        cmocka_unit_test(test_a_stream_keeps_the_event_that_follows_a_byte_order_mark),
+        cmocka_unit_test(test_of_a_whole_vocabulary_of_candidates_the_likeliest_are_kept),
+        cmocka_unit_test(test_a_long_event_may_arrive_a_byte_at_a_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,6 +2,7 @@
 
 #include "base/util.h"
 #include "io/input.h"
+#include "io/shallow_json.h"
 #include "server/proxy/events.h"
 
 #include <ctype.h>
@@ -70,7 +71,7 @@ static json_t *read_body(const http_response *reply, scrubber *scrub, const char
     json_t *value = NULL;
     bool may_be_json = !type || is_usual_type(type, false) || strcasestr(type, "+json");
     if (may_be_json && !http_header(reply, "content-disposition"))
-        sb_json_parse(bytes, reply->body.length, &value, NULL);
+        value = shallow_json_parse(bytes, reply->body.length);
     *encoding = value ? NULL : "text";
     if (value || (value = json_stringn(bytes, reply->body.length))) {
         scrub_value(scrub, value);

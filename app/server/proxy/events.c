@@ -2,6 +2,7 @@
 
 #include "base/util.h"
 #include "io/report_values.h"
+#include "io/shallow_json.h"
 
 #include <string.h>
 
@@ -44,10 +45,8 @@ static json_t *take_event(event_reader *reader) {
     if (reader->data.length) {
         const char *text = reader->data.bytes;
         size_t length = reader->data.length - 1;
-        json_t *data = NULL;
-        if ((*text != '{' && *text != '[') || sb_json_parse(text, length, &data, NULL) != SB_OK)
-            data = report_string(text, length);
-        set_field(reader, "data", data);
+        json_t *data = *text == '{' || *text == '[' ? shallow_json_parse(text, length) : NULL;
+        set_field(reader, "data", data ? data : report_string(text, length));
         sb_buffer_truncate(&reader->data, 0);
     }
     json_t *event = reader->event;
@@ -58,9 +57,10 @@ static json_t *take_event(event_reader *reader) {
 json_t *event_reader_next(event_reader *reader) {
     while (reader->at < reader->unread.length) {
         const char *line = reader->unread.bytes + reader->at;
-        size_t left = reader->unread.length - reader->at, length = 0;
+        size_t left = reader->unread.length - reader->at, length = reader->searched;
         while (length < left && line[length] != '\n' && line[length] != '\r')
             length++;
+        reader->searched = length == left ? length : 0;
         if (length == left)
             return NULL;
         bool ends_crlf = reader->after_cr && *line == '\n';

@@ -8,8 +8,8 @@
 /* Start from {0}. */
 typedef struct {
     sb_buffer unread, data;
-    size_t at;
-    json_t *event; /* the fields so far, but for the data */
+    size_t at, searched; /* so many bytes from `at` on are known to hold no line end */
+    json_t *event;       /* the fields so far, but for the data */
     bool started, after_cr;
     bool saw_comment; /* a keep-alive; the caller clears it */
     bool failed;      /* for lack of memory */

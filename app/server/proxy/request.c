@@ -1,6 +1,7 @@
 #include "server/proxy/request.h"
 
 #include "io/canonical_json.h"
+#include "io/shallow_json.h"
 #include "net/http.h"
 #include "server/proxy/cassette.h"
 
@@ -25,11 +26,9 @@ static bool has_type(const wire_request *request, const char *type) {
 static json_t *read_body(const wire_request *request, secrets *known, const char **encoding) {
     const char *body = request->body;
     size_t length = request->body_length;
-    json_t *value = NULL;
+    json_t *value = length ? shallow_json_parse(body, length) : json_null();
     *encoding = NULL;
-    if (!length)
-        return json_null();
-    if (sb_json_parse(body, length, &value, NULL) == SB_OK)
+    if (value)
         return value;
     if (has_type(request, "multipart/form-data"))
         value = form_read_multipart(request->content_type, body, length);
