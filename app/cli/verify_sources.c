@@ -199,6 +199,11 @@ static const char *custom_id_text(const json_t *line, char digits[DIGITS_SIZE]) 
     return digits;
 }
 
+/* It may hold NULs. */
+static size_t custom_id_length(const json_t *line, const char *text) {
+    return SB_MAX(json_string_length(json_object_get(line, "custom_id")), text ? strlen(text) : 0);
+}
+
 /* The seed is written out, so that an answer cannot bring one of its own choosing. */
 static void append_as_sent(sb_buffer *out, const batch_request *request) {
     json_t *body = json_copy((json_t *)request->body);
@@ -222,9 +227,10 @@ static exit_status remember_input(void *state, const char *path, const jsonl_rec
         char digits[DIGITS_SIZE];
         sb_buffer sent = {0};
         append_as_sent(&sent, &request);
+        const char *id = custom_id_text(line->value, digits);
         failed = sent.failed ||
-                 json_object_set_new(
-                     files->unanswered, custom_id_text(line->value, digits),
+                 json_object_setn_new(
+                     files->unanswered, id, custom_id_length(line->value, id),
                      json_pack("[I, s%]", (json_int_t)line->line, sent.bytes, sent.length)) != 0;
         sb_buffer_free(&sent);
     }
@@ -237,7 +243,8 @@ static exit_status read_output(void *state, const char *path, const jsonl_record
     char digits[DIGITS_SIZE];
     verify_item item = {
         .path = input_name(path), .line = line->line, .id = custom_id_text(line->value, digits)};
-    const json_t *input = item.id ? json_object_get(files->unanswered, item.id) : NULL;
+    size_t id_length = custom_id_length(line->value, item.id);
+    const json_t *input = item.id ? json_object_getn(files->unanswered, item.id, id_length) : NULL;
     sb_buffer pair = {0};
     if (!is_batch_output(line->value)) {
         set_finding(&item, RESULT_UNREADABLE, NULL,
@@ -251,7 +258,7 @@ static exit_status read_output(void *state, const char *path, const jsonl_record
                          json_string_value(json_array_get(input, 1)), line->text);
         item.body = pair.bytes;
         item.length = pair.length;
-        json_object_del(files->unanswered, item.id);
+        json_object_deln(files->unanswered, item.id, id_length);
     }
     exit_status status =
         pair.failed ? report_no_memory() : files->reader->take(files->reader->context, &item);
