@@ -8,17 +8,21 @@ if(SB_FUZZ) # libFuzzer brings its own main()
   list(FILTER fuzz_support_sources EXCLUDE REGEX "/replay.c$")
 endif()
 add_library(fuzz_support STATIC ${fuzz_support_sources})
-target_link_libraries(fuzz_support PUBLIC samebits_static)
+target_link_libraries(fuzz_support PUBLIC samebits_app)
 
 if(SB_FUZZ)
   if(NOT CMAKE_C_COMPILER_ID MATCHES Clang OR NOT SB_SANITIZE MATCHES address)
     message(FATAL_ERROR "SB_FUZZ needs clang and -DSB_SANITIZE=address,undefined")
   endif()
   # Coverage of the arithmetic would only slow the search down.
-  set(parsers ${library_sources})
-  list(FILTER parsers INCLUDE REGEX "/src/(base/json|(format|grammar|model|openai|text)/)")
-  set_property(SOURCE ${parsers} APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
-  target_compile_definitions(samebits_objects PRIVATE FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+  set(parsers ${library_sources} ${app_sources})
+  list(FILTER parsers INCLUDE REGEX "/src/(base/(arena|json)|(format|grammar|model|openai|text)/)|\
+/app/(hub|io|measure|server/(audit|proxy)|cli/(batch_|verify_sources))")
+  set_property(SOURCE ${parsers} APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link
+               -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+  # So would tracing each comparison, except where numbers are read as bytes.
+  list(FILTER parsers EXCLUDE REGEX "/src/(format|model/files)/|/gguf")
+  set_property(SOURCE ${parsers} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
 endif()
 
 add_custom_target(fuzzers)
@@ -29,6 +33,9 @@ foreach(source ${fuzzers})
   add_executable(${name} ${source})
   if(SB_FUZZ)
     target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  endif()
+  if(SB_FUZZ AND NOT name STREQUAL fuzz_gguf) # the others read text
+    target_link_options(${name} PRIVATE -Wl,--undefined=LLVMFuzzerCustomMutator)
   endif()
   target_link_libraries(${name} PRIVATE fuzz_support)
   add_dependencies(fuzzers ${name})

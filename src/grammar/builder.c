@@ -66,7 +66,7 @@ sb_grammar_builder *sb_grammar_builder_create(const sb_token_index *index) {
     if (!builder)
         return NULL;
     builder->index = index;
-    builder->schema_work = SB_FUZZING ? SCHEMA_WORK / 8 : SCHEMA_WORK;
+    builder->schema_work = SB_FUZZING ? SCHEMA_WORK / 32 : SCHEMA_WORK;
     builder->speller.network = &builder->network;
     sb_network_start(&builder->network, RULE_WORK);
     add_rule(builder, (definition){.kind = CHOICE});

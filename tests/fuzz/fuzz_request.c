@@ -17,8 +17,7 @@ bool fuzz_input(sb_string input) {
     if (!target.length)
         return false;
     unsigned char model = (unsigned char)target.bytes[0];
-    char *url = sb_strndup(target.bytes + 1, target.length - 1);
-    require(url, "");
+    char *url = fuzz_text((sb_string){target.bytes + 1, target.length - 1});
     fuzz_reply reply = fuzz_ask(model, url, input);
     if (reply.record)
         verify(model, reply.record);

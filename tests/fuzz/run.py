@@ -9,15 +9,18 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from locations import BUILD, ROOT
 from seeds import FAILED, TARGETS, write_seeds
 
 SECONDS_FOR_ONE_INPUT = 20
+MEMORY = Path("/dev/shm")  # where the targets' files cost no disk time
 
-# A target's dictionary is the words that these sources quote, so it follows them as they change.
+# A target's words are those that these sources quote, so they follow the parsers as they change.
 SOURCES = {
     "safetensors": ["format/*.c", "model/architectures.c", "model/files/hf_config.c"],
     "gguf": ["format/gguf_tensors.c", "model/files/[fg]*.c", "text/files/gguf.c"],
@@ -26,26 +29,36 @@ SOURCES = {
     "schema": ["grammar/regex/*.c", "grammar/schema/*.c"],
     "request": ["openai/*.c", "grammar/schema/keywords.c"],
     "record": ["openai/*.c"],
+    "user_file": ["cli/batch_line.c", "measure/[acgp]*.c", "server/proxy/cassette.c"],
+    "response": ["hub/[nr]*.c", "measure/completion.c", "server/proxy/[cefrs]*.c"],
 }
 NUMBERS = ["-1", "0.5", "1e308", "5e-324", "65536", "2147483648", "4294967295", str(2**63 - 1)]
 
+# Deep stacks for each allocation and a long quarantine would halve the speed.
+SANITIZER_OPTIONS = {
+    "ASAN_OPTIONS": "malloc_context_size=2:quarantine_size_mb=16",
+    "UBSAN_OPTIONS": "print_stacktrace=1",
+}
 
-def write_dictionary(target, path):
-    words = {*NUMBERS, "null", "true", "[]", "{}", r"\\u0000"}
+
+def write_words(target, folder):
+    """`words` is for support/mutations.c, and `dictionary` for libFuzzer's own mutations."""
+    words = set()
     for pattern in SOURCES[target]:
-        for source in (ROOT / "src").glob(pattern):
-            for word in re.findall(r'"([^"\\\s]{1,40})"', source.read_text(encoding="utf-8")):
-                if not word.endswith(".h"):
-                    words.add(word)
-                    words.add(f"|{word}" if target == "template" else rf"\"{word}\":1,")
-    path.write_text("".join(f'"{word}"\n' for word in sorted(words)), encoding="utf-8")
+        for source in [*ROOT.glob(f"src/{pattern}"), *ROOT.glob(f"app/{pattern}")]:
+            words.update(re.findall(r'"([^"\\\s%]{1,40})(?<!\.h)"', source.read_text("utf-8")))
+    (folder / "words").write_text("".join(f"{word}\n" for word in sorted(words)), "utf-8")
+    if target == "template":
+        forms = ["|{}", "|{}(1)", ".{}()", " is {}"]
+        words |= {form.format(word) for word in words for form in forms}
+    words |= {*NUMBERS, "null", "true", "[]", "{}", r"\\u0000"}
+    (folder / "dictionary").write_text("".join(f'"{word}"\n' for word in sorted(words)), "utf-8")
 
 
-def fuzz(target, seconds):
-    folder = BUILD / "runs" / target
-    environment = {"UBSAN_OPTIONS": "print_stacktrace=1", **os.environ}
-    environment |= write_seeds(target, folder)
-    write_dictionary(target, folder / "dictionary")
+def run_fuzzer(target, folder, seconds, scratch):
+    environment = SANITIZER_OPTIONS | dict(os.environ) | write_seeds(target, folder)
+    environment |= {"SAMEBITS_FUZZ_WORDS": str(folder / "words"), "TMPDIR": scratch}
+    write_words(target, folder)
     (folder / "corpus").mkdir(exist_ok=True)
     command = [
         BUILD / f"fuzz_{target}",
@@ -53,18 +66,31 @@ def fuzz(target, seconds):
         f"-timeout={SECONDS_FOR_ONE_INPUT}",
         f"-dict={folder / 'dictionary'}",
         f"-artifact_prefix={folder}/",
+        "-entropic_scale_per_exec_time=1",
         "-print_final_stats=1",
         folder / "corpus",
         folder / "seeds",
         *FAILED.glob(target),
     ]
-    start = time.monotonic()
     with open(folder / "log", "wb") as log:
-        status = subprocess.run(command, env=environment, stdout=log, stderr=log).returncode
-    counted = re.search(rb"number_of_executed_units: (\d+)", (folder / "log").read_bytes())
-    inputs = f"{int(counted[1]):,} inputs" if counted else "no count of inputs"
+        return subprocess.run(command, env=environment, stdout=log, stderr=log).returncode
+
+
+def last_count(pattern, log):
+    counts = re.findall(pattern, log)
+    return f"{int(counts[-1]):,}" if counts else "no"
+
+
+def fuzz(target, seconds):
+    folder = BUILD / "runs" / target
+    start = time.monotonic()
+    with tempfile.TemporaryDirectory(dir=MEMORY if MEMORY.is_dir() else None) as scratch:
+        status = run_fuzzer(target, folder, seconds, scratch)
+    log = (folder / "log").read_bytes()
+    inputs, edges = last_count(rb"executed_units: (\d+)", log), last_count(rb" cov: (\d+)", log)
     outcome = f"FAILED, see {folder / 'log'}" if status else "no fault"
-    print(f"{target}: {inputs} in {time.monotonic() - start:.0f} s, {outcome}", flush=True)
+    elapsed = time.monotonic() - start
+    print(f"{target}: {inputs} inputs in {elapsed:.0f} s, {edges} edges, {outcome}", flush=True)
     return status == 0
 
 

@@ -161,6 +161,16 @@ GENERATING_REQUESTS = [
     (RESPONSES, {"input": ITEMS, "tools": FLAT_TOOLS[1:], "max_output_tokens": 3}),
     (RESPONSES, {"input": "a", "instructions": "b", "top_logprobs": 1, "max_output_tokens": 2}),
 ]
+NAMED = {"type": "function", "function": {"name": "clock"}}
+ALLOWED = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [NAMED]}}
+GENERATING_REQUESTS += [
+    (CHAT, {"messages": HELLO, "tools": TOOLS[1:], "tool_choice": choice, "max_tokens": 6})
+    for choice in (NAMED, ALLOWED)
+]
+GENERATING_REQUESTS += [
+    (RESPONSES, {"input": "a", "tools": FLAT_TOOLS[1:], "tool_choice": "required"}),
+    (RESPONSES, {"input": "a", "text": {"format": {"type": "json_object"}}}),
+]
 OTHER_REQUESTS = [
     ("/tokenize", {"prompt": TEXT}),
     ("/tokenize", {"messages": HELLO, "chat_template_kwargs": {"a": 1}}),

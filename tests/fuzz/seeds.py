@@ -4,6 +4,7 @@ import json
 from functools import partial
 from pathlib import Path
 
+import app_examples
 import exchanges
 import gguf
 import seed_examples as examples
@@ -80,6 +81,8 @@ def _gguf(folder):
         model = write_model(folder / pre, family, **sizes)
         add_tokenizer = partial(_add_vocabulary, pre)
         yield write_gguf(model / "m.gguf", model, store, add_tokenizer=add_tokenizer).read_bytes()
+    write_gguf(model / "split.gguf", model, add_tokenizer=add_tokenizer, split_max_tensors=6)
+    yield _join(*(part.read_bytes() for part in sorted(model.glob("split-*.gguf"))))
 
 
 def _tokenizer(_folder):
@@ -129,6 +132,14 @@ def _record(folder):
         yield _as_bytes({"input": {"custom_id": "a", "url": url, "body": body}, "output": output})
 
 
+def _user_file(_folder):
+    return [_join(*parts) for parts in app_examples.USER_FILES]
+
+
+def _response(_folder):
+    return [_join(*parts) for parts in app_examples.RESPONSES]
+
+
 TARGETS = {
     "safetensors": _safetensors,
     "gguf": _gguf,
@@ -137,6 +148,8 @@ TARGETS = {
     "schema": _schema,
     "request": _request,
     "record": _record,
+    "user_file": _user_file,
+    "response": _response,
 }
 
 

@@ -22,6 +22,16 @@ void fuzz_require_utf8(const char *bytes, size_t length);
 /* Cuts the next part off an input. A line of four equals signs separates two parts. */
 sb_string fuzz_next_part(sb_string *input);
 
+/* Gives the other parts to the reader that the first picks: "0" picks the first reader. */
+typedef bool fuzz_reader(sb_string input);
+bool fuzz_dispatch(fuzz_reader *const *readers, size_t count, sb_string input);
+
+/* A copy that ends in a NUL. Release it with sb_free(). */
+char *fuzz_text(sb_string bytes);
+
+sb_string fuzz_bytes(const sb_buffer *buffer);
+bool fuzz_same(const sb_buffer *a, const sb_buffer *b);
+
 /* A scratch folder, which goes when the program exits. */
 const char *fuzz_folder(void);
 

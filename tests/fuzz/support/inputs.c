@@ -1,5 +1,6 @@
 #include "fuzz.h"
 
+#include "base/alloc.h"
 #include "base/utf8.h"
 
 #include <dirent.h>
@@ -37,6 +38,28 @@ sb_string fuzz_next_part(sb_string *input) {
     size_t taken = part.length + (found ? strlen(separator) : 0);
     *input = (sb_string){input->bytes + taken, input->length - taken};
     return part;
+}
+
+bool fuzz_dispatch(fuzz_reader *const *readers, size_t count, sb_string input) {
+    sb_string choice = fuzz_next_part(&input);
+    size_t number = choice.length ? (size_t)(choice.bytes[0] - '0') : count;
+    return number < count && readers[number](input);
+}
+
+char *fuzz_text(sb_string bytes) {
+    char *text = sb_strndup(bytes.bytes, bytes.length);
+    require(text, "");
+    return text;
+}
+
+sb_string fuzz_bytes(const sb_buffer *buffer) {
+    require(!buffer->failed, "");
+    return (sb_string){sb_buffer_text(buffer), buffer->length};
+}
+
+bool fuzz_same(const sb_buffer *a, const sb_buffer *b) {
+    return a->length == b->length &&
+           memcmp(fuzz_bytes(a).bytes, fuzz_bytes(b).bytes, a->length) == 0;
 }
 
 static char folder[PATH_MAX / 2];

@@ -1,0 +1,320 @@
+/* The files that users give to commands. Parts: a byte that picks one of the readers below, and the
+ * file. What a command writes from a file that it accepted must read back as the same. */
+#include "support/fuzz.h"
+
+#include "base/alloc.h"
+#include "base/utf8.h"
+#include "cli/batch_line.h"
+#include "cli/verify_sources.h"
+#include "io/input.h"
+#include "measure/agreement.h"
+#include "measure/agreement_comparison.h"
+#include "measure/cases.h"
+#include "measure/flip_report.h"
+#include "measure/gap_file.h"
+#include "measure/prompts.h"
+#include "server/audit.h"
+#include "server/proxy/cassette.h"
+#include "server/proxy/difference.h"
+#include "server/proxy/request.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+static const char *write_json(const char *name, const json_t *value) {
+    sb_buffer text = {0};
+    sb_json_write(&text, value, NULL);
+    const char *path = fuzz_write(name, fuzz_bytes(&text));
+    sb_buffer_free(&text);
+    return path;
+}
+
+/* ---- JSON, against jansson's parser ---- */
+
+static bool json(sb_string file) {
+    json_t *ours, *again;
+    json_error_t fault;
+    sb_error error = {0};
+    bool is_json = fuzz_succeeded(sb_json_parse(file.bytes, file.length, &ours, &error), &error);
+    json_t *theirs = json_loadb(file.bytes, file.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &fault);
+    /* We alone take a byte-order mark or a huge integer, and jansson alone some stray NULs. */
+    bool may_differ = theirs ? memchr(file.bytes, '\0', file.length) != NULL
+                             : json_error_code(&fault) == json_error_numeric_overflow ||
+                                   (file.length && file.bytes[0] == '\xEF');
+    require(may_differ || (is_json ? json_equal(ours, theirs) : !theirs), error.message);
+    json_decref(theirs);
+    if (!is_json)
+        return false;
+    sb_buffer text = {0};
+    sb_json_write(&text, ours, &(sb_json_style){",", ":", .ensure_ascii = file.length % 2});
+    require(sb_json_parse(text.bytes, text.length, &again, NULL) == SB_OK, text.bytes);
+    require(json_equal(ours, again), text.bytes);
+    sb_buffer_free(&text);
+    json_decref(again);
+    json_decref(ours);
+    return true;
+}
+
+/* ---- Text and JSON Lines, in any encoding ---- */
+
+static void append_unit(sb_buffer *out, uint32_t unit) {
+    sb_buffer_append(out, (uint8_t[]){(uint8_t)unit, (uint8_t)(unit >> 8)}, 2);
+}
+
+/* As PowerShell would: in UTF-16, with a byte-order mark and CRLF. */
+static const char *save_on_windows(const char *text, size_t length) {
+    sb_buffer saved = {0};
+    append_unit(&saved, 0xFEFF);
+    for (size_t at = 0; at < length;) {
+        if (text[at] == '\n' && (at == 0 || text[at - 1] != '\r'))
+            append_unit(&saved, '\r');
+        int32_t character;
+        at += sb_utf8_decode(text + at, length - at, &character);
+        if (character > 0xFFFF)
+            append_unit(&saved, 0xD800 + (uint32_t)((character - 0x10000) >> 10));
+        append_unit(&saved,
+                    (uint32_t)(character > 0xFFFF ? 0xDC00 | (character & 0x3FF) : character));
+    }
+    const char *path = fuzz_write("saved", fuzz_bytes(&saved));
+    sb_buffer_free(&saved);
+    return path;
+}
+
+/* Each record's line and value. It says whether there are some, and all are good. */
+static bool list_records(const char *path, sb_buffer *list) {
+    jsonl_reader *reader;
+    sb_error error = {0};
+    if (!fuzz_succeeded(jsonl_open(path, &reader, &error), &error))
+        return false;
+    bool are_good = true;
+    uint64_t line = 1;
+    for (jsonl_record record; jsonl_next(reader, &record); line = record.line) {
+        require(record.line >= line, record.text);
+        are_good &= record.value || fuzz_succeeded(record.problem.status, &record.problem);
+        sb_buffer_printf(list, "\n%zu ", (size_t)record.line);
+        if (record.value)
+            sb_json_write(list, record.value, NULL);
+    }
+    are_good &= fuzz_succeeded(jsonl_status(reader, &error), &error);
+    jsonl_close(reader);
+    return are_good && list->length;
+}
+
+static bool lines(sb_string file) {
+    sb_buffer found = {0}, after_saving = {0};
+    char *text;
+    size_t length;
+    sb_error error = {0};
+    const char *path = fuzz_write("file", file);
+    bool are_good = list_records(path, &found);
+    if (fuzz_succeeded(input_read_text(path, &text, &length, &error), &error)) {
+        fuzz_require_utf8(text, length);
+        if (*text && *text != '\xEF') { /* or the copy would start like another encoding */
+            list_records(save_on_windows(text, length), &after_saving);
+            require(fuzz_same(&found, &after_saving), sb_buffer_text(&after_saving));
+        }
+    }
+    sb_free(text);
+    sb_buffer_free(&found);
+    sb_buffer_free(&after_saving);
+    return are_good;
+}
+
+/* ---- A batch, whose output must serve --resume and `verify` ---- */
+
+static size_t answer_batch(const char *path, sb_buffer *output) {
+    jsonl_reader *reader;
+    batch_id_set seen = {0};
+    size_t answered = 0;
+    if (jsonl_open(path, &reader, NULL) != SB_OK)
+        return 0;
+    for (jsonl_record record; jsonl_next(reader, &record);) {
+        batch_request request;
+        require(batch_request_read(&record, "", &seen, &request, NULL) == SB_OK, "");
+        const sb_reply answer = {.status = 200, .body = {"{}", 2}};
+        const sb_reply *reply = request.error_code ? NULL : &answer;
+        size_t start = output->length;
+        exit_status outcome;
+        batch_line_append(output, &request, reply);
+        require(batch_line_read_outcome(output->bytes + start, output->length - start, &outcome) ==
+                        SB_OK &&
+                    outcome == batch_line_outcome(reply),
+                output->bytes + start);
+        answered += reply != NULL;
+        json_decref(request.custom_id);
+    }
+    if (jsonl_status(reader, NULL) != SB_OK)
+        answered = 0;
+    jsonl_close(reader);
+    sb_free(seen.slots);
+    return answered;
+}
+
+static exit_status count_answer(void *count, const verify_item *item) {
+    require(item->finding <= RESULT_INCOMPLETE, item->message);
+    *(size_t *)count += item->body != NULL;
+    return EXIT_OK;
+}
+
+static bool batch(sb_string file) {
+    char input[PATH_MAX];
+    snprintf(input, sizeof input, "%s", fuzz_write("file", file));
+    sb_buffer output = {0};
+    size_t answered = answer_batch(input, &output), paired = 0;
+    char *paths[] = {input, (char *)fuzz_write("output", fuzz_bytes(&output))};
+    if (answered)
+        verify_read(&(verify_reader){.take = count_answer, .context = &paired}, paths, 2);
+    require(paired == answered, output.bytes);
+    sb_buffer_free(&output);
+    return answered;
+}
+
+/* ---- The measuring commands ---- */
+
+static bool prompts(sb_string file) {
+    json_t *list;
+    sb_error error = {0};
+    if (!fuzz_succeeded(prompts_read(fuzz_write("file", file), &list, &error), &error))
+        return false;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        require(prompt_text(json_array_get(list, i)), "");
+    json_decref(list);
+    return true;
+}
+
+static bool results(sb_string file) {
+    json_t *read, *report = NULL;
+    sb_error error = {0};
+    bool are_results =
+        fuzz_succeeded(agreement_read(fuzz_write("file", file), true, &read, &error), &error);
+    if (are_results && fuzz_succeeded(agreement_compare(read, read, &report, &error), &error))
+        require(json_is_false(json_object_get(report, "significant")),
+                "they differ from themselves");
+    json_decref(report);
+    json_decref(read);
+    return are_results;
+}
+
+static bool grade(case_set *set, const char *text) {
+    text_span span = {text, sb_utf8_valid_prefix(text, strlen(text))};
+    completion answer = {.text = span, .output = span, .finish_reason = "", .fingerprint = ""};
+    sb_error error = {0};
+    for (size_t i = 0; i < json_array_size(set->entries); i++)
+        if (!fuzz_succeeded(cases_add_answer(set, i, 0, &answer, &error), &error))
+            return false;
+    return true;
+}
+
+static void resume(case_set *set) {
+    json_t *settings = json_object(), *saved = agreement_results(settings, set->entries), *read;
+    sb_error error = {0};
+    require(saved && agreement_read(write_json("results", saved), true, &read, &error) == SB_OK,
+            error.message);
+    require(cases_resume(set, json_object_get(read, "cases"), &error) == SB_OK, error.message);
+    require(json_equal(set->entries, json_object_get(read, "cases")), "");
+    json_decref(read);
+    json_decref(saved);
+    json_decref(settings);
+}
+
+/* A further part is the answer to every case. */
+static bool cases(sb_string input) {
+    case_set set;
+    case_options options = {.runs = 1, .system = input.length % 2 ? "a" : NULL};
+    sb_error error = {0};
+    const char *path = fuzz_write("file", fuzz_next_part(&input));
+    char *answer = fuzz_text(input);
+    bool are_graded =
+        fuzz_succeeded(cases_read(path, &options, &set, &error), &error) && grade(&set, answer);
+    if (are_graded)
+        resume(&set);
+    cases_free(&set);
+    sb_free(answer);
+    return are_graded;
+}
+
+/* NULL if the file is refused. Otherwise it is written anew. */
+static json_t *report_on_gaps(const char *path) {
+    gap_log log = {0};
+    flip_rate rate;
+    json_t *report = NULL;
+    sb_error error = {0};
+    if (fuzz_succeeded(gap_file_read(path, &log, &error), &error) &&
+        fuzz_succeeded(flip_rate_estimate(&log, &rate, &error), &error)) {
+        report = flip_report(&log, &rate, 100);
+        require(report && gap_file_write(path, &log, &error) == SB_OK, error.message);
+    }
+    gap_log_free(&log);
+    return report;
+}
+
+static bool gaps(sb_string file) {
+    const char *path = fuzz_write("file", file);
+    json_t *report = report_on_gaps(path);
+    if (!report)
+        return false;
+    json_t *again = report_on_gaps(path);
+    require(json_equal(report, again), "");
+    json_decref(again);
+    json_decref(report);
+    return true;
+}
+
+/* ---- The servers ---- */
+
+static bool cassette(sb_string file) {
+    static const char *const ignored[] = {"user", "messages[].name", "a.*[0]"};
+    json_t *record;
+    sb_error error = {0};
+    if (!fuzz_succeeded(cassette_read(fuzz_write("file", file), &record, &error), &error) ||
+        !record)
+        return false;
+    http_response reply;
+    canonical_request whole, reduced;
+    match_rules rules = {.ignored = ignored, .ignored_count = SB_COUNT(ignored)};
+    require(cassette_render(record, &reply, &error) == SB_OK &&
+                request_canonical(record, &(match_rules){0}, &whole, &error) == SB_OK &&
+                request_canonical(record, &rules, &reduced, &error) == SB_OK,
+            error.message);
+    require(!memchr(reply.headers.bytes, '\n', reply.headers.length), reply.headers.bytes);
+
+    sb_buffer difference = {0};
+    difference_explain(&difference, whole.value, reduced.value);
+    require((difference.length == 0) == (strcmp(whole.key, reduced.key) == 0), difference.bytes);
+    sb_buffer_free(&difference);
+    json_decref(whole.value);
+    json_decref(reduced.value);
+    http_response_free(&reply);
+    json_decref(record);
+    return true;
+}
+
+static exit_status judge_appended(void *context, const verify_item *item) {
+    (void)context;
+    require(!item->id || strcmp(item->id, "appended") != 0 || item->finding == RESULT_MATCH,
+            item->message);
+    return EXIT_OK;
+}
+
+static bool audit(sb_string file) {
+    audit_log *log;
+    size_t torn;
+    sb_error error = {0};
+    fuzz_write("file.torn", (sb_string){0});
+    char *path = (char *)fuzz_write("file", file);
+    if (!fuzz_succeeded(audit_log_open(path, &log, &torn, &error), &error))
+        return false;
+    char line[256];
+    snprintf(line, sizeof line, "{\"url\":\"/\",\"response\":{\"id\":\"%s\"},\"previous\":\"%s\"}",
+             "appended", audit_log_previous(log));
+    require(audit_log_append(log, line, strlen(line), &error) == SB_OK, error.message);
+    audit_log_close(log);
+    verify_read(&(verify_reader){.take = judge_appended}, &path, 1);
+    return true;
+}
+
+bool fuzz_input(sb_string input) {
+    static fuzz_reader *const readers[] = {json,  lines, batch,    prompts, results,
+                                           cases, gaps,  cassette, audit};
+    return fuzz_dispatch(readers, SB_COUNT(readers), input);
+}
