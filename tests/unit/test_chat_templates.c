@@ -107,6 +107,15 @@ TEST(test_the_hash_covers_just_the_templates_that_can_be_chosen) {
     assert_true(sb_digest_equal(hash_with("rag", "a"), hash_with("rag", "b")));
 }
 
+static void test_a_replacement_loses_its_mark_and_its_carriage_returns(void **state) {
+    (void)state;
+    sb_chat_templates templates = {0};
+    sb_error error;
+    assert_ok(sb_chat_templates_replace(&templates, "\xEF\xBB\xBF-\r\n\r\r\n-\r", &error));
+    assert_string_equal(sb_chat_templates_pick(&templates, false), "-\n\n\n-\n");
+    sb_chat_templates_free(&templates);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_any_failed_allocation_is_reported_and_never_changes_the_text),
@@ -114,6 +123,7 @@ int main(void) {
         cmocka_unit_test(test_bad_input_is_refused),
         cmocka_unit_test(test_arithmetic_ignores_the_callers_rounding_mode),
         cmocka_unit_test(test_the_hash_covers_just_the_templates_that_can_be_chosen),
+        cmocka_unit_test(test_a_replacement_loses_its_mark_and_its_carriage_returns),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
