@@ -104,12 +104,17 @@ const char *sb_chat_templates_pick(const sb_chat_templates *templates, bool with
     return pick(templates, with_tools)->source;
 }
 
+/* Jinja drops one final newline, which some editors add and others do not. */
+static size_t length_that_counts(const sb_chat_template *slot) {
+    return slot->length - (slot->length && slot->source[slot->length - 1] == '\n');
+}
+
 void sb_chat_templates_hash(const sb_chat_templates *templates, sb_hasher *hasher) {
     const sb_chat_template *both[] = {&templates->standard, &templates->tool_use};
     for (size_t i = 0; i < SB_COUNT(both); i++) {
         sb_hasher_add_u32(hasher, both[i]->source != NULL);
         if (both[i]->source)
-            sb_hasher_add_field(hasher, both[i]->source, both[i]->length);
+            sb_hasher_add_field(hasher, both[i]->source, length_that_counts(both[i]));
     }
 }
 

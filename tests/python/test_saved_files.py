@@ -201,7 +201,7 @@ LINES = ["batch", "batch_input", "batch_output", "audit_log", "cases", "prompts"
 READS = {
     **dict.fromkeys([*LINES, "record", "prompt_strings"], FORMS),
     **dict.fromkeys(["results", "prompt_lines"], TEXTS),
-    "template": ENCODINGS | LINE_ENDS,
+    "template": ENCODINGS | LINE_ENDS | {"no-final-newline": SPACING["no-final-newline"]},
     "score": ENCODINGS,
 }
 
