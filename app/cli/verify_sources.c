@@ -188,6 +188,7 @@ typedef struct {
     const verify_reader *reader;
     batch_id_set seen;
     json_t *unanswered; /* custom_id: [the input's line number, what `batch` made of the line] */
+    uint64_t inputs, outputs, last_input_line;
 } batch;
 
 /* As in `batch`, a number counts as its digits. NULL if it is neither that nor a string. */
@@ -221,6 +222,8 @@ static void append_as_sent(sb_buffer *out, const batch_request *request) {
 static exit_status remember_input(void *state, const char *path, const jsonl_record *line) {
     (void)path;
     batch *files = state;
+    files->inputs++;
+    files->last_input_line = line->line;
     batch_request request;
     bool failed = batch_request_read(line, "", &files->seen, &request, NULL) != SB_OK;
     if (!failed && !request.error_code) {
@@ -246,7 +249,11 @@ static exit_status read_output(void *state, const char *path, const jsonl_record
     size_t id_length = custom_id_length(line->value, item.id);
     const json_t *input = item.id ? json_object_getn(files->unanswered, item.id, id_length) : NULL;
     sb_buffer pair = {0};
-    if (!is_batch_output(line->value)) {
+    files->outputs += !line->is_cut_short;
+    if (line->is_cut_short) {
+        set_finding(&item, RESULT_UNREADABLE, NULL,
+                    "the output ends inside this line; `batch --resume` goes on from there");
+    } else if (!is_batch_output(line->value)) {
         set_finding(&item, RESULT_UNREADABLE, NULL,
                     line->value ? "this is not a line of a batch's output" : line->problem.message);
     } else if (!sb_json_member(line->value, "response")) {
@@ -283,6 +290,12 @@ static exit_status read_batch(const verify_reader *reader, const char *input, co
         set_finding(&item, RESULT_DIFFERS, "custom_id", "the output has no reply to this request");
         if (status == EXIT_OK)
             status = reader->take(reader->context, &item);
+    }
+    if (status == EXIT_OK && files.outputs + json_object_size(files.unanswered) < files.inputs) {
+        verify_item item = {.path = input_name(input), .line = files.last_input_line};
+        set_finding(&item, RESULT_DIFFERS, "custom_id",
+                    "the output lacks the error line of a bad request");
+        status = reader->take(reader->context, &item);
     }
     json_decref(files.unanswered);
     sb_free(files.seen.slots);

@@ -275,9 +275,9 @@ def test_a_batch_is_read_as_the_batch_command_reads_it(samebits, model, tmp_path
     assert results(verify("-m", model, given, made)) == ["match", "match", "incomplete"]
 
     first, second, error = read_records(made)
-    swapped = [{**second, "custom_id": 0}, {**first, "custom_id": 1}]
+    swapped = [{**second, "custom_id": 0}, {**first, "custom_id": 1}, error]
     found = verify("-m", model, given, write_lines(made, swapped), status=1)
-    assert results(found) == ["differs"] * 2
+    assert results(found) == ["differs", "differs", "incomplete"]
     found = verify("-m", model, given, write_lines(made, [first, error, error]), status=1)
     assert (found[-1]["id"], found[-1]["result"]) == ("1", "differs")
 
