@@ -32,34 +32,41 @@ static sb_status fail_not_cached(const gathering *g, const char *file) {
     return SB_FAIL(g->error, SB_ERR_ARGUMENT, "%s is not in the cache", file);
 }
 
-static sb_status get_from_hub(const gathering *g, const char *file, bool *present) {
-    hub_repository *repository = g->repository;
-    hub_file found;
-    SB_TRY(hub_look_up(repository, file, &found, g->error));
-    *present = found.exists;
-    if (!found.exists) {
-        if (*repository->commit)
-            hub_remember_absent(repository, file);
+static sb_status find_on_hub(const gathering *g, const char *file, hub_file *found) {
+    SB_TRY(hub_look_up(g->repository, file, found, g->error));
+    if (!found->exists && *g->repository->commit)
+        hub_remember_absent(g->repository, file);
+    return SB_OK;
+}
+
+/* Where the cache has the answer, `found` gets no etag. */
+static sb_status find(const gathering *g, const char *file, hub_file *found) {
+    const hub_repository *repository = g->repository;
+    *found = (hub_file){0};
+    if (g->source == HUB_FROM_NETWORK && (repository->options.refresh || !*repository->commit))
+        return find_on_hub(g, file, found);
+    found->exists = is_cached(repository, file);
+    if (found->exists || g->source == HUB_FROM_CACHE_AS_IT_IS ||
+        hub_is_known_absent(repository, file))
         return SB_OK;
-    }
-    hub_path path = hub_snapshot_path(repository, file);
-    if (hub_has_size(path.text, found.size))
+    return g->source == HUB_FROM_NETWORK ? find_on_hub(g, file, found) : fail_not_cached(g, file);
+}
+
+static sb_status bring(const gathering *g, const char *file, const hub_file *found) {
+    hub_path path = hub_snapshot_path(g->repository, file);
+    if (!found->exists || !*found->etag || hub_has_size(path.text, found->size))
         return SB_OK;
     if (sb_path_exists(path.text))
         unlink(path.text);
-    return hub_download(repository, file, &found, g->error);
+    return hub_download(g->repository, file, found, g->error);
 }
 
 /* Brings a file into the snapshot if the repository has it. */
 static sb_status get_optional(const gathering *g, const char *file, bool *present) {
-    const hub_repository *repository = g->repository;
-    if (g->source == HUB_FROM_NETWORK && (repository->options.refresh || !*repository->commit))
-        return get_from_hub(g, file, present);
-    *present = is_cached(repository, file);
-    if (*present || g->source == HUB_FROM_CACHE_AS_IT_IS || hub_is_known_absent(repository, file))
-        return SB_OK;
-    return g->source == HUB_FROM_NETWORK ? get_from_hub(g, file, present)
-                                         : fail_not_cached(g, file);
+    hub_file found;
+    SB_TRY(find(g, file, &found));
+    *present = found.exists;
+    return bring(g, file, &found);
 }
 
 static sb_status get_required(const gathering *g, const char *file) {
@@ -136,13 +143,18 @@ static sb_status get_weights(const gathering *g) {
     return get_shards(g);
 }
 
+/* Offline, an optional file that is not cached counts as absent. So the config comes after them,
+ * and a download that was cut short always lacks something that is required. */
 static sb_status get_folder(const gathering *g, hub_path *path) {
-    bool present;
-    SB_TRY(get_optional(g, CONFIG, &present));
-    if (!present)
+    hub_file config;
+    SB_TRY(find(g, CONFIG, &config));
+    if (!config.exists)
         return explain_lack(g, CONFIG, "it has no " CONFIG " and no GGUF file");
-    for (size_t i = 0; i < SB_COUNT(text_files); i++)
+    for (size_t i = 0; i < SB_COUNT(text_files); i++) {
+        bool present;
         SB_TRY(get_optional(g, text_files[i], &present));
+    }
+    SB_TRY(bring(g, CONFIG, &config));
     if (!g->repository->options.text_only)
         SB_TRY(get_weights(g));
     *path = hub_snapshot_path(g->repository, "");
