@@ -5,6 +5,7 @@
 #include "cli/agree_report.h"
 #include "cli/commands.h"
 #include "cli/endpoint_session.h"
+#include "io/atomic_file.h"
 #include "io/output.h"
 #include "measure/agreement.h"
 #include "measure/agreement_comparison.h"
@@ -92,7 +93,7 @@ static exit_status check_output(const agree_flags *flags) {
     if (output_is_input(flags->output, flags->path))
         return report_bad_input("--output would overwrite the cases in %s", flags->output);
     sb_error error;
-    return output_check_writable(flags->output, &error) == SB_OK ? EXIT_OK : report_error(&error);
+    return atomic_file_check(flags->output, &error) == SB_OK ? EXIT_OK : report_error(&error);
 }
 
 static exit_status settle_flags(agree_flags *flags, const arguments *given) {

@@ -30,21 +30,24 @@ static exit_status open_earlier(batch_output *output) {
     return EXIT_OK;
 }
 
-static exit_status claim_file(batch_output *output, batch_output_mode mode) {
+/* The size counts only once the lock is held. A run that held it before may also have removed the
+ * file, which it had created and never begun. */
+static exit_status claim_file(batch_output *output, batch_output_mode mode, bool created) {
     struct stat facts;
+    output->is_file = fstat(output->descriptor, &facts) == 0 && S_ISREG(facts.st_mode);
+    if (!output->is_file)
+        return EXIT_OK;
+    if ((flock(output->descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) ||
+        !output_still_has_name(output->descriptor, output->name))
+        return report_bad_input("another batch is writing %s", output->name);
     if (fstat(output->descriptor, &facts) != 0)
         return fail(output, "open");
-    output->is_file = S_ISREG(facts.st_mode);
-    if (output->is_file && flock(output->descriptor, LOCK_EX | LOCK_NB) != 0 &&
-        errno == EWOULDBLOCK) {
-        output->is_fresh = false;
-        return report_bad_input("another batch is writing %s", output->name);
-    }
-    if (output->is_file && facts.st_size > 0 && mode == OUTPUT_NEW)
+    output->is_fresh = created && facts.st_size == 0;
+    if (facts.st_size > 0 && mode == OUTPUT_NEW)
         return report_bad_input("%s exists: go on from it with --resume, or replace it with "
                                 "--overwrite",
                                 output->name);
-    return output->is_file && mode == OUTPUT_RESUME ? open_earlier(output) : EXIT_OK;
+    return mode == OUTPUT_RESUME ? open_earlier(output) : EXIT_OK;
 }
 
 exit_status batch_output_open(const char *path, const char *input_path, batch_output_mode mode,
@@ -61,12 +64,14 @@ exit_status batch_output_open(const char *path, const char *input_path, batch_ou
         output->descriptor = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
         return output->descriptor < 0 ? fail(output, "open") : EXIT_OK;
     }
-    bool existed = sb_path_exists(path);
+    struct stat link;
+    bool existed = lstat(path, &link) == 0;
     output->descriptor = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    if (output->descriptor < 0)
-        return report_bad_input("cannot write %s: %s", path, strerror(errno));
-    output->is_fresh = !existed;
-    return claim_file(output, mode);
+    if (output->descriptor >= 0)
+        return claim_file(output, mode, !existed);
+    sb_error error;
+    sb_error_from_errno(&error, "write", path);
+    return report_error(&error);
 }
 
 /* Reads the next earlier line that is not blank. Its length is 0 if there is none. */
@@ -168,6 +173,8 @@ exit_status batch_output_close(batch_output *output) {
     exit_status status = EXIT_OK;
     if (output->is_file && fsync(output->descriptor) != 0 && errno != EINVAL)
         status = fail(output, "write");
+    if (output->is_file)
+        output_sync_name(output->name);
     if (close(output->descriptor) != 0 && status == EXIT_OK)
         status = fail(output, "write");
     return status;

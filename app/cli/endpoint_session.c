@@ -1,5 +1,6 @@
 #include "cli/endpoint_session.h"
 
+#include "io/atomic_file.h"
 #include "io/interrupt.h"
 #include "io/output.h"
 #include "measure/page.h"
@@ -52,7 +53,7 @@ static exit_status check_page(const endpoint_flags *flags) {
     if (flags->prompts && output_is_input(flags->html, flags->prompts))
         return report_bad_input("--html would overwrite the prompts in %s", flags->html);
     sb_error error;
-    return output_check_writable(flags->html, &error) == SB_OK ? EXIT_OK : report_error(&error);
+    return atomic_file_check(flags->html, &error) == SB_OK ? EXIT_OK : report_error(&error);
 }
 
 static exit_status read_extra(const endpoint_flags *flags, endpoint_session *session) {

@@ -2,6 +2,7 @@
 
 #include "base/util.h"
 #include "cli/commands.h"
+#include "io/atomic_file.h"
 #include "io/output.h"
 #include "measure/flip_report.h"
 #include "measure/gap_file.h"
@@ -53,7 +54,7 @@ static exit_status check_outputs(const fliprate_flags *flags, const char *input)
         if (input && output_is_input(paths[i], input))
             return report_bad_input("%s is the input, and would be overwritten", paths[i]);
         sb_error error;
-        if (output_check_writable(paths[i], &error) != SB_OK)
+        if (atomic_file_check(paths[i], &error) != SB_OK)
             return report_error(&error);
     }
     return EXIT_OK;

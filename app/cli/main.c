@@ -3,6 +3,7 @@
 #include "cli/suggestion.h"
 #include "io/interrupt.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -68,6 +69,8 @@ int main(int argc, char **argv) {
     signal(SIGXFSZ, SIG_IGN); /* a file-size limit becomes an error that can be reported */
     int status = dispatch(argv + 1);
     int fault = report_flush();
+    if (!fault && close(STDOUT_FILENO) != 0) /* when a network file system reports a full disk */
+        fault = errno;
     interrupt_deliver();
     if (!fault || status == EXIT_FAILED)
         return status;

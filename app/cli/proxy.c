@@ -148,7 +148,7 @@ static void announce(const void *context) {
                     self->upstream.shown.bytes, flags->cassettes, self->base_url);
     if (!flags->command) { /* A command has stdout to itself. */
         puts(self->base_url);
-        fflush(stdout);
+        report_flush();
     }
 }
 

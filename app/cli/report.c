@@ -1,5 +1,6 @@
 #include "cli/report.h"
 
+#include "io/output.h"
 #include "io/terminal.h"
 
 #include <errno.h>
@@ -43,7 +44,7 @@ exit_status report_failure(const sb_error *error) {
 
 exit_status report_error(const sb_error *error) {
     if (error->status == SB_ERR_NOMEM || error->status == SB_ERR_NUMERIC ||
-        error->status == SB_ERR_CANCELLED)
+        error->status == SB_ERR_CANCELLED || output_disk_is_full(error))
         return report_failure(error);
     return report_bad_input("%s", error->message);
 }

@@ -146,7 +146,7 @@ static void announce(const void *context) {
                 info->fingerprint, info->options.context);
     if (!self->flags->command) { /* A command has stdout to itself. */
         puts(self->base_url);
-        fflush(stdout);
+        report_flush();
     }
 }
 

@@ -2,10 +2,12 @@
 #include "hub/repository.h"
 
 #include "base/file.h"
+#include "io/atomic_file.h"
 #include "io/output.h"
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -34,21 +36,12 @@ bool hub_has_size(const char *path, uint64_t size) {
     return stat(path, &info) == 0 && (uint64_t)info.st_size == size;
 }
 
-/* Another process sees the old file or the new one, never a part. */
+/* The draft stays out of the file's folder, where huggingface_hub would take it for a branch. */
 static sb_status write_whole(const hub_repository *repository, const char *path, const char *text,
                              sb_error *error) {
     SB_TRY(output_make_parent_folder(path, error));
-    hub_path name = hub_format("%ld.incomplete", (long)getpid());
-    hub_path draft = hub_cache_path(repository, "", name.text);
-    FILE *file = fopen(draft.text, "w");
-    if (!file)
-        return SB_FAIL_ERRNO(error, "write", path);
-    bool written = fputs(text, file) >= 0;
-    if (fclose(file) == 0 && written && rename(draft.text, path) == 0)
-        return SB_OK;
-    sb_error_from_errno(error, "write", path);
-    unlink(draft.text);
-    return SB_ERR_IO;
+    hub_path draft_stem = hub_cache_path(repository, "", "note");
+    return atomic_file_write_via(path, draft_stem.text, text, strlen(text), error);
 }
 
 static hub_path ref_path(const hub_repository *repository) {
@@ -92,7 +85,11 @@ bool hub_is_known_absent(const hub_repository *repository, const char *file) {
 /* What cannot be remembered, in a cache that is read-only, is asked again next time. */
 void hub_remember_absent(const hub_repository *repository, const char *file) {
     hub_path path = commit_path(repository, ".no_exist", file);
-    write_whole(repository, path.text, "", NULL);
+    if (output_make_parent_folder(path.text, NULL) != SB_OK)
+        return;
+    int empty = open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (empty >= 0)
+        close(empty);
 }
 
 static hub_path listing_path(const hub_repository *repository) {

@@ -59,14 +59,8 @@ static sb_status store(download *d, const http_response *response, const char *b
         return SB_FAIL(error, SB_ERR_IO, "the server sent more than the %" PRIu64 " bytes it named",
                        d->wanted->size);
     }
-    while (length) {
-        ssize_t written = write(d->partial, bytes, length);
-        if (written < 0)
-            return SB_FAIL_ERRNO(error, "write", d->partial_path.text);
-        bytes += written;
-        length -= (size_t)written;
-        d->have += (uint64_t)written;
-    }
+    SB_TRY(output_write(d->partial, d->partial_path.text, bytes, length, error));
+    d->have += length;
     progress_update(&d->bar, d->have);
     return SB_OK;
 }
@@ -190,6 +184,17 @@ static sb_status complete(download *d, sb_error *error) {
     return SB_ERR_IO;
 }
 
+/* A failed sync is reported once, and memory goes on showing the bytes that the disk lacks. They
+ * would pass the next run's check, so they cannot be kept. */
+static sb_status name_blob(const download *d, const char *blob, sb_error *error) {
+    if (fsync(d->partial) != 0) {
+        sb_error_from_errno(error, "write", blob);
+        unlink(d->partial_path.text);
+        return SB_ERR_IO;
+    }
+    return rename(d->partial_path.text, blob) == 0 ? SB_OK : SB_FAIL_ERRNO(error, "write", blob);
+}
+
 static sb_status fetch_blob(download *d, sb_error *error) {
     hub_path name = hub_format("blobs/%s", d->wanted->etag);
     hub_path blob = hub_cache_path(d->repository, "", name.text);
@@ -202,15 +207,10 @@ static sb_status fetch_blob(download *d, sb_error *error) {
         return SB_FAIL_ERRNO(error, "write", d->partial_path.text);
     d->have = (uint64_t)lseek(d->partial, 0, SEEK_END);
     sb_status status = complete(d, error);
-    if (status == SB_OK && (fsync(d->partial) != 0 || rename(d->partial_path.text, blob.text) != 0))
-        status = SB_FAIL_ERRNO(error, "write", blob.text);
+    if (status == SB_OK)
+        status = name_blob(d, blob.text, error);
     close(d->partial);
     return status;
-}
-
-static bool is_still_named(int descriptor, const char *path) {
-    struct stat held, named;
-    return fstat(descriptor, &held) == 0 && stat(path, &named) == 0 && held.st_ino == named.st_ino;
 }
 
 /* The lock that huggingface_hub takes. On a file system without locks, the hash check remains. */
@@ -227,7 +227,7 @@ static sb_status lock_blob(const download *d, int *lock, sb_error *error) {
             while (flock(*lock, LOCK_EX) != 0 && errno == EINTR)
                 continue;
         }
-        if (is_still_named(*lock, path.text)) /* some holders remove the file as they leave */
+        if (output_still_has_name(*lock, path.text)) /* some holders remove it as they leave */
             return SB_OK;
         close(*lock);
     }

@@ -4,8 +4,6 @@
 
 #include "samebits/base.h"
 
-#include <stdio.h>
-
 /* Writes every byte, through signals and short writes. `name` is for the message. */
 sb_status output_write(int descriptor, const char *name, const void *bytes, size_t length,
                        sb_error *error);
@@ -17,25 +15,14 @@ bool output_is_input(const char *output, const char *input);
 sb_status output_make_folder(const char *path, sb_error *error);
 sb_status output_make_parent_folder(const char *path, sb_error *error);
 
-/* Whether an atomic file can be opened there, before the work that would fill it. */
-sb_status output_check_writable(const char *path, sb_error *error);
+/* To be asked once a file is locked: whoever held the lock before may have removed it. */
+bool output_still_has_name(int descriptor, const char *path);
 
-/* A file that appears whole or not at all: it is written beside its path, then renamed over it.
- * A device or a pipe is written directly. */
-typedef struct {
-    FILE *stream;
-    char *path, *temporary_path;
-} atomic_file;
+/* Syncs the folder of `path`, so that a new name outlasts a power cut. Not every file system can,
+ * so a failure is not reported. */
+void output_sync_name(const char *path);
 
-sb_status atomic_file_open(const char *path, atomic_file *file, sb_error *error);
-
-/* Reports any earlier failure of `stream`. Closes the file either way. */
-sb_status atomic_file_commit(atomic_file *file, sb_error *error);
-
-/* Leaves the path as it was. Does nothing to a file that is zeroed or already committed. */
-void atomic_file_abandon(atomic_file *file);
-
-/* Open, write and commit in one call. */
-sb_status atomic_file_write(const char *path, const void *bytes, size_t length, sb_error *error);
+/* Whether that is why a file could not be created, rather than a slip in its path. */
+bool output_disk_is_full(const sb_error *error);
 
 #endif

@@ -1,8 +1,8 @@
 #include "measure/gap_file.h"
 
+#include "io/atomic_file.h"
 #include "io/input.h"
 #include "io/jsonl.h"
-#include "io/output.h"
 
 #include <float.h>
 #include <inttypes.h>

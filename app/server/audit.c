@@ -23,7 +23,7 @@ struct audit_log {
     char *path;
     int fd;
     bool is_file; /* not a pipe or a terminal, which cannot be read back, cut or synced */
-    bool damaged; /* it ends in part of a line that could not be removed */
+    bool damaged; /* a failed write may have left something after `size` */
     off_t size;
     audit_link previous;
 };
@@ -156,6 +156,7 @@ static sb_status open_locked(audit_log *log, sb_error *error) {
         return errno == EWOULDBLOCK
                    ? SB_FAIL(error, SB_ERR_IO, "another process is writing to %s", log->path)
                    : SB_FAIL_ERRNO(error, "lock", log->path);
+    output_sync_name(log->path);
     log->size = lseek(log->fd, 0, SEEK_END);
     return log->size < 0 ? SB_FAIL_ERRNO(error, "read", log->path) : SB_OK;
 }
@@ -193,13 +194,21 @@ const char *audit_log_previous(const audit_log *log) {
     return log->previous.hex;
 }
 
+/* Where blocks are copied on write, even shortening a file needs space, so it may work only later.
+ */
+static bool repair(audit_log *log) {
+    log->damaged = !log->is_file || ftruncate(log->fd, log->size) != 0;
+    return !log->damaged;
+}
+
 sb_status audit_log_append(audit_log *log, const char *line, size_t length, sb_error *error) {
-    if (log->damaged)
-        return SB_FAIL(error, SB_ERR_IO, "an earlier write to %s failed; restart to repair it",
-                       log->path);
+    if (log->damaged && !repair(log))
+        return log->is_file
+                   ? SB_FAIL_ERRNO(error, "shorten", log->path)
+                   : SB_FAIL(error, SB_ERR_IO, "an earlier write to %s failed; restart", log->path);
     sb_status status = write_line(log->fd, log->path, line, length, log->is_file, error);
     if (status != SB_OK) {
-        log->damaged = !log->is_file || ftruncate(log->fd, log->size) != 0;
+        repair(log);
         return status;
     }
     log->size += (off_t)length + 1;

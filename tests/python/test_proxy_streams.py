@@ -146,7 +146,7 @@ def test_a_full_disk_fails_the_request_and_keeps_the_old_cassette(tmp_path):
         with Proxy(tmp_path, upstream.url) as proxy:
             proxy.post(CHAT, ASK)
         before = cassettes(tmp_path)
-        (tmp_path / f"{next(iter(before))}.99-0.tmp").write_text("{")  # as a kill would leave it
+        (tmp_path / "renamed.json.3.samebits-draft").write_text("{")  # as a kill would leave it
         with Proxy(tmp_path, upstream.url, "--mode", "record", limits="-f 8") as proxy:
             assert "cannot write" in proxy.request("POST", CHAT, ASK).error(500)["message"]
             events = proxy.request("POST", CHAT, ASK).events()

@@ -2,12 +2,15 @@
 
 #include "base/file.h"
 #include "base/util.h"
+#include "io/atomic_file.h"
 #include "io/input.h"
 #include "io/jsonl.h"
 #include "io/output.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -168,16 +171,19 @@ static int count_files(void) {
     return count;
 }
 
-TEST(test_an_atomic_file_appears_whole_or_not_at_all) {
+TEST(test_a_draft_is_removed_only_once_its_writer_is_gone) {
+    char draft[96];
+    snprintf(draft, sizeof draft, "%s.0.samebits-draft", path);
+    int writer = open(draft, O_WRONLY | O_CREAT, 0600);
+    require(writer >= 0 && flock(writer, LOCK_EX) == 0);
     write_file("old", 3);
-    sb_error error;
-    atomic_file file;
-    assert_ok(atomic_file_open(path, &file, &error));
-    fputs("new", file.stream);
-    fflush(file.stream);
     expect_content("old");
-    atomic_file_abandon(&file);
-    expect_content("old");
+    assert_int_equal(count_files(), 2);
+
+    close(writer);
+    write_file("new", 3);
+    assert_false(atomic_file_remove_if_abandoned(path));
+    expect_content("new");
     assert_int_equal(count_files(), 1);
 }
 
@@ -207,7 +213,7 @@ int main(void) {
         cmocka_unit_test(test_a_bad_record_does_not_swallow_the_next),
         cmocka_unit_test(test_unreadable_text_names_the_cause),
         cmocka_unit_test(test_a_failed_allocation_never_passes_for_the_end_of_the_input),
-        cmocka_unit_test(test_an_atomic_file_appears_whole_or_not_at_all),
+        cmocka_unit_test(test_a_draft_is_removed_only_once_its_writer_is_gone),
         cmocka_unit_test(test_an_atomic_write_keeps_links_and_permissions),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/util.h"
+#include "io/atomic_file.h"
 #include "io/output.h"
 #include "server/proxy/cassette.h"
 #include "server/proxy/difference.h"
@@ -104,14 +105,15 @@ static sb_status add_record(shelf *self, const json_t *record, const char *path,
 }
 
 static sb_status load_file(shelf *self, const char *name, sb_error *error) {
-    /* Writers hold the folder's lock, so this is what a killed one left. */
-    if (self->options.mode != MODE_REPLAY && starts_with_key(name) && ends_with(name, ".tmp"))
-        unlinkat(self->descriptor, name, 0);
-    if (*name == '.' || !ends_with(name, ".json"))
-        return SB_OK;
     char *path = sb_path_join(self->options.folder, name);
     if (!path)
         return SB_FAIL_NOMEM(error);
+    if (self->options.mode != MODE_REPLAY)
+        atomic_file_remove_if_abandoned(path);
+    if (*name == '.' || !ends_with(name, ".json")) {
+        sb_free(path);
+        return SB_OK;
+    }
     json_t *record = NULL;
     sb_status status = sb_path_is_folder(path) ? SB_OK : cassette_read(path, &record, error);
     if (record)
@@ -218,7 +220,6 @@ static sb_status store(shelf *self, const canonical_request *request, const sb_b
         sb_free(is_new ? target : NULL);
         return status;
     }
-    fsync(self->descriptor); /* for the name; not every file system can */
     if (is_new)
         place->paths[place->count++] = target;
     place->answered++;
