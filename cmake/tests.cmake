@@ -45,3 +45,12 @@ foreach(source ${drivers})
 endforeach()
 target_link_libraries(out_of_memory PRIVATE test_support)
 target_link_options(out_of_memory PRIVATE -Wl,--wrap=sb_allocate)
+
+# The Python tests preload this, to kill the program or fill its disk at a chosen step.
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_library(disk_faults MODULE tests/support/preload/disk_faults.c)
+  # Fortified headers define open() themselves.
+  target_compile_options(disk_faults PRIVATE -fno-sanitize=all -U_FORTIFY_SOURCE)
+  target_link_options(disk_faults PRIVATE -fno-sanitize=all)
+  target_link_libraries(disk_faults PRIVATE ${CMAKE_DL_LIBS})
+endif()

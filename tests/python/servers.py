@@ -69,6 +69,12 @@ def read_reply(connection):
     return Reply(response.status, response.headers, response.read())
 
 
+class NotStarted(AssertionError):
+    def __init__(self, status, log):
+        super().__init__(f"exit status {status}: {log}")
+        self.status, self.log = status, log
+
+
 class Server:
     """As a context manager, it checks that the server ends cleanly: a sanitizer's report shows."""
 
@@ -88,7 +94,9 @@ class Server:
             env={**os.environ, "SAMEBITS_API_KEY": "", **(env or {})},
         )
         self.url = self.process.stdout.readline().strip()
-        assert self.url, self.log()
+        if not self.url:
+            with contextlib.closing(self):
+                raise NotStarted(self.process.wait(PATIENCE), self.log())
         self.address = (urlsplit(self.url).hostname, urlsplit(self.url).port)
 
     def __enter__(self):
@@ -100,11 +108,14 @@ class Server:
                 self.process.terminate()
                 assert self.process.wait(PATIENCE) == 0, self.log()[-8000:]
         finally:
-            self.process.kill()
-            self.process.communicate()
             if failure:
                 print(self.log()[-8000:])
-            self._log.close()
+            self.close()
+
+    def close(self):
+        self.process.kill()
+        self.process.communicate()
+        self._log.close()
 
     def log(self):
         return Path(self._log.name).read_text(errors="replace")
