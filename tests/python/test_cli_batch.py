@@ -153,7 +153,7 @@ def test_how_the_file_was_saved_does_not_matter(batch, expected, encoded):
 BAD_LINES = [
     ('{"custom_id": "cut", "body": {', "invalid_json_line", "invalid JSON"),
     ("[1, 2]", "invalid_json_line", "not an array"),
-    ("[" * 100_000, "invalid_json_line", "depth"),
+    ("[" * 100_000, "invalid_json_line", "2048 deep"),
     ({"body": {"prompt": "x"}}, "invalid_custom_id", "missing"),
     (completion(["x"]), "invalid_custom_id", "must be a string"),
     (REQUESTS[0], "duplicate_custom_id", "same custom_id"),
