@@ -2,9 +2,12 @@
  * cross-compiled and emulated.
  *
  *     golden            prints a line for each kernel table, and exits with 1 if any fails
- *     golden --print    writes src/selftest/golden_digests.h to stdout, from the scalar table */
+ *     golden --new      prints the lines that src/selftest/golden_digests.h lacks, from the scalar
+ *                       table, and never one for a case that has a digest */
+#include "base/util.h"
 #include "samebits/ops.h"
 #include "samebits/selftest.h"
+#include "selftest/golden_digests.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -27,7 +30,9 @@ static sb_status check_table(size_t index, const sb_kernel_table_info *table, bo
     status = sb_selftest_golden(&options, &totals, error);
     printf("%s: kernels agree; %u golden digests match, %u differ\n", table->name, totals.passed,
            totals.failed);
-    *failed |= totals.failed || !totals.passed;
+    if (status == SB_OK && totals.passed + totals.failed < SB_COUNT(golden_digests))
+        puts("FAILED: a recorded digest has lost its case");
+    *failed |= totals.failed || totals.passed != SB_COUNT(golden_digests);
     return status;
 }
 
@@ -43,39 +48,32 @@ static sb_status check_tables(bool *failed, sb_error *error) {
     return status;
 }
 
-static void print_digest(void *context, const sb_selftest_case *result) {
+static void print_if_new(void *context, const sb_selftest_case *result) {
     (void)context;
+    for (size_t i = 0; i < SB_COUNT(golden_digests); i++) {
+        if (!strcmp(golden_digests[i].name, result->name))
+            return;
+    }
     char digest[SB_DIGEST_TEXT_SIZE];
     sb_digest_format(result->digest, digest);
     printf("    {\"%s\", \"%s\"},\n", result->name, digest);
 }
 
-static sb_status print_header(sb_error *error) {
-    puts(
-        "/* What contract 1 computes for each golden case. `golden --print` writes this file. Once "
-        "the\n"
-        " * contract is frozen, lines may be added but none may change. */\n"
-        "#ifndef SB_SELFTEST_GOLDEN_DIGESTS_H\n"
-        "#define SB_SELFTEST_GOLDEN_DIGESTS_H\n\n"
-        "static const struct {\n"
-        "    const char *name, *digest;\n"
-        "} golden_digests[] = {");
+static sb_status print_new_lines(sb_error *error) {
     sb_selftest_options options = {.compute = {.isa = SB_ISA_SCALAR, .threads = 1},
-                                   .report = print_digest};
-    sb_status status = sb_selftest_golden(&options, &(sb_selftest_totals){0}, error);
-    puts("};\n\n#endif");
-    return status;
+                                   .report = print_if_new};
+    return sb_selftest_golden(&options, &(sb_selftest_totals){0}, error);
 }
 
 int main(int argc, char **argv) {
-    bool print = argc == 2 && !strcmp(argv[1], "--print");
+    bool print = argc == 2 && !strcmp(argv[1], "--new");
     if (argc > 1 && !print) {
-        fputs("usage: golden [--print]\n", stderr);
+        fputs("usage: golden [--new]\n", stderr);
         return 2;
     }
     sb_error error;
     bool failed = false;
-    if ((print ? print_header(&error) : check_tables(&failed, &error)) != SB_OK) {
+    if ((print ? print_new_lines(&error) : check_tables(&failed, &error)) != SB_OK) {
         fprintf(stderr, "golden: %s\n", error.message);
         return 1;
     }

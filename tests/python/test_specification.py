@@ -1,8 +1,12 @@
 """The docs are enough to reproduce the bits: a second implementation of them gets our answers."""
 
+import re
+
 import numpy as np
 import pytest
+import specified_example
 from cli_helpers import completion, from_jsonl, to_jsonl
+from locations import ROOT
 from specified_model import Gpt2, LlamaStyle
 from specified_numerics import f32, fma
 from specified_sampling import generate
@@ -76,6 +80,15 @@ def test_the_reference_fma_rounds_once():
     a, b, c = f32([1 + 2**-12]), f32([1 + 2**-12]), f32([2**-80])
     assert fma(a, b, c) == 1 + 2**-11 + 2**-23
     assert fma(a, b, -c) == f32(np.float64(a) * b + c) == 1 + 2**-11
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["f32", "bf16", "q8_0"])
+def test_the_numerics_page_alone_gives_a_golden_digest(dtype):
+    digest = specified_example.digest(dtype)
+    golden = (ROOT / "src/selftest/golden_digests.h").read_text()
+    assert f'{{"example-{dtype}", "{digest}"}}' in golden
+    assert re.search(f"`example-{dtype}`.*`{digest}`", (ROOT / "docs/numerics.md").read_text())
 
 
 @pytest.mark.slow

@@ -1,0 +1,226 @@
+/* Golden cases for ops.h, on values that no small model reaches: huge, tiny and not finite. */
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/random.h"
+#include "base/util.h"
+#include "math/float_bits.h"
+#include "selftest/golden.h"
+
+#include <math.h>
+#include <stdio.h>
+
+enum {
+    ROW = 4201, /* longer than a block of a row sum */
+    VALUES = 2 * ROW,
+    HEAD = 8,
+    KEYS = 525, /* three splits */
+    QUERIES = 4,
+};
+
+typedef struct {
+    sb_device *device;
+    sb_error *error;
+    uint64_t random;
+    float x[VALUES], w[VALUES], z[VALUES], y[VALUES]; /* y is the result */
+} workbench;
+
+typedef struct {
+    const char *name;
+    sb_status (*run)(workbench *, int variant);
+    int variant;
+} operation;
+
+/* Either sign, and any significand, times a power of two in this range. -127 gives subnormals. */
+static void fill(workbench *self, float *values, size_t count, int lowest, int highest) {
+    for (size_t i = 0; i < count; i++) {
+        uint32_t exponent = sb_random_below(&self->random, (uint32_t)(highest - lowest + 1));
+        uint32_t bits = (uint32_t)sb_random_next(&self->random) & ~SB_F32_INFINITY;
+        values[i] = sb_f32_from_bits(bits | (exponent + (uint32_t)(127 + lowest)) << 23);
+    }
+}
+
+static void fill_with_everything(workbench *self) {
+    static const float special[] = {0, -0.0f, 1, -1, INFINITY, -INFINITY, NAN, 0x1p-149f};
+    fill(self, self->x, ROW, -20, 7);
+    fill(self, self->x + ROW, ROW, -127, 127);
+    memcpy(self->x, special, sizeof special);
+}
+
+static sb_view view_of(float *values, size_t rows, size_t columns) {
+    return (sb_view){values, SB_ELEMENT_F32, rows, columns, (ptrdiff_t)columns, 1};
+}
+
+static sb_status apply(workbench *self, int function) {
+    if (function >= SB_FUNCTION_SOFTMAX && function <= SB_FUNCTION_SUM)
+        fill(self, self->x, VALUES, -3, 4);
+    else
+        fill_with_everything(self);
+    sb_view x = view_of(self->x, 2, ROW);
+    sb_view y = view_of(self->y, 2, function == SB_FUNCTION_SUM ? 1 : ROW);
+    return sb_ops_apply(self->device, &y, &x, (sb_function)function, self->error);
+}
+
+static sb_status activate(workbench *self, int activation) {
+    fill_with_everything(self);
+    fill(self, self->w, VALUES, -2, 2);
+    sb_view x = view_of(self->x, 2, ROW), w = view_of(self->w, 2, ROW);
+    sb_view y = view_of(self->y, 2, ROW);
+    return sb_ops_activate(self->device, &y, &x, (sb_activation)activation, &w, self->error);
+}
+
+static sb_status power(workbench *self, int unused) {
+    (void)unused;
+    fill_with_everything(self);
+    fill(self, self->w, VALUES, -3, 2);
+    for (size_t i = 0; i < VALUES; i += 2)
+        self->w[i] = (float)((int)(i % 7) - 3);
+    sb_view x = view_of(self->x, 2, ROW), w = view_of(self->w, 2, ROW);
+    sb_view y = view_of(self->y, 2, ROW);
+    return sb_ops_power(self->device, &y, &x, &w, self->error);
+}
+
+static sb_status normalise(workbench *self, int centred) {
+    fill(self, self->x, VALUES, -9, 9);
+    fill(self, self->w, VALUES, -2, 0);
+    sb_view x = view_of(self->x, 2, ROW), y = view_of(self->y, 2, ROW);
+    sb_view gain = view_of(self->w, 1, ROW), bias = view_of(self->w + ROW, 1, ROW);
+    return centred ? sb_ops_layer_norm(self->device, &y, &x, &gain, &bias, 1e-5f, self->error)
+                   : sb_ops_rms_norm(self->device, &y, &x, &gain, 1e-5f, self->error);
+}
+
+/* f32 products are subnormal. bf16 values lie on both sides of their floor. */
+static sb_status multiply_tiny_values(workbench *self, int element) {
+    enum { ROWS = 7, INPUTS = 601 };
+    int middle = element == SB_ELEMENT_BF16 ? -56 : -70;
+    fill(self, self->x, VALUES, middle - 3, middle + 2);
+    fill(self, self->w, VALUES, middle - 3, middle + 2);
+    sb_view x = view_of(self->x, ROWS, INPUTS), w = view_of(self->w, ROWS, INPUTS);
+    sb_view y = view_of(self->y, ROWS, ROWS);
+    if (element == SB_ELEMENT_BF16) /* the upper half of each float */
+        w = (sb_view){(char *)self->w + 2, SB_ELEMENT_BF16, ROWS, INPUTS, (ptrdiff_t)2 * INPUTS, 2};
+    return sb_ops_matmul(self->device, &y, &x, &w, NULL, self->error);
+}
+
+static sb_status rotate_far(workbench *self, int unused) {
+    (void)unused;
+    static const uint32_t positions[] = {0, 1, 8191, 131071, (1 << 24) - 1};
+    fill(self, self->x, VALUES, -2, 2);
+    fill(self, self->w, VALUES, -20, -1);
+    sb_view x = view_of(self->x, SB_COUNT(positions), 128), frequencies = view_of(self->w, 1, 32);
+    sb_view y = view_of(self->y, SB_COUNT(positions), 128);
+    return sb_ops_rope(self->device, &y, &x, &frequencies, 1.25f, positions, self->error);
+}
+
+/* Values pass both ends of f16's range, and scores lie so far apart that some weights are cut. */
+static sb_status attend(workbench *self, int cache) {
+    fill(self, self->x, VALUES, 0, 2);
+    fill(self, self->w, VALUES, -2, 1);
+    fill(self, self->z, VALUES, -26, 17);
+    sb_view q = view_of(self->x, QUERIES, (size_t)2 * HEAD);
+    sb_view k = view_of(self->w, KEYS, HEAD), v = view_of(self->z, KEYS, HEAD);
+    sb_view y = view_of(self->y, q.rows, q.columns);
+    sb_attention_options options = {HEAD, 0.75f, .window = 400, .cache = (sb_element)cache};
+    return sb_ops_attention(self->device, &y, &q, &k, &v, &options, self->error);
+}
+
+static sb_status attend_under_mask(workbench *self, int unused) {
+    (void)unused;
+    float *mask_values = self->x + ROW;
+    fill(self, self->x, VALUES, -3, 0);
+    fill(self, self->w, VALUES, -3, 0);
+    fill(self, self->z, VALUES, -3, 0);
+    for (size_t i = 0; i < (size_t)QUERIES * KEYS; i++) {
+        if (i < KEYS + 100 || i % 5 == 0) /* the first query sees nothing */
+            mask_values[i] = -65504;
+    }
+    sb_stack q = {view_of(self->x, QUERIES, HEAD), 1, 0};
+    sb_stack k = {view_of(self->w, KEYS, HEAD), 1, 0}, v = {view_of(self->z, KEYS, HEAD), 1, 0};
+    sb_stack mask = {view_of(mask_values, QUERIES, KEYS), 1, 0};
+    sb_stack y = {view_of(self->y, QUERIES, HEAD), 1, 0};
+    sb_stack log_sums = {view_of(self->y + ROW, QUERIES, 1), 1, 0};
+    sb_masked_attention_options options = {0.75f, .mask = &mask, .log_sums = &log_sums};
+    return sb_ops_masked_attention(self->device, &y, &q, &k, &v, &options, self->error);
+}
+
+static sb_status operate(sb_golden *golden, const void *input, sb_compute_options compute,
+                         sb_golden_result *result) {
+    const operation *chosen = input;
+    workbench *self = SB_NEW(workbench);
+    if (!self)
+        return SB_FAIL_NOMEM(golden->error);
+    self->error = golden->error;
+    sb_status status = sb_device_create(&compute, &self->device, self->error);
+    if (status == SB_OK)
+        status = chosen->run(self, chosen->variant);
+    if (status == SB_OK) {
+        for (size_t i = 0; i < VALUES; i++) {
+            if ((sb_f32_bits(self->y[i]) & ~SB_F32_SIGN) > SB_F32_INFINITY)
+                self->y[i] = sb_f32_from_bits(0x7FC00000); /* a NaN's payload is unspecified */
+        }
+        result->digest = sb_hash(self->y, sizeof self->y);
+        snprintf(result->kernels, sizeof result->kernels, "%s",
+                 sb_device_describe(self->device)->kernels);
+    }
+    sb_device_free(self->device);
+    sb_free(self);
+    return status;
+}
+
+/* Switches, so that the compiler reports a new function or activation that has no case. */
+static const char *function_name(sb_function function) {
+    // clang-format off
+    switch (function) {
+    case SB_FUNCTION_EXP:         return "exp";
+    case SB_FUNCTION_LOG:         return "log";
+    case SB_FUNCTION_SIN:         return "sin";
+    case SB_FUNCTION_COS:         return "cos";
+    case SB_FUNCTION_TANH:        return "tanh";
+    case SB_FUNCTION_ERF:         return "erf";
+    case SB_FUNCTION_SQRT:        return "sqrt";
+    case SB_FUNCTION_EXPM1:       return "expm1";
+    case SB_FUNCTION_LOG1P:       return "log1p";
+    case SB_FUNCTION_SOFTMAX:     return "softmax";
+    case SB_FUNCTION_LOG_SOFTMAX: return "log-softmax";
+    case SB_FUNCTION_SUM:         return "sum";
+    }
+    // clang-format on
+    return NULL;
+}
+
+static const char *activation_name(sb_activation activation) {
+    // clang-format off
+    switch (activation) {
+    case SB_ACTIVATION_SILU:      return "silu";
+    case SB_ACTIVATION_GELU_TANH: return "gelu-tanh";
+    case SB_ACTIVATION_GELU_ERF:  return "gelu-erf";
+    case SB_ACTIVATION_RELU:      return "relu";
+    }
+    // clang-format on
+    return NULL;
+}
+
+static sb_status check(sb_golden *self, operation chosen) {
+    return sb_golden_check(self, chosen.name, operate, &chosen);
+}
+
+sb_status sb_golden_check_operations(sb_golden *self) {
+    static const operation others[] = {
+        {"power", power, 0},
+        {"rms-norm", normalise, false},
+        {"layer-norm", normalise, true},
+        {"matmul-f32-subnormals", multiply_tiny_values, SB_ELEMENT_F32},
+        {"matmul-bf16-floor", multiply_tiny_values, SB_ELEMENT_BF16},
+        {"rope-far", rotate_far, 0},
+        {"attention-f32-cache", attend, SB_ELEMENT_F32},
+        {"attention-f16-cache", attend, SB_ELEMENT_F16},
+        {"masked-attention", attend_under_mask, 0},
+    };
+    for (sb_function function = 0; function_name(function); function++)
+        SB_TRY(check(self, (operation){function_name(function), apply, (int)function}));
+    for (sb_activation kind = 0; activation_name(kind); kind++)
+        SB_TRY(check(self, (operation){activation_name(kind), activate, (int)kind}));
+    for (size_t i = 0; i < SB_COUNT(others); i++)
+        SB_TRY(check(self, others[i]));
+    return SB_OK;
+}
