@@ -1,0 +1,70 @@
+"""Adds to tests/golden/ what the build has and it lacks. Nothing that is there is ever replaced.
+
+    python tests/python/add_golden.py
+
+It appends the records of new cases, the checksums of new models and the lines of new interfaces,
+and writes the stored files of a release that has none. See docs/compatibility.md.
+"""
+
+import json
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from cli_helpers import PROGRAM
+from exchanges import Api
+from golden import interfaces, read_lines, records, stored
+from golden.model_files import checksum
+from golden.models import write_model
+
+
+def append(path, lines):
+    if lines:
+        path.parent.mkdir(exist_ok=True)
+        with path.open("a", encoding="utf-8") as file:
+            file.writelines(f"{line}\n" for line in lines)
+        print(f"{path.name}: {len(lines)} added")
+
+
+def add_checksum(name, compute):
+    if name not in records.read_checksums():
+        append(records.CHECKSUMS, [f"{compute()}  {name}"])
+
+
+def add_records(model, scratch):
+    path, recorded = write_model(scratch, model), records.read(model)
+    with Api(path) as api:
+        cases = [case for name, case in records.CASES[model].items() if name not in recorded]
+        new = [api.send(case.url, case.request).record for case in cases]
+        for record in new:
+            records.assert_shows_its_feature(api, model, record)
+    add_checksum(model, lambda: checksum(path))
+    lines = [json.dumps(record, ensure_ascii=False, separators=(",", ":")) for record in new]
+    append(records.path_of(model), lines)
+
+
+def add_stored_files(scratch):
+    release = subprocess.check_output([PROGRAM, "--version"], text=True).split()[-1]
+    if not (stored.RELEASES / release).exists():
+        stored.write(scratch / release, scratch)
+        shutil.copytree(scratch / release, stored.RELEASES / release, copy_function=shutil.copyfile)
+        print(f"stored/{release}: added")
+
+
+def main(scratch):
+    for model in records.CASES:
+        add_records(model, scratch)
+    for name in records.SWEPT_TOKENIZERS:
+        add_checksum(
+            f"unicode-{name}", lambda n=name: records.sweep_checksum(scratch / f"u-{n}", n)
+        )
+    listed = set(read_lines(interfaces.PATH))
+    current = interfaces.current(write_model(scratch, "plain"))
+    append(interfaces.PATH, [line for line in current if line not in listed])
+    add_stored_files(scratch)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))
