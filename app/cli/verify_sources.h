@@ -3,6 +3,7 @@
 #define SB_CLI_VERIFY_SOURCES_H
 
 #include "cli/report.h"
+#include "io/jsonl.h"
 
 typedef enum {
     RESULT_MATCH,
@@ -36,5 +37,15 @@ typedef struct {
 
 /* Failures are reported. Two files of which one is a batch's output are read as a batch. */
 exit_status verify_read(const verify_reader *reader, char *const *paths, size_t count);
+
+/* The two kinds of source. */
+exit_status verify_read_records(const verify_reader *reader, const char *path);
+exit_status verify_read_batch(const verify_reader *reader, const char *input, const char *output);
+
+/* What they share. Any other status than EXIT_OK ends the reading. */
+typedef exit_status verify_line_handler(void *state, const char *path, const jsonl_record *line);
+exit_status verify_each_line(const char *path, verify_line_handler *handle, void *state);
+void verify_set_finding(verify_item *item, verify_result finding, const char *field,
+                        const char *message);
 
 #endif
