@@ -9,7 +9,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <openssl/sha.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -36,11 +35,8 @@ audit_link audit_link_first(void) {
 
 audit_link audit_link_after(const char *line, size_t length) {
     length = saved_lines_trim(&line, length);
-    unsigned char hash[SHA256_DIGEST_LENGTH];
-    SHA256((const unsigned char *)line, length, hash);
     audit_link link;
-    for (size_t i = 0; i < sizeof hash; i++)
-        snprintf(link.hex + 2 * i, 3, "%02x", hash[i]);
+    sha256_hex(line, length, link.hex);
     return link;
 }
 

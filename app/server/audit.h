@@ -4,12 +4,13 @@
 #define SB_SERVER_AUDIT_H
 
 #include "samebits/base.h"
+#include "server/sha256.h"
 
 typedef struct audit_log audit_log;
 
-/* A value of `previous`: 64 hex digits. */
+/* A value of `previous`. */
 typedef struct {
-    char hex[65];
+    char hex[SHA256_HEX_SIZE];
 } audit_link;
 
 /* What the first line of a log holds: zeros. */

@@ -4,10 +4,6 @@
 
 #include "base/json.h"
 
-enum { SHA256_HEX_SIZE = 65 };
-
-void sha256_hex(const char *bytes, size_t length, char hex[SHA256_HEX_SIZE]);
-
 /* What stands for bytes that are not kept: {"bytes": N, "sha256": "..."}. NULL without memory. */
 json_t *form_digest(const char *bytes, size_t length);
 

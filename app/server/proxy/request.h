@@ -5,6 +5,7 @@
 
 #include "server/proxy/forms.h"
 #include "server/proxy/scrub.h"
+#include "server/sha256.h"
 
 /* A request as it arrived. No string is NULL. */
 typedef struct {

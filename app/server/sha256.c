@@ -1,0 +1,11 @@
+#include "server/sha256.h"
+
+#include <openssl/sha.h>
+#include <stdio.h>
+
+void sha256_hex(const char *bytes, size_t length, char hex[SHA256_HEX_SIZE]) {
+    unsigned char hash[SHA256_DIGEST_LENGTH];
+    SHA256((const unsigned char *)bytes, length, hash);
+    for (size_t i = 0; i < sizeof hash; i++)
+        snprintf(hex + 2 * i, 3, "%02x", hash[i]);
+}

@@ -1,0 +1,11 @@
+/* The hash of audit links and cassette keys, as lower-case hex with a NUL. */
+#ifndef SB_SERVER_SHA256_H
+#define SB_SERVER_SHA256_H
+
+#include <stddef.h>
+
+enum { SHA256_HEX_SIZE = 65 };
+
+void sha256_hex(const char *bytes, size_t length, char hex[SHA256_HEX_SIZE]);
+
+#endif
