@@ -251,6 +251,14 @@ def test_an_index_names_only_files_of_its_folder(tmp_path):
             CausalLM.from_pretrained(folder)
 
 
+def test_saving_copies_no_vast_file(tmp_path):
+    folder = write_model(tmp_path / "model")
+    with (folder / "tokenizer.model").open("wb") as file:
+        file.truncate((256 << 20) + 1)
+    with pytest.raises(errors.LimitError, match="tokenizer.model is larger"):
+        CausalLM.from_pretrained(folder).save_pretrained(tmp_path / "saved")
+
+
 def test_saving_writes_through_no_link(tiny, tmp_path):
     private, saved = tmp_path / "private", tmp_path / "saved"
     private.write_text("mine")
