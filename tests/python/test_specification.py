@@ -1,14 +1,15 @@
-"""The docs are enough to reproduce the bits: a second implementation of them gets our answers."""
+"""The docs are enough to reproduce the bits: other implementations of them get our answers."""
 
 import re
 
 import numpy as np
 import pytest
 import specified_example
+import specified_numerics
 from cli_helpers import completion, from_jsonl, to_jsonl
 from locations import ROOT
 from specified_model import Gpt2, LlamaStyle
-from specified_numerics import f32, fma
+from specified_numerics import f32
 from specified_sampling import generate
 from tiny_models import QUANTISABLE, encode, make_config, make_weights, write_model
 
@@ -75,7 +76,8 @@ def as_stored(values, stored):
     return (encoded.astype(np.uint32) << 16).view(f32) if stored == "BF16" else f32(encoded)
 
 
-def test_the_reference_fma_rounds_once():
+@pytest.mark.parametrize("fma", [specified_example.fma, specified_numerics.fma])
+def test_the_reference_fma_rounds_once(fma):
     # The exact result is just above the middle of two floats, and its nearest f64 is the middle.
     a, b, c = f32([1 + 2**-12]), f32([1 + 2**-12]), f32([2**-80])
     assert fma(a, b, c) == 1 + 2**-11 + 2**-23
