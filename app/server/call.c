@@ -26,7 +26,7 @@ typedef struct {
     httpd_exchange *http;
     struct event *wake;
     worker_task task;
-    bool busy, woken;
+    bool busy, woken, stalled;
     double arrived, first_token;
 
     /* Whichever thread has the call */
@@ -182,7 +182,10 @@ static void advance(call *self) {
         } else {
             submit(self, shared->pumps, close_exchange, finish);
         }
-    } else if (self->woken && !httpd_stream_is_full(self->http)) {
+    } else if (self->woken && httpd_stream_is_full(self->http)) {
+        shared->metrics.stalled_streams += !self->stalled;
+        self->stalled = true;
+    } else if (self->woken) {
         self->woken = false;
         submit(self, shared->pumps, pump, after_pump);
     }

@@ -67,6 +67,8 @@ static void write_numbers(sb_buffer *text, const metrics *server, sb_engine *eng
          "Drafted tokens that were computed in vain."},
         {"verified_tokens_total", "counter", now.proposed_tokens_accepted,
          "Tokens of records that /v1/verify found right."},
+        {"stalled_streams_total", "counter", server->stalled_streams,
+         "Streams that had to wait for a slow reader."},
         {"audit_records_total", "counter", server->audit_records,
          "Records written to the audit log."},
         {"audit_failures_total", "counter", server->audit_failures,

@@ -19,7 +19,7 @@ void histogram_observe(histogram *into, double seconds);
 typedef struct {
     uint64_t requests_in_progress;
     uint64_t requests_preparing; /* not yet submitted to the engine */
-    uint64_t audit_records, audit_failures;
+    uint64_t stalled_streams, audit_records, audit_failures;
     histogram request_seconds, first_token_seconds, token_seconds;
 } metrics;
 
