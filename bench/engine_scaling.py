@@ -1,17 +1,13 @@
 """Time and memory at the usual size of a job, and at ten times that."""
 
 import argparse
-import array
 import contextlib
 import functools
 import http.client
 import json
-import math
-import random
 import re
 import resource
 import statistics
-import struct
 import subprocess
 import threading
 import time
@@ -21,38 +17,11 @@ from typing import IO
 from urllib.parse import urlsplit
 
 from programs import Json, Samebits
+from trivial_model import LETTERS, WIDTH, write_trivial_model
 
 BATCH_LINES, CONNECTIONS = 2000, 300
-WIDTH, TOKENS = 32, 94
+TOKENS = len(LETTERS)
 PAGE_BYTES = 32 * 2 * WIDTH * 4  # each request to the trivial model leaves one page in the cache
-
-
-def write_trivial_model(folder: Path) -> None:
-    """One narrow layer. Its arithmetic costs so little that bookkeeping has nowhere to hide."""
-    squares = ["self_attn." + name for name in "qkvo"] + ["mlp.gate", "mlp.up", "mlp.down"]
-    norms = ["layers.0.input_layernorm", "layers.0.post_attention_layernorm", "norm"]
-    shapes = {"embed_tokens": [TOKENS, WIDTH]}
-    shapes |= {f"layers.0.{name}_proj": [WIDTH, WIDTH] for name in squares}
-    shapes |= {name: [WIDTH] for name in norms}
-    dice, header, data = random.Random(0), {}, b""
-    for name, shape in shapes.items():
-        values = array.array("f", [dice.uniform(-1, 1) for _ in range(math.prod(shape))]).tobytes()
-        offsets = [len(data), len(data) + len(values)]
-        header[f"model.{name}.weight"] = {"dtype": "F32", "shape": shape, "data_offsets": offsets}
-        data += values
-    text = json.dumps(header).encode()
-    config = {"model_type": "llama", "vocab_size": TOKENS, "tie_word_embeddings": True}
-    config |= {"hidden_size": WIDTH, "intermediate_size": WIDTH, "max_position_embeddings": 256}
-    config |= {"num_hidden_layers": 1, "num_attention_heads": 1}
-    letters = {chr(ord("!") + token): token for token in range(TOKENS)}
-    bytewise = {"type": "ByteLevel", "add_prefix_space": False}
-    tokenizer = {"pre_tokenizer": bytewise, "decoder": bytewise}
-    folder.mkdir()
-    (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
-    (folder / "config.json").write_text(json.dumps(config))
-    (folder / "tokenizer.json").write_text(
-        json.dumps({**tokenizer, "model": {"type": "BPE", "vocab": letters, "merges": []}})
-    )
 
 
 def make_request(number: int) -> Json:

@@ -1,0 +1,79 @@
+"""The server under a soak, seen from outside: its process, its metrics and its audit log."""
+
+import contextlib
+import hashlib
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from programs import SAMEBITS
+from soak_clients import PATIENCE, Client
+from soak_http import Address
+from soak_requests import MAX_BODY_BYTES, get
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen[str]
+    address: Address
+
+    def resident_bytes(self) -> int:
+        pages = Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]
+        return int(pages) * os.sysconf("SC_PAGE_SIZE")
+
+    def descriptors(self) -> int:
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+
+    async def metrics(self) -> dict[str, float]:
+        client = Client(self.address)
+        text = (await client.ask(get("/metrics"))).body.decode()
+        client.hang_up()
+        samples = re.findall(r"^samebits_(.*) (\S+)$", text, re.MULTILINE)
+        return {name: float(value) for name, value in samples}
+
+    def stop(self) -> int:
+        self.process.terminate()
+        return self.process.wait(PATIENCE)
+
+
+@contextlib.contextmanager
+def serve(*flags: object) -> Iterator[Server]:
+    command = [SAMEBITS, "serve", "--host=127.0.0.1", "--port=0", "--quiet", "--threads=1"]
+    command += [f"--max-body-bytes={MAX_BODY_BYTES}", *map(str, flags)]
+    environment = {**os.environ, "SAMEBITS_API_KEY": ""}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
+        try:
+            assert process.stdout
+            port = urlsplit(process.stdout.readline().strip()).port
+            if not port:
+                raise SystemExit("samebits serve did not start")
+            yield Server(process, ("127.0.0.1", port))
+        finally:
+            process.kill()
+
+
+@dataclass
+class AuditLog:
+    records: int = 0
+    cancelled_in_mid_answer: int = 0
+    broken_links: int = 0
+    missing_answers: int = 0
+
+
+def check_audit_log(path: Path, acknowledged: set[bytes]) -> AuditLog:
+    log, unseen, previous = AuditLog(), set(acknowledged), b"0" * 64
+    with path.open("rb") as lines:
+        for line in lines:
+            log.records += 1
+            if b'"finish_reason":null' in line and re.search(rb'"token_ids":\[\d', line):
+                log.cancelled_in_mid_answer += 1
+            log.broken_links += not line.endswith(b'"previous":"%s"}\n' % previous)
+            previous = hashlib.sha256(line[:-1]).hexdigest().encode()
+            if found := re.search(rb'"response":\{"id":"[a-z]+[-_](\w+)"', line):
+                unseen.discard(found[1])
+    log.missing_answers = len(unseen)
+    return log
