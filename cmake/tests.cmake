@@ -43,8 +43,10 @@ foreach(source ${drivers})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE samebits_static)
 endforeach()
-target_link_libraries(out_of_memory PRIVATE test_support)
-target_link_options(out_of_memory PRIVATE -Wl,--wrap=sb_allocate)
+foreach(name out_of_memory starved_batch)
+  target_link_libraries(${name} PRIVATE test_support)
+  target_link_options(${name} PRIVATE -Wl,--wrap=sb_allocate)
+endforeach()
 
 # The Python tests preload this, to kill the program or fill its disk at a chosen step.
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)

@@ -23,7 +23,7 @@ typedef struct pending_line {
     struct pending_line *next_running; /* among those with an exchange */
     batch_request request;
     sb_exchange *exchange;
-    sb_buffer result;
+    sb_buffer result; /* `failed` if memory ran out, in the request or in writing this */
 } pending_line;
 
 typedef struct {
@@ -57,11 +57,12 @@ static void count_outcome(batch_run *run, exit_status outcome) {
 
 /* `reply` is NULL for a line that could not be sent. */
 static void finish_line(batch_run *run, pending_line *line, const sb_reply *reply) {
+    line->result.failed = reply && batch_reply_lacked_memory(reply);
     batch_line_append(&line->result, &line->request, reply);
     run->held_bytes += line->result.length;
     const char *problem = reply ? reply->error_message : line->request.problem.message;
     count_outcome(run, batch_line_outcome(reply));
-    if (problem && run->failed <= REPORTED_ERRORS) {
+    if (problem && !line->result.failed && run->failed <= REPORTED_ERRORS) {
         progress_clear(&run->bar);
         report_note("%s:%" PRIu64 ": %s", input_name(run->input_path), line->request.line, problem);
     }
@@ -159,11 +160,20 @@ static void drop_oldest(batch_run *run) {
     free_line(line);
 }
 
+static exit_status stop_for_memory(const batch_run *run) {
+    report_note("%s:%" PRIu64 ": out of memory%s", input_name(run->input_path),
+                run->oldest->request.line,
+                run->output.is_file ? "; --resume goes on from here" : "");
+    return EXIT_FAILED;
+}
+
 static exit_status write_finished(batch_run *run) {
     exit_status status = EXIT_OK;
     while (status == EXIT_OK && run->oldest && !run->oldest->exchange) {
         progress_clear(&run->bar);
-        status = batch_output_write(&run->output, &run->oldest->result);
+        status = run->oldest->result.failed
+                     ? stop_for_memory(run)
+                     : batch_output_write(&run->output, &run->oldest->result);
         drop_oldest(run);
     }
     return status;

@@ -169,6 +169,10 @@ void batch_line_append(sb_buffer *line, const batch_request *request, const sb_r
     sb_buffer_append_text(line, "}\n");
 }
 
+bool batch_reply_lacked_memory(const sb_reply *reply) {
+    return reply->status == 500 && strstr(reply->body.bytes, "\"code\":\"out_of_memory\"");
+}
+
 exit_status batch_line_outcome(const sb_reply *reply) {
     if (reply && reply->status == 200)
         return EXIT_OK;

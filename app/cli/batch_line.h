@@ -39,6 +39,9 @@ void batch_line_append_start(sb_buffer *line, const batch_request *request);
 /* The whole line with its newline. `reply` is NULL for a request with an `error_code`. */
 void batch_line_append(sb_buffer *line, const batch_request *request, const sb_reply *reply);
 
+/* Such a reply follows from the machine and not from the request, so it must get no line. */
+bool batch_reply_lacked_memory(const sb_reply *reply);
+
 /* What a line means for the exit status. */
 exit_status batch_line_outcome(const sb_reply *reply);
 

@@ -149,8 +149,6 @@ exit_status batch_output_begin(batch_output *output) {
 }
 
 exit_status batch_output_write(batch_output *output, const sb_buffer *line) {
-    if (line->failed)
-        return report_no_memory();
     if (isatty(output->descriptor) && isatty(STDOUT_FILENO)) {
         terminal_write_json(stdout, line->bytes, line->length);
         return EXIT_OK;

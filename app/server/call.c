@@ -36,8 +36,8 @@ typedef struct {
     char finish_reason[16];
     bool streamed, done, recorded;
     int status;
-    sb_error failure; /* of the server's own; it replaces the rest of the reply */
-    const char *failure_code;
+    sb_error failure;         /* of the server's own; it replaces the rest of the reply */
+    const char *failure_code; /* NULL for a lack of memory */
 } call;
 
 /* ---- On a worker ---- */
@@ -146,7 +146,9 @@ static void finish(void *context) {
         account_for_answer(self);
 
     if (self->failure.status != SB_OK) {
-        httpd_reply_error(self->http, 500, self->failure_code, "%s", self->failure.message);
+        httpd_reply_error(self->http, 500,
+                          self->failure_code ? self->failure_code : "out_of_memory", "%s",
+                          self->failure.message);
     } else if (!self->done) {
         httpd_reply_error(self->http, 503, "shutting_down",
                           "the server shut down before the answer was complete");
@@ -270,7 +272,7 @@ static call *call_create(call_context *shared, httpd_exchange *http, const sb_ro
 void call_begin(call_context *shared, httpd_exchange *http, const sb_route *route) {
     call *self = call_create(shared, http, route);
     if (!self) {
-        httpd_reply_error(http, 500, NULL, "out of memory");
+        httpd_reply_error(http, 500, "out_of_memory", "out of memory");
         return;
     }
     shared->metrics.requests_in_progress++;

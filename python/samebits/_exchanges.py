@@ -81,6 +81,8 @@ class Exchange:
 def _exception(status: int, error: Mapping[str, Any]) -> errors.Error:
     if error["code"] == "context_length_exceeded":
         return errors.LimitError(error["message"])
+    if error["code"] == "out_of_memory":
+        return errors.OutOfMemoryError(error["message"])
     return (errors.ArgumentError if status < 500 else errors.Error)(error["message"])
 
 

@@ -12,7 +12,7 @@
 
 #define OUT_OF_MEMORY                                                                              \
     "{\"error\":{\"message\":\"out of memory\",\"type\":\"server_error\",\"param\":null,"          \
-    "\"code\":null}}"
+    "\"code\":\"out_of_memory\"}}"
 
 /* Escaping can make bytes that are not JSON six times as long in a record. */
 enum { MAX_UNPARSED_KEPT = 64 << 10 };

@@ -20,13 +20,15 @@ void sb_fault_set(sb_fault *fault, int status, const char *code, const char *par
 }
 
 void sb_fault_from_error(sb_fault *fault, const char *param, const sb_error *error) {
-    bool ours = error->status == SB_ERR_NOMEM || error->status == SB_ERR_NUMERIC ||
-                error->status == SB_ERR_IO;
-    sb_fault_set(fault, ours ? 500 : 400, NULL, ours ? NULL : param, "%s", error->message);
+    bool ours = error->status == SB_ERR_NUMERIC || error->status == SB_ERR_IO;
+    if (error->status == SB_ERR_NOMEM)
+        sb_fault_out_of_memory(fault);
+    else
+        sb_fault_set(fault, ours ? 500 : 400, NULL, ours ? NULL : param, "%s", error->message);
 }
 
 void sb_fault_out_of_memory(sb_fault *fault) {
-    sb_fault_set(fault, 500, NULL, NULL, "out of memory");
+    sb_fault_set(fault, 500, "out_of_memory", NULL, "out of memory");
 }
 
 static const char *error_type(int status) {

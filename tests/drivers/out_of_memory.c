@@ -122,7 +122,7 @@ static bool write_record(const request *r, transcript *out) {
 
 /* What a stream said before the error must be the start of the clean one. */
 static void check_refusal(const request *r, const transcript *got) {
-    const char *error = strstr(got->bytes, "out of memory");
+    const char *error = strstr(got->bytes, "\"code\":\"out_of_memory\"");
     insist(error && r->clean, "a wrong failure", got->bytes);
     size_t before = (size_t)(error - got->bytes);
     while (before && (before < 2 || memcmp(got->bytes + before - 2, "\n\n", 2) != 0))

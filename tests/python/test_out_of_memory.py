@@ -3,11 +3,13 @@
 A sample of the allocations is failed, or with SAMEBITS_EVERY_ALLOCATION=1 each of them.
 """
 
+import itertools
 import json
 import os
 import subprocess
 
 import pytest
+from cli_helpers import completion, to_jsonl
 from exchanges import (
     CHAT,
     COMPLETIONS,
@@ -65,7 +67,6 @@ def sweep(model, *requests):
     result = subprocess.run(command, capture_output=True, text=True, env=environment)
     assert result.returncode == 0, result.stderr
     counts, clean = result.stdout.split("\n", 1)
-    print(counts)
     assert json.loads(counts)["refused"] > 0
     return json.loads(counts), clean
 
@@ -133,3 +134,26 @@ def test_a_verdict_among_others(small, form):
 )
 def test_other_routes_and_refusals_among_others(small, url, body, words):
     assert words in sweep_among_others(small, (url, body))
+
+
+def test_a_batch_stops_for_memory_and_resumes_to_the_same_bytes(samebits, small, tmp_path):
+    source, output = tmp_path / "in.jsonl", tmp_path / "out.jsonl"
+    source.write_text(to_jsonl([completion(f"line-{i}", max_tokens=2 * i + 1) for i in range(6)]))
+    flags = ["batch", "-m", small, "--threads=1", "--max-batch=1", source]
+    expected, stops = samebits(*flags).stdout, set()
+    for successes in itertools.count(0, STRIDE):
+        output.write_text("")
+        command = [BUILD / "starved_batch", str(successes), *flags, "-o", output]
+        result = subprocess.run(command, capture_output=True, text=True)
+        written = output.read_text()
+        assert result.returncode == (0 if written == expected else 3), result.stderr
+        assert expected.startswith(written)
+        if "--resume" in result.stderr:
+            line = written.count("\n") + 1
+            assert f"in.jsonl:{line}: out of memory" in result.stderr
+            stops.add(line)
+            samebits(*flags, "-o", output, "--resume")
+            assert output.read_text() == expected
+        if result.stdout == "none failed\n":
+            break
+    assert max(stops) > 1

@@ -1,14 +1,16 @@
 """samebits.ray on a local cluster, against `samebits batch` and LLM."""
 
+import runpy
 from functools import partial
 from types import SimpleNamespace
 
 import pytest
 from cli_helpers import chat, completion, to_jsonl
 from local_ray import local_ray
+from locations import ROOT
 from ray_workers import mixed_and_mortal
 
-from samebits import LLM, ArgumentError, Error, FileError, FormatError
+from samebits import LLM, ArgumentError, Error, FileError, FormatError, OutOfMemoryError
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:ray")
 
@@ -137,3 +139,10 @@ def test_a_worker_answers_token_ids_and_conversations_and_overwrites_no_column(c
         answer(pa.table({"prompt": ["a"]}), parameters={})
     with pytest.raises(TypeError, match="must hold texts"):
         answer(pa.table({"text": [1, 2]}), parameters={})
+
+
+def test_a_line_that_ran_out_of_memory_is_no_result():
+    line = object.__new__(runpy.run_path(ROOT / "python/samebits/ray/_lines.py")["Line"])
+    line._custom_id, line.response = "a", {"error": {"code": "out_of_memory"}}
+    with pytest.raises(OutOfMemoryError, match="custom_id 'a'"):
+        line._finish(500, "")

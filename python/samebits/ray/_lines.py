@@ -37,7 +37,7 @@ def request_id(request: dict[str, Any], fingerprint: str) -> str:
 
 
 class Line(Exchange):
-    """One request in the engine. A refusal is a result like any other."""
+    """One request in the engine. A refusal is a result like any other; a lack of memory is not."""
 
     def __init__(self, engine: Engine, line: str) -> None:
         request = json.loads(line)
@@ -50,6 +50,8 @@ class Line(Exchange):
     def _finish(self, status: int, body: str) -> None:
         error = None
         self.failed = status != 200
+        if self.failed and self.response["error"]["code"] == "out_of_memory":
+            raise errors.OutOfMemoryError(f"out of memory at custom_id {self._custom_id!r}")
         if self.failed:
             code = "invalid_request" if status < 500 else "server_error"
             error = {"code": code, "message": self.response["error"]["message"]}
