@@ -101,7 +101,7 @@ async def soak(options: argparse.Namespace, folder: Path) -> Json:
     with serve(*flags, *CROWDED, "--audit-log", folder / "audit.jsonl") as server:
         idle_descriptors, start = server.descriptors(), time.monotonic()
         load, tally = Load(server, options), Tally()
-        visits = load.ration(plan_visits(stock, dice))
+        visits = load.ration(plan_visits(stock, dice, options.unruly))
         clients = [Client(server.address) for _ in range(options.connections)]
         await asyncio.gather(*(client.run(visits, alone, tally) for client in clients))
         seconds = time.monotonic() - start
@@ -167,6 +167,7 @@ def main() -> None:
         ("--seconds", 3600, "give up after this long"),
     ]:
         parser.add_argument(flag, type=positive, default=default, help=f"{meaning} ({default})")
+    parser.add_argument("--unruly", action="store_true", help="few calm clients, for a short run")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--numerics", choices=["1", "drift"], default="1", help="drift must fail")
     options = parser.parse_args()

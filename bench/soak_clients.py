@@ -12,8 +12,9 @@ from soak_requests import Request
 PATIENCE = 120  # seconds for one reply
 
 # Of 1,000 visits, how many go each way, and from which part of the stock they take a request.
+CALM = "keeps its connection"
 MANNERS = {
-    "keeps its connection": (739, "ordinary"),
+    CALM: (739, "ordinary"),
     "connects anew": (150, "ordinary"),
     "sends slowly": (20, "ordinary"),
     "reads slowly": (1, "bulky"),
@@ -33,8 +34,12 @@ class Visit:
     chance: float  # settles what the manner leaves open
 
 
-def plan_visits(stock: dict[str, list[Request]], dice: random.Random) -> Iterator[Visit]:
-    deck = [manner for manner, (count, _) in MANNERS.items() for _ in range(count)]
+def plan_visits(
+    stock: dict[str, list[Request]], dice: random.Random, unruly: bool
+) -> Iterator[Visit]:
+    counts = Counter({manner: count for manner, (count, _) in MANNERS.items()})
+    counts[CALM] //= 10 if unruly else 1
+    deck = list(counts.elements())
     while True:
         dice.shuffle(deck)
         for manner in deck:

@@ -16,10 +16,10 @@ def soak(*flags):
 
 @pytest.mark.threaded
 def test_unruly_clients_get_the_replies_that_they_would_get_alone():
-    status, report = soak("--requests=2000", "--connections=128")
+    status, report = soak("--requests=1500", "--connections=128", "--unruly")
     assert (status, report["failures"]) == (0, []), report
     assert len(report["clients"]) == 9 and len(report["replies"]) == 11
-    assert report["digests"] > 1500
+    assert report["digests"] > 1000
 
 
 @pytest.mark.slow
