@@ -17,6 +17,7 @@ TEMPLATE = (
     "{% for message in messages %}{{ message.role }}: {{ message.content }}\n{% endfor %}"
 )
 WORDS = ["the", "same", "bits", "under", "any", "load", "on", "every", "machine", "again"]
+FILTERS: list[Json] = [{}, {"top_p": 0.9}, {"top_k": 5}, {"presence_penalty": 1, "stop": "e"}]
 
 # Long enough to fill pages of the prefix cache, and for drift to split attention in other places.
 OPENINGS = [f"{number} " + " ".join(WORDS) * 2 for number in range(6)]
@@ -71,9 +72,9 @@ def make_schema(dice: random.Random) -> Json:
 
 
 def make_sampling(dice: random.Random) -> Json:
-    seeded = {"temperature": dice.choice([0.5, 1, 1.5]), "seed": dice.getrandbits(40)}
-    filters = dice.choice([{}, {"top_p": 0.9}, {"top_k": 5}, {"presence_penalty": 1, "stop": "e"}])
-    return {"stream": dice.random() < 0.4} | dice.choice([{"temperature": 0}, seeded | filters])
+    seeded: Json = {"temperature": dice.choice([0.5, 1, 1.5]), "seed": dice.getrandbits(40)}
+    seeded |= dice.choice(FILTERS)
+    return {"stream": dice.random() < 0.4} | dice.choice([{"temperature": 0}, seeded])
 
 
 def make_generation(kind: str, dice: random.Random) -> tuple[str, Json]:

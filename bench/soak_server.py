@@ -42,7 +42,7 @@ class Server:
 
 @contextlib.contextmanager
 def serve(*flags: object) -> Iterator[Server]:
-    command = [SAMEBITS, "serve", "--host=127.0.0.1", "--port=0", "--quiet", "--threads=1"]
+    command = [str(SAMEBITS), "serve", "--host=127.0.0.1", "--port=0", "--quiet", "--threads=1"]
     command += [f"--max-body-bytes={MAX_BODY_BYTES}", *map(str, flags)]
     environment = {**os.environ, "SAMEBITS_API_KEY": ""}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:

@@ -14,12 +14,28 @@ def soak(*flags):
     return result.returncode, json.loads(result.stdout)
 
 
+@pytest.fixture(scope="module")
+def short_run():
+    return soak("--requests=1500", "--connections=128", "--unruly")
+
+
 @pytest.mark.threaded
-def test_unruly_clients_get_the_replies_that_they_would_get_alone():
-    status, report = soak("--requests=1500", "--connections=128", "--unruly")
+def test_unruly_clients_get_the_replies_that_they_would_get_alone(short_run):
+    status, report = short_run
     assert (status, report["failures"]) == (0, []), report
     assert len(report["clients"]) == 9 and len(report["replies"]) == 11
     assert report["digests"] > 1000
+
+
+def test_growth_fails_a_long_run(short_run, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "bench")
+    report = short_run[1] | {"requests": 100_000, "descriptors_before_and_after": [11, 12]}
+    report["resident_bytes_by_fifth"] = [50, 100, 102, 104, 106]
+    report["descriptors_by_fifth"] = [200, 260, 261, 259, 262]
+    assert list(__import__("soak").find_failures(report, 100_000)) == [
+        "descriptors were left open",
+        "resident_bytes grew from 100 to 106",
+    ]
 
 
 @pytest.mark.slow
