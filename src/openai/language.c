@@ -22,11 +22,17 @@ bool sb_language_is_needed(const sb_api_request *request) {
     return needed;
 }
 
+/* Llama's tag may lead a call only where it stays out of the text. */
+static bool allows_llama_tag(const sb_api_request *request) {
+    return request->output.form == SB_CALLS_LLAMA && request->service->llama_tag != SB_NO_TOKEN &&
+           request->job.skip_special_tokens;
+}
+
 void sb_language_describe(sb_buffer *out, const sb_api_request *request) {
     const sb_output_rules *rules = &request->output;
-    sb_buffer_printf(out, "%d,%d,%d,%d,%d,%d", rules->reasoning, rules->form,
-                     request->call_required, request->single_call, request->format.kind,
-                     request->format.strict);
+    sb_buffer_printf(out, "%d,%d,%d,%d,%d,%d,%d", rules->reasoning, rules->form,
+                     allows_llama_tag(request), request->call_required, request->single_call,
+                     request->format.kind, request->format.strict);
     sb_emit_json(out, NULL, request->format.schema, "null");
     for (size_t i = 0; i < rules->tool_count; i++) {
         if (!rules->tools[i].callable)
@@ -92,12 +98,12 @@ static sb_rule calls_rule(composer *c) {
     sb_grammar_builder *b = c->builder;
     const sb_api_request *request = c->request;
     sb_rule call = call_rule(c);
-    if (request->output.form == SB_CALLS_LLAMA) {
-        sb_token tag = request->service->llama_tag;
-        if (tag == SB_NO_TOKEN || !request->job.skip_special_tokens)
-            return call;
-        return SB_SEQUENCE(b, sb_rule_optional(b, sb_rule_token(b, tag)), call);
+    if (allows_llama_tag(request)) {
+        sb_rule tag = sb_rule_token(b, request->service->llama_tag);
+        return SB_SEQUENCE(b, sb_rule_optional(b, tag), call);
     }
+    if (request->output.form == SB_CALLS_LLAMA)
+        return call;
     bool hermes = request->output.form == SB_CALLS_HERMES;
     const char *marker = hermes ? SB_HERMES_OPEN : SB_MISTRAL_OPEN;
     bool first = request->call_required || request->output.calls_come_first;

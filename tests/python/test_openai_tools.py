@@ -196,6 +196,16 @@ def test_grammars_that_differ_in_little_are_not_confused(noisy):
         assert choice["message"]["content"] == str(value)
 
 
+@pytest.mark.parametrize("order", [(True, False), (False, True)])
+def test_llamas_tag_is_allowed_where_it_is_skipped_whatever_was_asked_before(tmp_path, order):
+    tag = SCRIPTS["llama"][0]
+    with Api(write_scripted_model(tmp_path, TEMPLATES["llama"], SCRIPTS["llama"], [tag])) as api:
+        body = {"tools": TOOLS, "tool_choice": "required", "max_tokens": 1, "logprobs": True}
+        for skips in order:
+            choice = api.chat(**body, skip_special_tokens=skips)["choices"][0]
+            assert (choice["logprobs"]["content"][0]["token"] == tag) == skips
+
+
 def test_a_format_starts_after_the_reasoning(tmp_path):
     script = ["<think>", "not JSON", "</think>"]
     with Api(write_scripted_model(tmp_path, TEMPLATES["hermes"], script)) as api:
