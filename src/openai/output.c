@@ -237,12 +237,25 @@ static void put_arguments(sb_output *output, const json_t *arguments) {
     output->failed |= text->failed;
 }
 
+/* Any other member could hold the arguments, which the call would then lose. */
+static bool has_only_a_name(const json_t *call) {
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)call, key, value) {
+        bool is_label =
+            strcmp(key, "name") == 0 || strcmp(key, "type") == 0 || strcmp(key, "id") == 0;
+        if (!is_label && !json_is_null(value))
+            return false;
+    }
+    return true;
+}
+
 static void judge_whole_call(sb_output *output) {
     json_t *call = parse_held(output, "");
     const json_t *arguments = arguments_of(output, call);
     /* With no marker before it, a name alone is too likely to be an ordinary answer. */
     bool plausible = arguments ? json_is_object(arguments) || json_is_string(arguments)
-                               : output->rules->form != SB_CALLS_LLAMA;
+                               : output->rules->form != SB_CALLS_LLAMA && has_only_a_name(call);
     if (plausible && start_call(output, call)) {
         put_arguments(output, arguments);
         leave_marker(output, AFTER_CALL);
@@ -252,6 +265,16 @@ static void judge_whole_call(sb_output *output) {
     json_decref(call);
 }
 
+/* Models forget the last brace. Hermes's closing marker then ends the object. */
+static void read_call_tail(sb_output *output, char c) {
+    bool at_marker = output->rules->form == SB_CALLS_HERMES && c == SB_HERMES_CLOSE[0] &&
+                     !output->nesting.in_string;
+    if (at_marker || output->nesting.depth == 0)
+        leave_marker(output, AFTER_CALL);
+    if (at_marker)
+        feed_byte(output, c);
+}
+
 static void read_call(sb_output *output, char c) {
     sb_nesting_step(&output->nesting, c);
     size_t depth = output->nesting.depth;
@@ -259,8 +282,7 @@ static void read_call(sb_output *output, char c) {
         put(output, SB_PART_CALL, &c, 1);
         output->state = depth == 1 ? IN_CALL_TAIL : IN_ARGUMENTS;
     } else if (output->state == IN_CALL_TAIL) {
-        if (depth == 0)
-            leave_marker(output, AFTER_CALL);
+        read_call_tail(output, c);
     } else {
         sb_buffer_append_byte(&output->held, c);
         if (depth == 0)

@@ -110,6 +110,23 @@ TEST(test_what_is_no_call_stays_text_in_full) {
     expect(rules, "<tool_call><tool_call>{\"name\": \"f\"}", "T(<tool_call>)f({})");
 }
 
+TEST(test_arguments_in_another_place_are_not_dropped) {
+    sb_output_rules rules = rules_for(SB_CALLS_HERMES);
+    expect_plain_text(rules,
+                      "<tool_call>{\"name\": \"f\", \"parameters\": {\"a\": 1}}</tool_call>");
+    expect_plain_text(rules, "<tool_call>{\"name\": \"f\", \"a\": 1}</tool_call>");
+    expect(rules, "<tool_call>{\"type\": \"function\", \"name\": \"f\", \"id\": \"1\"}", "f({})");
+    expect(rules, "<tool_call>{\"name\": \"f\", \"arguments\": null}", "f({})");
+}
+
+TEST(test_a_call_without_its_last_brace_swallows_nothing) {
+    sb_output_rules rules = rules_for(SB_CALLS_HERMES);
+    expect(rules,
+           "<tool_call>{\"name\": \"f\", \"arguments\": {\"a\": {}}\n</tool_call>\n"
+           "<tool_call>{\"name\": \"g\", \"arguments\": {}, \"id\": \"<\"}</tool_call> done",
+           "f({\"a\": {}})g({})T(done)");
+}
+
 TEST(test_a_json_answer_may_mention_a_marker) {
     sb_output_rules rules = rules_for(SB_CALLS_HERMES);
     rules.calls_come_first = true;
@@ -207,6 +224,8 @@ int main(void) {
         cmocka_unit_test(test_reasoning_is_split_from_the_answer),
         cmocka_unit_test(test_hermes_calls),
         cmocka_unit_test(test_what_is_no_call_stays_text_in_full),
+        cmocka_unit_test(test_arguments_in_another_place_are_not_dropped),
+        cmocka_unit_test(test_a_call_without_its_last_brace_swallows_nothing),
         cmocka_unit_test(test_a_json_answer_may_mention_a_marker),
         cmocka_unit_test(test_llama_calls),
         cmocka_unit_test(test_mistral_calls),
