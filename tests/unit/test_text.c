@@ -3,6 +3,7 @@
 
 #include "base/util.h"
 #include "support/testing.h"
+#include "text/tokenizer/normalizer.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -256,6 +257,29 @@ TEST(test_any_failed_allocation_is_reported) {
     }
 }
 
+TEST(test_a_normalizer_is_refused_before_it_outgrows_its_limit) {
+    enum { LENGTH = 1000, MOST = 32 * (LENGTH + 1) };
+    sb_normalizer_step twice = {SB_NORMALIZE_REPLACE, SB_LITERAL("a"), SB_LITERAL("aa")};
+    sb_normalizer_step many = {SB_NORMALIZE_REPLACE, SB_LITERAL("a"),
+                               SB_LITERAL("aaaaaaaaaaaaaaa")};
+    char letters[LENGTH];
+    memset(letters, 'a', LENGTH);
+    sb_buffer scratch[2] = {{0}};
+
+    sb_normalizer at_limit = {{twice, twice, twice, twice, twice}, 5};
+    sb_piece text = {letters, LENGTH};
+    assert_int_equal(sb_normalizer_apply(&at_limit, &text, scratch, NULL), SB_OK);
+    assert_int_equal(text.length, 32 * LENGTH);
+
+    sb_normalizer past_limit = {{twice, many, many}, 3};
+    text = (sb_piece){letters, LENGTH};
+    assert_int_equal(sb_normalizer_apply(&past_limit, &text, scratch, NULL), SB_ERR_LIMIT);
+    for (size_t i = 0; i < 2; i++) {
+        assert_true(scratch[i].capacity <= 2 * MOST);
+        sb_buffer_free(&scratch[i]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_text_goes_through_every_stage_and_back),
@@ -264,6 +288,7 @@ int main(void) {
         cmocka_unit_test(test_a_given_template_replaces_the_models_and_changes_the_hash),
         cmocka_unit_test(test_threads_share_one_text),
         cmocka_unit_test(test_any_failed_allocation_is_reported),
+        cmocka_unit_test(test_a_normalizer_is_refused_before_it_outgrows_its_limit),
     };
     return cmocka_run_group_tests(tests, write_files, remove_files);
 }

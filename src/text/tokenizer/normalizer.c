@@ -28,19 +28,35 @@ static void apply_step(const sb_normalizer_step *step, sb_piece text, sb_buffer 
     }
 }
 
+/* Known beforehand, since one replacement can multiply a text's length by 15. */
+static size_t length_after_replacing(const sb_normalizer_step *step, sb_piece text) {
+    size_t length = text.length;
+    const char *at = text.bytes, *end = at + text.length;
+    for (; (at = sb_literal_find(&step->from, at, end)) < end; at += step->from.length)
+        length = length - step->from.length + step->to.length;
+    return length;
+}
+
+static sb_status check_growth(size_t length, size_t original_length, sb_error *error) {
+    if (length / GROWTH_LIMIT > original_length)
+        return SB_FAIL(error, SB_ERR_LIMIT,
+                       "the normalizer makes the text more than %d times as long", GROWTH_LIMIT);
+    return SB_OK;
+}
+
 sb_status sb_normalizer_apply(const sb_normalizer *normalizer, sb_piece *text, sb_buffer scratch[2],
                               sb_error *error) {
     size_t original_length = text->length;
     for (size_t i = 0; i < normalizer->count; i++) {
+        const sb_normalizer_step *step = &normalizer->steps[i];
+        if (step->kind == SB_NORMALIZE_REPLACE)
+            SB_TRY(check_growth(length_after_replacing(step, *text), original_length, error));
         sb_buffer *output = &scratch[i % 2];
         sb_buffer_truncate(output, 0);
-        apply_step(&normalizer->steps[i], *text, output);
+        apply_step(step, *text, output);
         if (output->failed)
             return SB_FAIL_NOMEM(error);
-        if (output->length / GROWTH_LIMIT > original_length)
-            return SB_FAIL(error, SB_ERR_LIMIT,
-                           "the normalizer makes the text more than %d times as long",
-                           GROWTH_LIMIT);
+        SB_TRY(check_growth(output->length, original_length, error));
         *text = sb_piece_of_buffer(output);
     }
     return SB_OK;
