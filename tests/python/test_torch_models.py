@@ -242,6 +242,14 @@ def test_a_link_out_of_the_folder_is_neither_read_nor_copied(tmp_path, name):
     assert not (tmp_path / "saved").exists()
 
 
+def test_saving_does_not_take_a_link_to_nothing_for_an_absent_file(tmp_path):
+    folder = write_model(tmp_path / "model")
+    (folder / "generation_config.json").unlink(missing_ok=True)
+    (folder / "generation_config.json").symlink_to("removed")
+    with pytest.raises(errors.FileError, match=r"follow the link .*generation_config\.json"):
+        CausalLM.from_pretrained(folder).save_pretrained(tmp_path / "saved")
+
+
 def test_an_index_names_only_files_of_its_folder(tmp_path):
     folder = write_model(tmp_path / "model")
     for name in (folder / "model.safetensors").rename(tmp_path / "private"), "../private":

@@ -1,5 +1,6 @@
 """The weights of a Hugging Face folder, under the names that CausalLM gives them."""
 
+import glob
 import json
 import os
 import shutil
@@ -73,8 +74,9 @@ def read(folder: Path) -> dict[str, Tensor]:
 
 def write(folder: Path, weights: Mapping[str, Tensor], original: Path) -> None:
     """With the config, tokenizer and templates of the `original` folder."""
-    found = (path for pattern in _COMPANIONS for path in original.glob(pattern) if path.is_file())
-    sources = [_checked_text(original, path.relative_to(original)) for path in found]
+    # Path.glob() would pass over a link to nothing.
+    names = (name for pattern in _COMPANIONS for name in glob.glob(pattern, root_dir=original))
+    sources = [_checked_text(original, name) for name in names if not (original / name).is_dir()]
     folder.mkdir(parents=True, exist_ok=True)
     for source in sources:
         target = folder / source.relative_to(original)
