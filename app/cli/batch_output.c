@@ -119,6 +119,9 @@ static exit_status judge(batch_output *output, const batch_request *request, siz
         output->kept_bytes = ftello(output->earlier);
         return output->kept_bytes < 0 ? fail(output, "read") : EXIT_OK;
     }
+    sb_error error;
+    if (saved_lines_check_torn(output->line, length, output->name, &error) != SB_OK)
+        return report_error(&error);
     exit_status status = read_earlier(output, &length);
     if (length)
         return report_bad_input("%s:%" PRIu64 " is damaged: delete it and the lines after it, then "

@@ -34,6 +34,17 @@ sb_status saved_lines_check_appendable(int descriptor, const char *name, sb_erro
     return SB_OK;
 }
 
+sb_status saved_lines_check_torn(const char *line, size_t length, const char *name,
+                                 sb_error *error) {
+    length = saved_lines_trim(&line, length);
+    if (memchr(line, '\r', length))
+        return SB_FAIL(error, SB_ERR_FORMAT,
+                       "%s has lines that end in CR alone, so no line can be added: save it with "
+                       "LF or CRLF",
+                       name);
+    return SB_OK;
+}
+
 size_t saved_lines_trim(const char **line, size_t length) {
     const char *end = *line + length;
     *line += sb_encoding_detect(*line, length).mark_length;

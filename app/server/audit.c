@@ -127,6 +127,7 @@ static sb_status continue_chain(audit_log *log, sb_buffer *last, sb_buffer *tail
         log->size++;
         return output_write(log->fd, log->path, "\n", 1, error);
     }
+    SB_TRY(saved_lines_check_torn(sb_buffer_text(tail), tail->length, log->path, error));
     SB_TRY(read_last_line(log, log->size - (off_t)tail->length, last, error));
     bool has_lines = !is_blank(last);
     if (has_lines ? !is_record(last) : !is_start_of_record(tail))

@@ -54,6 +54,7 @@ def test_an_output_that_was_saved_again_resumes_as_with_the_command(cluster, fil
         (expected.decode().encode("utf-16"), "is UTF-16"),
         (b"[" + expected, "is one JSON array"),
         (b"{\n" + expected[1:], "is indented"),
+        (expected.replace(b"\n", b"\r"), "end in CR alone"),
     ]:
         output.write_bytes(content)
         with pytest.raises(FormatError, match=cause):

@@ -75,7 +75,9 @@ CLOSED = {
     **dict.fromkeys(["utf-16", "utf-16-be", "utf-16-unmarked", "powershell"], "is UTF-16"),
     **dict.fromkeys(["array", "indented-array"], "is one JSON array"),
     "indented": "is indented",
+    "old-mac": "has lines that end in CR alone",
 }
+TAKEN_UP = FORMS | {"old-mac": old_mac}
 
 
 def piped(*arguments, content):
@@ -251,10 +253,10 @@ def test_a_model_file_in_another_encoding_is_named(readers, model, tmp_path, nam
     assert result.returncode == 2 and f"{name}:2: byte 0xE9 is not UTF-8" in result.stderr
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", TAKEN_UP)
 def test_a_batch_resumes_from_its_output_or_says_why_not(readers, tmp_path, form):
     *earlier, last = readers.clean["batch_output"].splitlines(keepends=True)
-    saved, path = FORMS[form]("".join(earlier)), tmp_path / "out.jsonl"
+    saved, path = TAKEN_UP[form]("".join(earlier)), tmp_path / "out.jsonl"
     path.write_bytes(saved)
     result = readers.run("batch", *readers.engine, readers.requests, "-o", path, "--resume")
     if form in CLOSED:
@@ -274,9 +276,9 @@ def test_resume_counts_blank_lines_when_it_names_one(readers, tmp_path):
     assert "out.jsonl:4 is not the result of input line 2" in result.stderr
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", TAKEN_UP)
 def test_a_server_continues_the_chain_of_its_log_or_says_why_not(readers, model, tmp_path, form):
-    saved, path = FORMS[form](readers.clean["audit_log"]), tmp_path / "log"
+    saved, path = TAKEN_UP[form](readers.clean["audit_log"]), tmp_path / "log"
     path.write_bytes(saved)
     if form in CLOSED:
         result = readers.run("serve", *readers.engine, "--port", 0, "--audit-log", path)

@@ -45,6 +45,8 @@ class Output:
             if not text:
                 continue
             is_torn = not line.endswith(b"\n")
+            if is_torn and b"\r" in text:
+                raise self._closed("has lines that end in CR alone", "with LF or CRLF")
             if is_torn and b'{"id":"batch_req_'.startswith(text.rstrip(b"\0")[:17]):
                 break
             try:
@@ -64,9 +66,12 @@ class Output:
         start = os.pread(self._file.fileno(), 256, 0)
         for form, pattern, cure in _CLOSED_FORMS:
             if re.match(pattern, start.removeprefix(codecs.BOM_UTF8).lstrip()):
-                raise errors.FormatError(
-                    f"{self._file.name} is {form}, so no line can be added: save it {cure}"
-                )
+                raise self._closed(f"is {form}", cure)
+
+    def _closed(self, cause: str, cure: str) -> errors.FormatError:
+        return errors.FormatError(
+            f"{self._file.name} {cause}, so no line can be added: save it {cure}"
+        )
 
     def _belongs(self, result: dict[str, Any], request: str) -> bool:
         asked = json.loads(request)
