@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,15 +12,17 @@ from locations import ROOT
 
 PAGE = (ROOT / "docs/architecture.md").read_text()
 MAP = dict(re.findall(r"^([\w/]+)/  +(.*)", PAGE, re.MULTILINE))
+HAS_GIT = (ROOT / ".git").exists() and shutil.which("git")
 
 
-@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="git tells which folders are ours")
+@pytest.mark.skipif(not HAS_GIT, reason="git tells which folders are ours")
 def test_the_map_has_every_folder_and_no_other():
     described = {*MAP, *re.findall(r"^\| `(tests/\w+)/` \|", PAGE, re.MULTILINE)}
     for folder, text in MAP.items():
         described |= {f"{folder}/{inner}" for inner in re.findall(r"(\w+)/", text)}
 
-    files = subprocess.check_output(["git", "ls-files"], cwd=ROOT, text=True).splitlines()
+    listing = ["git", "-c", f"safe.directory={ROOT}", "ls-files"]  # another user may own the clone
+    files = subprocess.check_output(listing, cwd=ROOT, text=True).splitlines()
     folders = [Path(file).parent.parts for file in files if "/" in file and file[0] != "."]
     present = {"/".join(parts[:2] if parts[0] == "tests" else parts) for parts in folders}
     assert described == present - {"python"}  # which is mapped as python/samebits
