@@ -50,7 +50,7 @@ def c_lines(header):
             yield from (f"struct {name}, declaration {i}: {m}" for i, m in enumerate(members))
         else:
             yield f"struct {name} {{ {'; '.join(members)}; }}"
-    for start, parameters in re.findall(r"SB_API ([\w *]+)\((.*?)\);", source):
+    for start, parameters in re.findall(r"(?<!define )SB_API ([\w *]+)\((.*?)\);", source):
         types = re.sub(r"(?<=[ *])\w+(?=,|\[|$)", "", parameters).replace(" ,", ",").strip()
         yield f"{start}({types})"
 
