@@ -144,10 +144,10 @@ TEST(a_model_too_large_for_memory_is_refused_with_both_sizes) {
     sb_config config = sb_config_small(SB_ARCH_LLAMA, SB_TYPE_BF16);
     config.layers = 200;
     config.hidden_size = 1 << 17;
-    config.mlp_size = 1 << 20;
+    config.mlp_size = 1 << 18;
     sb_model *model;
     assert_fails(sb_model_generate(&config, SB_TYPE_BF16, 1, NULL, &model, &error), SB_ERR_LIMIT,
-                 "the weights need 1649");
+                 "the weights need 412");
     assert_non_null(strstr(error.message, "MB of memory"));
     assert_null(model);
 }
