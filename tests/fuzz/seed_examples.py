@@ -5,6 +5,14 @@ from tiny_models import CHATML
 
 TEMPLATES = [
     CHATML,
+    # Short ones, in which a mutation is likely to hit the operation or an operand.
+    *(f"{{{{ {operand}|string }}}}" for operand in ('"é a"', '[1,"a"]', '{"a":1.5}', "least")),
+    '{{ "a b".split(" ",1) }}',
+    '{{ "a b"|replace("a","b") }}',
+    '{{ [[1],[2]]|map("first")|list }}',
+    '{{ "abc"[1:2:1] }}{{ [1,2][1:2:1] }}',
+    "{{ 2 is divisibleby(1) }}",
+    "{{ range(1,2,1) }}",
     "{%- set ns = namespace(n=0, s='') -%}\n{% for m in messages if m.content %}"
     "{% set ns.n = ns.n + loop.index0 %}{% if loop.first %}{% continue %}{% elif loop.last %}"
     "{% break %}{% endif %}{{ loop.cycle(1, 2) }}{% else %}-{% endfor %}{{ ns.n }}",
