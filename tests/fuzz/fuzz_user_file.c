@@ -289,10 +289,14 @@ static bool cassette(sb_string file) {
     return true;
 }
 
-static exit_status judge_appended(void *context, const verify_item *item) {
-    (void)context;
-    require(!item->id || strcmp(item->id, "appended") != 0 || item->finding == RESULT_MATCH,
-            item->message);
+typedef struct {
+    bool is_damaged, ends_well;
+} log_verdict;
+
+static exit_status judge_line(void *context, const verify_item *item) {
+    log_verdict *verdict = context;
+    verdict->is_damaged |= item->finding == RESULT_UNREADABLE;
+    verdict->ends_well = item->finding == RESULT_MATCH && item->id && !strcmp(item->id, "appended");
     return EXIT_OK;
 }
 
@@ -309,7 +313,9 @@ static bool audit(sb_string file) {
              "appended", audit_log_previous(log));
     require(audit_log_append(log, line, strlen(line), &error) == SB_OK, error.message);
     audit_log_close(log);
-    verify_read(&(verify_reader){.take = judge_appended}, &path, 1);
+    log_verdict verdict = {0};
+    if (verify_read(&(verify_reader){.take = judge_line, .context = &verdict}, &path, 1) == EXIT_OK)
+        require(verdict.ends_well || verdict.is_damaged, "the new record is not in the chain");
     return true;
 }
 

@@ -32,6 +32,7 @@ SOURCES = {
     "user_file": ["cli/batch_line.c", "measure/[acgp]*.c", "server/proxy/cassette.c"],
     "response": ["hub/[nr]*.c", "measure/completion.c", "server/proxy/[cefrs]*.c"],
 }
+BYTES = [r"\x00", r"\x0a", r"\x0d", r"\x1a", r"\xff", r"\xef\xbb\xbf", r"\xc3\xa9"]
 NUMBERS = ["-1", "0.5", "1e308", "5e-324", "65536", "2147483648", "4294967295", str(2**63 - 1)]
 
 # Deep stacks for each allocation and a long quarantine would halve the speed.
@@ -51,7 +52,7 @@ def write_words(target, folder):
     if target == "template":
         forms = ["|{}", "|{}(1)", ".{}()", " is {}"]
         words |= {form.format(word) for word in words for form in forms}
-    words |= {*NUMBERS, "null", "true", "[]", "{}", r"\\u0000"}
+    words |= {*BYTES, *NUMBERS, "null", "true", "[]", "{}", r"\\u0000"}
     (folder / "dictionary").write_text("".join(f'"{word}"\n' for word in sorted(words)), "utf-8")
 
 
