@@ -1,4 +1,4 @@
-/* What other servers send. Parts: a byte that picks one of the readers below, and what that takes.
+/* What other servers send. Parts: a digit that picks one of the readers below, and what that takes.
  * Nothing is sent: this program stands in for libcurl's transfer, and has no address to go to. */
 #include "support/fuzz.h"
 

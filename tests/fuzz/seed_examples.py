@@ -2,6 +2,7 @@
 
 from exchanges import CHAT, COMPLETIONS, FLAT_TOOLS, HELLO, RESPONSES, TOOLS
 from tiny_models import CHATML
+from tokenizer_support import PATTERNS as SPLITTERS
 
 TEMPLATES = [
     CHATML,
@@ -13,6 +14,8 @@ TEMPLATES = [
     '{{ "abc"[1:2:1] }}{{ [1,2][1:2:1] }}',
     "{{ 2 is divisibleby(1) }}",
     "{{ range(1,2,1) }}",
+    '{{ {"a":1}.copy().items()|list }}{{ [1,2].index(2) + [1].count(1) }}',
+    '{{ "a".join(["b","c"]).count("b") }}',
     "{%- set ns = namespace(n=0, s='') -%}\n{% for m in messages if m.content %}"
     "{% set ns.n = ns.n + loop.index0 %}{% if loop.first %}{% continue %}{% elif loop.last %}"
     "{% break %}{% endif %}{{ loop.cycle(1, 2) }}{% else %}-{% endfor %}{{ ns.n }}",
@@ -132,11 +135,29 @@ TOKENIZERS = [
                 {"type": "Strip", "content": " ", "start": 1},
             ),
         ),
-        {"chat_template": [{"name": "default", "template": "a"}]},
+        {"chat_template": [{"name": "default", "template": "a\r\n{{ eos_token }}"}]},
         {"eos_token": {"content": "</s>"}, "additional_special_tokens": ["<unk>"]},
         "",
     ],
     [_sentencepiece(pre_tokenizer=METASPACE, decoder=METASPACE), "", "", ""],
+]
+SPLITS = [
+    {"type": "Split", "pattern": {"Regex": p}, "behavior": "Isolated"} for p in SPLITTERS.values()
+]
+TOKENIZERS += [
+    [
+        _tokenizer(
+            BYTE_PIECES,
+            BYTE_MERGES,
+            {},
+            pre_tokenizer=_sequence("pretokenizers", split, BYTE_LEVEL),
+            decoder=BYTE_LEVEL,
+        ),
+        "",
+        "",
+        "",
+    ]
+    for split in SPLITS
 ]
 
 CALL = {"id": "c", "type": "function", "function": {"name": "clock", "arguments": "{}"}}

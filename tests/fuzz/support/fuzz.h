@@ -42,7 +42,7 @@ const char *fuzz_write(const char *name, sb_string content);
 /* Loads the weights and runs a few tokens through them. */
 bool fuzz_use_model(const char *path);
 
-/* Loads the tokenizer, and encodes and decodes `sample`. */
+/* Loads the tokenizer, renders its template, and encodes and decodes `sample`. */
 bool fuzz_use_tokenizer(const char *path, sb_string sample);
 
 typedef struct {

@@ -45,6 +45,19 @@ static void decode(const sb_text *text, const sb_token *tokens, size_t count, un
     sb_free(output);
 }
 
+static void render(const sb_text *text) {
+    static const char variables[] = "{\"messages\": []}";
+    char *prompt;
+    size_t length;
+    sb_error error = {0};
+    sb_status status =
+        sb_text_render_chat(text, variables, strlen(variables), NULL, &prompt, &length, &error);
+    if (!fuzz_succeeded(status, &error))
+        return;
+    fuzz_require_utf8(prompt, length);
+    sb_free(prompt);
+}
+
 bool fuzz_use_tokenizer(const char *path, sb_string sample) {
     sb_text *text;
     sb_error error = {0};
@@ -55,6 +68,7 @@ bool fuzz_use_tokenizer(const char *path, sb_string sample) {
         require((uint32_t)vocabulary->end_tokens[i] < vocabulary->count, "");
     const sb_token edges[] = {2, 1, 0, (sb_token)vocabulary->count - 1, INT32_MAX};
     decode(text, edges, SB_COUNT(edges), SB_DECODE_SKIP_SPECIAL);
+    render(text);
 
     sb_token *tokens;
     size_t count;
