@@ -1,5 +1,5 @@
-/* The files that users give to commands. Parts: a digit that picks one of the readers below, and the
- * file. What a command writes from a file that it accepted must read back as the same. */
+/* The files that users give to commands. Parts: a digit that picks one of the readers below, and
+ * the file. What a command writes from a file that it accepted must read back as the same. */
 #include "support/fuzz.h"
 
 #include "base/alloc.h"

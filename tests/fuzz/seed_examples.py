@@ -13,7 +13,7 @@ TEMPLATES = [
     '{{ [[1],[2]]|map("first")|list }}',
     '{{ "abc"[1:2:1] }}{{ [1,2][1:2:1] }}',
     "{{ 2 is divisibleby(1) }}",
-    "{{ range(1,2,1) }}",
+    "{{ range(1,2,1)|list }}",
     '{{ {"a":1}.copy().items()|list }}{{ [1,2].index(2) + [1].count(1) }}',
     '{{ "a".join(["b","c"]).count("b") }}',
     "{%- set ns = namespace(n=0, s='') -%}\n{% for m in messages if m.content %}"

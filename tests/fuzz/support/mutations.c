@@ -42,7 +42,7 @@ static size_t end_of_scalar(sb_string text, size_t start) {
     }
     const char *inner = isalpha((uint8_t)bytes[start]) ? "_" : ".+-";
     while (at < text.length &&
-           (isalnum((uint8_t)bytes[at]) || memchr(inner, bytes[at], strlen(inner))))
+           (isalnum((uint8_t)bytes[at]) || (bytes[at] && strchr(inner, bytes[at]))))
         at++;
     return at;
 }
