@@ -16,9 +16,9 @@ from typing import Any
 from feynman_keep import run_or_recall
 from feynman_load import PROMPT, Answer, Engine, EngineError, Round, call, plan_rounds, run_round
 from feynman_report import Outcome, describe, plural, summarise
-from programs import SAMEBITS
+from programs import DEMO_MODEL, SAMEBITS
 
-MODEL, FALLBACK_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
+FALLBACK_MODEL = "openai-community/gpt2"
 FULL_SIZE, DEMO_SIZE = (100, 1000), (40, 200)
 TITLES = {"drift": "drift (sums follow the batch)", "1": "contract 1"}
 
@@ -36,7 +36,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--runs", type=positive, help=f"times to ask (default {FULL_SIZE[0]})")
     add("--tokens", type=positive, help=f"tokens in each answer (default {FULL_SIZE[1]})")
     add("--numerics", choices=TITLES, help="run only this side")
-    add("-m", "--model", help=f"default: {MODEL}, or else {FALLBACK_MODEL}")
+    add("-m", "--model", help=f"default: {DEMO_MODEL}, or else {FALLBACK_MODEL}")
     add("--dtype", help="as for samebits")
     add("--threads", help="as for samebits")
     add("--isa", help="as for samebits")
@@ -61,13 +61,13 @@ def open_model(arguments: argparse.Namespace) -> tuple[Engine, Any]:
     settings = {name: getattr(arguments, name) for name in ("dtype", "threads", "isa")}
     flags = tuple(f"--{name}={value}" for name, value in settings.items() if value)
     call(program, "info", *flags)  # a bad flag is no reason to try another model
-    model = arguments.model or MODEL
+    model = arguments.model or DEMO_MODEL
     try:
         info = call(program, "info", "-m", model, *flags)
     except EngineError:
         if arguments.model:
             raise
-        note(f"{MODEL} cannot be had, so {FALLBACK_MODEL} is used instead.")
+        note(f"{DEMO_MODEL} cannot be had, so {FALLBACK_MODEL} is used instead.")
         model = FALLBACK_MODEL
         info = call(program, "info", "-m", model, *flags)
     return Engine(program, model, info["fingerprint"], info["chat_template"], flags), info

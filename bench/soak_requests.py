@@ -5,10 +5,10 @@ import random
 from dataclasses import dataclass
 from pathlib import Path
 
-from programs import Json
+from programs import CHAT, Json
 from trivial_model import LETTERS, write_trivial_model
 
-CHAT, COMPLETIONS, RESPONSES = "/v1/chat/completions", "/v1/completions", "/v1/responses"
+COMPLETIONS, RESPONSES = "/v1/completions", "/v1/responses"
 CONTEXT, MAX_BODY_BYTES = 512, 32 << 10
 END = "<|end|>"
 TEMPLATE = (

@@ -2,17 +2,12 @@
 
 #include "base/encoding.h"
 #include "base/file.h"
+#include "base/json_nesting.h"
 
 #include <string.h>
 #include <unistd.h>
 
 enum { START_SIZE = 256 };
-
-static const char SPACE[] = " \t\r\n";
-
-static bool is_space(char byte) {
-    return byte && strchr(SPACE, byte);
-}
 
 sb_status saved_lines_check_appendable(int descriptor, const char *name, sb_error *error) {
     char bytes[START_SIZE] = "";
@@ -26,7 +21,7 @@ sb_status saved_lines_check_appendable(int descriptor, const char *name, sb_erro
     const char *start = bytes;
     if (saved_lines_trim(&start, (size_t)length) < 2)
         return SB_OK;
-    bool is_array = start[0] == '[' && start[1 + strspn(start + 1, SPACE)] == '{';
+    bool is_array = start[0] == '[' && start[1 + strspn(start + 1, " \t\r\n")] == '{';
     if (is_array || (start[0] == '{' && (start[1] == '\r' || start[1] == '\n')))
         return SB_FAIL(error, SB_ERR_FORMAT,
                        "%s is %s, so no line can be added: save it with one compact record a line",
@@ -48,21 +43,19 @@ sb_status saved_lines_check_torn(const char *line, size_t length, const char *na
 size_t saved_lines_trim(const char **line, size_t length) {
     const char *end = *line + length;
     *line += sb_encoding_detect(*line, length).mark_length;
-    while (*line < end && is_space(**line))
+    while (*line < end && sb_is_json_space(**line))
         ++*line;
-    while (*line < end && is_space(end[-1]))
+    while (*line < end && sb_is_json_space(end[-1]))
         end--;
     return (size_t)(end - *line);
 }
 
 void saved_lines_append_compact(sb_buffer *out, const char *json, size_t length) {
     size_t kept_from = 0;
-    bool in_string = false;
+    sb_nesting nesting = {0};
     for (size_t at = 0; at < length; at++) {
-        in_string ^= json[at] == '"';
-        if (json[at] == '\\') {
-            at++;
-        } else if (!in_string && is_space(json[at])) {
+        sb_nesting_step(&nesting, json[at]);
+        if (!nesting.in_string && sb_is_json_space(json[at])) {
             sb_buffer_append(out, json + kept_from, at - kept_from);
             kept_from = at + 1;
         }

@@ -84,7 +84,7 @@ static bool require_method(httpd_exchange *exchange, const char *allowed) {
 static void reply_with_text(httpd_exchange *exchange, const char *content_type, sb_buffer *text) {
     struct evbuffer *body = evbuffer_new();
     if (!body || text->failed || evbuffer_add(body, text->bytes, text->length) != 0)
-        httpd_reply_error(exchange, 500, "out_of_memory", "out of memory");
+        httpd_reply_no_memory(exchange);
     else
         httpd_reply(exchange, 200, content_type, body);
     if (body)

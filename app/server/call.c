@@ -272,7 +272,7 @@ static call *call_create(call_context *shared, httpd_exchange *http, const sb_ro
 void call_begin(call_context *shared, httpd_exchange *http, const sb_route *route) {
     call *self = call_create(shared, http, route);
     if (!self) {
-        httpd_reply_error(http, 500, "out_of_memory", "out of memory");
+        httpd_reply_no_memory(http);
         return;
     }
     shared->metrics.requests_in_progress++;

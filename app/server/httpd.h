@@ -82,6 +82,7 @@ void httpd_reply(httpd_exchange *exchange, int status, const char *content_type,
 /* An error in OpenAI's shape; `code` may be NULL. Once a stream has begun, it is the last event. */
 void httpd_reply_error(httpd_exchange *exchange, int status, const char *code, const char *format,
                        ...) SB_PRINTF(4);
+void httpd_reply_no_memory(httpd_exchange *exchange);
 
 /* Begins a reply of server-sent events, with status 200. */
 void httpd_stream_begin(httpd_exchange *exchange);

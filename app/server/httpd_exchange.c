@@ -226,6 +226,10 @@ void httpd_reply_error(httpd_exchange *exchange, int status, const char *code, c
     sb_free(json);
 }
 
+void httpd_reply_no_memory(httpd_exchange *exchange) {
+    httpd_reply_error(exchange, 500, "out_of_memory", "out of memory");
+}
+
 static void on_writable(struct evhttp_connection *connection, void *context) {
     (void)connection;
     httpd_exchange *exchange = context;

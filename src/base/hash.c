@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdalign.h>
 #include <stdio.h>
+#include <time.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -23,6 +24,17 @@ static sb_digest digest_of(XXH128_hash_t hash) {
 
 sb_digest sb_hash(const void *bytes, size_t length) {
     return digest_of(XXH3_128bits(bytes, length));
+}
+
+/* It need only be unknown to whoever wrote the file. */
+uint64_t sb_keyed_hash_new_key(void) {
+    struct timespec now = {0};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return XXH3_64bits_withSeed(&now, sizeof now, (uintptr_t)&now);
+}
+
+uint64_t sb_keyed_hash(uint64_t key, const void *bytes, size_t length) {
+    return XXH3_64bits_withSeed(bytes, length, key);
 }
 
 void sb_hasher_start(sb_hasher *hasher) {

@@ -12,6 +12,11 @@ typedef struct {
 
 sb_digest sb_hash(const void *bytes, size_t length);
 
+/* For tables of strings that a stranger chose. Without the key, they cannot be chosen to collide.
+ * It differs from run to run, so nothing may depend on the order of such a table. */
+uint64_t sb_keyed_hash_new_key(void);
+uint64_t sb_keyed_hash(uint64_t key, const void *bytes, size_t length);
+
 void sb_hasher_start(sb_hasher *hasher);
 void sb_hasher_add(sb_hasher *hasher, const void *bytes, size_t length);
 void sb_hasher_add_u32(sb_hasher *hasher, uint32_t value);

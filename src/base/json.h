@@ -12,6 +12,10 @@
  * beyond 64 bits as a real. Release *out with json_decref(). */
 sb_status sb_json_parse(const char *text, size_t length, json_t **out, sb_error *error);
 
+/* sb_json_parse() for a model's files. A parsed value can take 70 times the bytes of its text, so
+ * too many of them are SB_ERR_LIMIT. */
+sb_status sb_json_parse_bounded(const char *text, size_t length, json_t **out, sb_error *error);
+
 /* The same for a file. Messages name the path. */
 sb_status sb_json_read_file(const char *path, json_t **out, sb_error *error);
 

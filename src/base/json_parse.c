@@ -4,6 +4,7 @@
 
 #include "base/fpenv.h"
 #include "base/json_escape.h"
+#include "base/json_nesting.h"
 #include "base/utf8.h"
 #include "base/util.h"
 
@@ -41,8 +42,8 @@ static bool accept_word(parser *p, const char *word) {
 }
 
 static void skip_blanks(parser *p) {
-    while (accept(p, ' ') || accept(p, '\n') || accept(p, '\r') || accept(p, '\t'))
-        continue;
+    while (p->at < p->end && sb_is_json_space(*p->at))
+        p->at++;
 }
 
 static bool accept_mark(parser *p, char mark) {

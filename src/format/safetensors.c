@@ -1,6 +1,6 @@
 /* A safetensors file is a length, a JSON header of that length, and the tensors end to end. */
 #include "base/alloc.h"
-#include "base/json_bounded.h"
+#include "base/json.h"
 #include "base/model_folder.h"
 #include "base/util.h"
 #include "format/catalogue.h"

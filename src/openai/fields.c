@@ -1,7 +1,7 @@
 #include "openai/fields.h"
 
 #include "base/encoding.h"
-#include "openai/nesting.h"
+#include "base/json_nesting.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -5,8 +5,8 @@
 #define SB_OPENAI_OUTPUT_H
 
 #include "base/json.h"
+#include "base/json_nesting.h"
 #include "openai/dialect.h"
-#include "openai/nesting.h"
 #include "samebits/engine.h"
 
 typedef enum {

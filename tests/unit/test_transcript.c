@@ -19,7 +19,6 @@ static reader start_reading(const sb_string *stops, size_t count, bool include) 
     for (size_t i = 0; i < count; i++)
         sb_string_finder_add(self.stops, stops[i].bytes, stops[i].length);
     sb_string_finder_finish(self.stops);
-    require(self.stops);
     self.transcript = (sb_transcript){.stops = self.stops, .include_stop_string = include};
     return self;
 }

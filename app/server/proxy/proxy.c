@@ -210,7 +210,7 @@ static void send_reply(call *self, const http_response *reply) {
     const char *type = http_header(reply, "content-type");
     struct evbuffer *body = self->unsent.failed ? NULL : copy_for_sending(&reply->body);
     if (!body) {
-        httpd_reply_error(self->exchange, 500, "out_of_memory", "out of memory");
+        httpd_reply_no_memory(self->exchange);
         return;
     }
     if (self->streaming) {
@@ -321,7 +321,7 @@ void proxy_handle(void *context, httpd_exchange *exchange) {
         *self = (call){.owner = owner, .exchange = exchange};
     if (!self || !copy_request(self)) {
         owner->counts.failed++;
-        httpd_reply_error(exchange, 500, "out_of_memory", "out of memory");
+        httpd_reply_no_memory(exchange);
         if (self)
             call_free(self);
         return;

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/json_bounded.h"
+#include "base/json.h"
 #include "base/util.h"
 #include "text/files/json_cursor.h"
 

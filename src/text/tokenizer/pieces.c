@@ -1,7 +1,6 @@
 #include "text/tokenizer/pieces.h"
 
 #include "base/alloc.h"
-#include "base/keyed_hash.h"
 #include "base/util.h"
 
 const char *sb_literal_find(const sb_literal *literal, const char *start, const char *end) {

@@ -1,6 +1,6 @@
 /* Follows the brackets and strings of JSON text, a byte at a time. Start from {0}. */
-#ifndef SB_OPENAI_NESTING_H
-#define SB_OPENAI_NESTING_H
+#ifndef SB_BASE_JSON_NESTING_H
+#define SB_BASE_JSON_NESTING_H
 
 #include <stdbool.h>
 #include <stddef.h>
