@@ -13,7 +13,7 @@ RUN cmake -S . -B /build \
 
 FROM debian:bookworm-slim
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates curl libcurl4 libedit2 \
+    && apt-get install -y --no-install-recommends ca-certificates curl libcsv3 libcurl4 libedit2 \
         libevent-2.1-7 libevent-pthreads-2.1-7 libjansson4 libpcre2-8-0 libssl3 \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 samebits \

@@ -14,6 +14,10 @@ extern "C" {
 typedef struct sb_openai sb_openai;
 typedef struct sb_exchange sb_exchange;
 
+/* The number of the rules that turn messages into tokens, schemas into masks, and tokens into a
+ * reply. Replies carry it as "text_rules". See docs/compatibility.md. */
+enum { SB_TEXT_RULES = 2 };
+
 enum {
     SB_OPENAI_DEFAULT_MAX_PROMPTS = 2048,
     SB_OPENAI_DEFAULT_MAX_DEPTH = 128,
@@ -21,11 +25,12 @@ enum {
 
 /* Zeroed means the defaults. The strings are copied. */
 typedef struct {
-    const char *model_name;   /* what replies call the model */
-    const char *model_source; /* what records tell `verify` to load; by default `model_name` */
-    sb_dtype dtype;           /* as the model was loaded, so that records can say so */
-    uint32_t max_prompts;     /* prompts times `n`, in one request */
-    uint32_t max_depth;       /* nesting of a request's JSON */
+    const char *model_name;    /* what replies call the model */
+    const char *model_source;  /* what records tell `verify` to load; by default `model_name` */
+    sb_dtype dtype;            /* as the model was loaded, so that records can say so */
+    uint32_t max_prompts;      /* prompts times `n`, in one request */
+    uint32_t max_depth;        /* nesting of a request's JSON */
+    const char *chat_template; /* as in sb_text_options, so that records can hold it */
 } sb_openai_options;
 
 /* `engine`, `model` and `text` must outlive the service. `options` may be NULL. */
@@ -71,6 +76,9 @@ typedef struct {
      * finished starting. */
     void (*wake)(void *context);
     void *wake_context;
+
+    /* Who is asking, such as an API key. Exchanges share cached prefixes only within a scope. */
+    const char *cache_scope;
 } sb_exchange_options;
 
 /* Parses, renders, tokenises, compiles and submits, all on the calling thread. A bad request or an

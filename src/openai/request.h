@@ -31,6 +31,7 @@ typedef struct {
     const json_t *variables; /* chat_template_kwargs */
     const char *date, *reasoning_effort;
     bool add_generation_prompt, continue_final_message;
+    bool special_tokens_in_content; /* control tokens in users' and tools' text are read as such */
 } sb_conversation;
 
 typedef struct {
@@ -59,6 +60,7 @@ typedef struct {
     size_t prompt_count;
 
     sb_request job; /* all that the prompts' jobs share */
+    sb_string cache_salt;
     sb_format format;
     sb_output_rules output; /* holds the tools, unless tool_choice is "none" */
     bool flat_tools;        /* they came without a "function" level, as in Responses */

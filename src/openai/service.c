@@ -66,12 +66,14 @@ sb_status sb_openai_create(sb_engine *engine, const sb_model *model, const sb_te
         .vocabulary = sb_text_vocabulary(text),
         .model_name = sb_strdup(name),
         .model_source = sb_strdup(given.model_source ? given.model_source : name),
+        .chat_template = given.chat_template ? sb_strdup(given.chat_template) : NULL,
         .dtype = given.dtype,
         .max_prompts = given.max_prompts ? given.max_prompts : SB_OPENAI_DEFAULT_MAX_PROMPTS,
         .max_depth = given.max_depth ? given.max_depth : SB_OPENAI_DEFAULT_MAX_DEPTH,
         .grammars = sb_grammar_cache_create(),
     };
-    if (!service->model_name || !service->model_source || !service->grammars) {
+    if (!service->model_name || !service->model_source || !service->grammars ||
+        (given.chat_template && !service->chat_template)) {
         sb_openai_free(service);
         return SB_FAIL_NOMEM(error);
     }
@@ -86,5 +88,6 @@ void sb_openai_free(sb_openai *service) {
     sb_grammar_cache_release(service->grammars);
     sb_free(service->model_name);
     sb_free(service->model_source);
+    sb_free(service->chat_template);
     sb_free(service);
 }

@@ -15,6 +15,7 @@ struct sb_openai {
     const sb_text *text;
     const sb_vocabulary *vocabulary;
     char *model_name, *model_source;
+    char *chat_template; /* NULL unless it replaces the model's */
     sb_dtype dtype;
     uint32_t max_prompts, max_depth;
 

@@ -26,6 +26,7 @@ class sb_openai_options(Structure):
         ("dtype", c_int),
         ("max_prompts", c_uint32),
         ("max_depth", c_uint32),
+        ("chat_template", c_char_p),
     ]
 
 
@@ -38,6 +39,7 @@ class sb_exchange_options(Structure):
         ("reproducible", c_bool),
         ("wake", c_void_p),
         ("wake_context", c_void_p),
+        ("cache_scope", c_char_p),
     ]
 
 
