@@ -222,11 +222,25 @@ static sb_status perform(CURL *curl, const char *url, struct curl_slist *headers
     return SB_FAIL(t->error, SB_ERR_IO, "%s", *cause ? cause : curl_easy_strerror(t->result));
 }
 
-/* Two spellings of one origin count as different, which errs on the safe side. */
-static bool is_same_origin(const char *a, const char *b) {
-    size_t length = (size_t)(strstr(a, "://") - a) + 3;
-    length += strcspn(a + length, "/?#");
-    return strncasecmp(a, b, length) == 0 && strchr("/?#", b[length]);
+static bool have_same_part(CURLU *a, CURLU *b, CURLUPart part) {
+    char *of_a = NULL, *of_b = NULL;
+    bool same = curl_url_get(a, part, &of_a, CURLU_DEFAULT_PORT) == CURLUE_OK &&
+                curl_url_get(b, part, &of_b, CURLU_DEFAULT_PORT) == CURLUE_OK &&
+                strcasecmp(of_a, of_b) == 0;
+    curl_free(of_a);
+    curl_free(of_b);
+    return same;
+}
+
+bool http_same_origin(const char *url, const char *other_url) {
+    CURLU *a = curl_url(), *b = curl_url();
+    bool same = a && b && curl_url_set(a, CURLUPART_URL, url, 0) == CURLUE_OK &&
+                curl_url_set(b, CURLUPART_URL, other_url, 0) == CURLUE_OK &&
+                have_same_part(a, b, CURLUPART_SCHEME) && have_same_part(a, b, CURLUPART_HOST) &&
+                have_same_part(a, b, CURLUPART_PORT);
+    curl_url_cleanup(a);
+    curl_url_cleanup(b);
+    return same;
 }
 
 static sb_status send_to(CURL *curl, const char *url, transfer *t) {
@@ -235,7 +249,7 @@ static sb_status send_to(CURL *curl, const char *url, transfer *t) {
         return SB_FAIL(t->error, SB_ERR_ARGUMENT, "%s is not an http:// or https:// address", url);
     struct curl_slist *headers = NULL;
     sb_status status =
-        list_headers(t->request, is_same_origin(t->request->url, url), &headers, t->error);
+        list_headers(t->request, http_same_origin(t->request->url, url), &headers, t->error);
     if (status == SB_OK)
         status = perform(curl, url, headers, t);
     curl_slist_free_all(headers);
@@ -247,8 +261,8 @@ static const char *redirect_to_follow(CURL *curl, const http_request *request) {
     curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &target);
     if (!target || request->follow == HTTP_FOLLOW_NONE)
         return NULL;
-    return request->follow == HTTP_FOLLOW_ALL || is_same_origin(request->url, target) ? target
-                                                                                      : NULL;
+    return request->follow == HTTP_FOLLOW_ALL || http_same_origin(request->url, target) ? target
+                                                                                        : NULL;
 }
 
 static sb_status send_and_follow(CURL *curl, transfer *t) {

@@ -63,6 +63,9 @@ static inline bool http_succeeded(const http_response *response) {
     return response->status / 100 == 2;
 }
 
+/* Whether the scheme, host and port are the same, as libcurl reads them. False if it cannot. */
+bool http_same_origin(const char *url, const char *other_url);
+
 /* Percent-encodes all but letters, digits, "-._~" and the characters in `keep`. */
 void http_append_escaped(sb_buffer *url, const char *text, const char *keep);
 

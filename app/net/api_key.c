@@ -1,0 +1,39 @@
+#include "net/api_key.h"
+
+#include "net/http.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static const char OPENAI_VARIABLE[] = "OPENAI_API_KEY", OPENAI_ORIGIN[] = "https://api.openai.com";
+
+static const char *read_variable(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+sb_status api_key_choose(const char *url, const char *variable, api_key *out, sb_error *error) {
+    *out = (api_key){.variable = variable ? variable : OPENAI_VARIABLE};
+    const char *value = read_variable(out->variable), *base = read_variable("OPENAI_BASE_URL");
+    if (variable && !value) /* It is not quoted: a slip of the shell makes it the key itself. */
+        return SB_FAIL(error, SB_ERR_ARGUMENT,
+                       "the variable that --api-key-env names is empty or not set (give its name, "
+                       "without a $)");
+    if (variable || http_same_origin(url, OPENAI_ORIGIN) || (base && http_same_origin(url, base)))
+        out->value = value;
+    else
+        out->withheld = value != NULL;
+    return SB_OK;
+}
+
+void api_key_advise(const api_key *key, char *advice, size_t size) {
+    if (key->value)
+        snprintf(advice, size, "check the key in %s", key->variable);
+    else if (key->withheld)
+        snprintf(advice, size,
+                 "%s was not sent, since it goes only to OpenAI or OPENAI_BASE_URL; name this "
+                 "URL's key with --api-key-env NAME",
+                 key->variable);
+    else
+        snprintf(advice, size, "name the variable that holds the key with --api-key-env NAME");
+}
