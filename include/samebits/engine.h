@@ -95,6 +95,13 @@ typedef struct {
     size_t length;
 } sb_string;
 
+/* Reasoning that may come before the answer. It starts with `open`, after nothing but whitespace,
+ * and runs to the first `close`; the whitespace after that belongs to it too. Zeroed: none. */
+typedef struct {
+    sb_string open; /* empty if the prompt has already opened it */
+    sb_string close;
+} sb_reasoning_markers;
+
 #define SB_UNLIMITED UINT32_MAX
 enum { SB_NO_LOGPROBS = -1, SB_MAX_CHOICES = 4096, SB_MAX_STOP_BYTES = 1 << 20 };
 
@@ -137,6 +144,20 @@ typedef struct {
      * has returned. It must be quick, and must not call the engine. */
     void (*wake)(void *context);
     void *wake_context;
+
+    /* Requests share cached prefixes only if this is equal, so that neither `cached_tokens` nor
+     * timing tells one client what another has sent. */
+    sb_digest cache_scope;
+
+    /* Places in the batch are shared evenly between groups. Jobs with the same number here are one
+     * group, such as the prompts of one call. With 0, the job's choices are a group alone. */
+    uint64_t group;
+
+    sb_reasoning_markers reasoning; /* stop strings do not apply to it */
+
+    /* The `proposed` tokens are taken whatever would have been picked, so that the events and the
+     * digest are those of that answer. */
+    bool imposed;
 } sb_request;
 
 /* One greedy choice without logprobs, as long as the context allows, special tokens skipped. */

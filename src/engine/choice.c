@@ -17,8 +17,7 @@ void sb_choice_init(sb_choice *choice, sb_job *job, const sb_order *order, uint3
         .index = order->request.first_choice + offset,
         .length = order->prompt_count,
         .history = order->prompt_history,
-        .transcript = {.stops = order->stops,
-                       .include_stop_string = order->request.include_stop_string},
+        .transcript = sb_transcript_start(&order->stop_rules),
     };
     sb_hasher_start(&choice->hasher);
 }
@@ -42,6 +41,10 @@ void sb_choice_end(sb_choice *choice, sb_finish_reason reason) {
     event->choice = choice->index;
     event->text = sb_transcript_finish(&choice->transcript);
     event->reason = reason;
+    if (choice->transcript.stopped && reason <= SB_FINISH_LENGTH) {
+        event->reason = SB_FINISH_STOP_STRING; /* it may have come to light only just now */
+        event->stop_index = choice->transcript.stop_index;
+    }
     event->generated_tokens = generated(choice);
     event->digest = sb_hasher_digest(&choice->hasher);
     event->error = reason == SB_FINISH_ERROR ? &choice->error : NULL;
@@ -231,6 +234,8 @@ static sb_status pick(sb_choice *choice, const sb_row *row, sb_sampler *sampler,
     SB_TRY(sb_sampler_load(sampler, row->logits, row->max, &rules, &choice->error));
     *token = sb_sampler_draw(
         sampler, sb_draw_number(request->sampling.seed, choice->index, choice->history));
+    if (request->imposed && awaits_proposal(choice))
+        *token = request->proposed[generated(choice)];
     return SB_OK;
 }
 
@@ -265,7 +270,7 @@ static ending ending_by_token(const sb_order *order, sb_token token) {
 static ending ending_by_rule(const sb_choice *choice) {
     const sb_request *request = &choice->order->request;
     if (choice->transcript.stopped)
-        return (ending){true, SB_FINISH_STOP_STRING, choice->transcript.stop_index};
+        return (ending){true, SB_FINISH_STOP_STRING, 0};
     if (choice->length == choice->order->max_length)
         return (ending){true, SB_FINISH_LENGTH, 0};
     if (request->verify && generated(choice) == request->proposed_count)

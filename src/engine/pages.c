@@ -10,7 +10,8 @@
 
 typedef struct page_entry page_entry;
 struct page_entry {
-    sb_place place, place_after;
+    sb_place place;
+    uint64_t serial; /* of the place after it */
     uint32_t holders;
     uint32_t count;            /* of tokens; a page with any is in the tree */
     page_entry *children[2];   /* those before it, and those after */
@@ -24,7 +25,7 @@ struct sb_pages {
      * is its neighbour in that order, however many others begin the same way. */
     page_entry *root;
     uint32_t count, touched, held, idle, idle_limit;
-    sb_place last_place;
+    uint64_t last_serial;
     /* A ring of the pages that were used and are not held: empty ones, then idle ones by age. */
     page_entry released;
 };
@@ -58,12 +59,16 @@ uint32_t sb_pages_available(const sb_pages *pages) {
     return pages->count - pages->held;
 }
 
+int sb_place_compare(sb_place a, sb_place b) {
+    return memcmp(&a, &b, sizeof a);
+}
+
 sb_place sb_pages_new_scope(sb_pages *pages) {
-    return ++pages->last_place;
+    return (sb_place){.serial = ++pages->last_serial};
 }
 
 sb_place sb_pages_place_after(const sb_pages *pages, uint32_t page) {
-    return pages->entries[page].place_after;
+    return (sb_place){.serial = pages->entries[page].serial};
 }
 
 typedef struct {
@@ -75,8 +80,9 @@ typedef struct {
 /* Negative if the entry comes before the key. *same counts the tokens that both start with. */
 static int compare(const page_entry *entry, page_key key, uint32_t *same) {
     *same = 0;
-    if (entry->place != key.place)
-        return entry->place < key.place ? -1 : 1;
+    int order = sb_place_compare(entry->place, key.place);
+    if (order)
+        return order;
     for (uint32_t limit = SB_MIN(entry->count, key.count); *same < limit; ++*same) {
         if (entry->tokens[*same] != key.tokens[*same])
             return entry->tokens[*same] < key.tokens[*same] ? -1 : 1;
@@ -91,7 +97,7 @@ static bool precedes(const page_entry *a, const page_entry *b) {
 }
 
 static uint64_t priority(const page_entry *entry) {
-    uint64_t unique = entry->place_after;
+    uint64_t unique = entry->serial;
     return sb_random_next(&unique);
 }
 
@@ -166,7 +172,7 @@ uint32_t sb_pages_take(sb_pages *pages) {
         pages->entries[page] = (page_entry){.holders = 1};
         pages->held++;
     }
-    pages->entries[page].place_after = sb_pages_new_scope(pages);
+    pages->entries[page].serial = ++pages->last_serial;
     return page;
 }
 

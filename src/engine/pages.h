@@ -12,9 +12,13 @@
 
 typedef struct sb_pages sb_pages;
 
-/* Names all that comes before a page. No value is ever used twice. */
-typedef uint64_t sb_place;
-enum { SB_SHARED_SCOPE = 0 };
+/* Names all that comes before a page: a scope, or a serial number, which is never used twice. */
+typedef struct {
+    sb_digest scope;
+    uint64_t serial;
+} sb_place;
+
+int sb_place_compare(sb_place a, sb_place b);
 
 /* Once `idle_limit` pages are idle they are recycled, so that memory not yet touched stays so.
  * NULL without memory. */

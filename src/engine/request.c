@@ -108,6 +108,19 @@ static sb_status copy_biases(sb_order *order, const sb_sampling *sampling, sb_er
     return SB_OK;
 }
 
+static sb_string_finder *finder_for(const sb_string *strings, size_t count) {
+    size_t total_length = 0;
+    for (size_t i = 0; i < count; i++)
+        total_length += strings[i].length;
+    sb_string_finder *finder = sb_string_finder_create(total_length);
+    if (!finder)
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        sb_string_finder_add(finder, strings[i].bytes, strings[i].length);
+    sb_string_finder_finish(finder);
+    return finder;
+}
+
 static sb_status compile_stop_strings(sb_order *order, const sb_request *request, sb_error *error) {
     SB_TRY(check_array("stop_strings", request->stop_strings, request->stop_string_count, error));
     if (request->stop_string_count && !order->terms->vocabulary->count)
@@ -124,14 +137,29 @@ static sb_status compile_stop_strings(sb_order *order, const sb_request *request
             return SB_FAIL(error, SB_ERR_ARGUMENT, "stop string %zu is not valid UTF-8", i);
         room -= stop.length;
     }
-    order->stops = sb_string_finder_create(SB_MAX_STOP_BYTES - room);
-    if (!order->stops)
-        return SB_FAIL_NOMEM(error);
-    for (size_t i = 0; i < request->stop_string_count; i++)
-        sb_string_finder_add(order->stops, request->stop_strings[i].bytes,
-                             request->stop_strings[i].length);
-    sb_string_finder_finish(order->stops);
-    return SB_OK;
+    sb_stop_rules *rules = &order->stop_rules;
+    rules->include_stop_string = request->include_stop_string;
+    rules->stops = finder_for(request->stop_strings, request->stop_string_count);
+    return rules->stops ? SB_OK : SB_FAIL_NOMEM(error);
+}
+
+static sb_status compile_reasoning(sb_order *order, const sb_request *request, sb_error *error) {
+    sb_string open = request->reasoning.open, close = request->reasoning.close;
+    SB_TRY(check_array("reasoning.open", open.bytes, open.length, error));
+    SB_TRY(check_array("reasoning.close", close.bytes, close.length, error));
+    if (open.length && !close.length)
+        return SB_FAIL(error, SB_ERR_ARGUMENT,
+                       "reasoning has an opening marker but no closing one");
+    if (close.length > SB_MAX_STOP_BYTES)
+        return SB_FAIL(error, SB_ERR_LIMIT, "reasoning.close has more than %d bytes",
+                       SB_MAX_STOP_BYTES);
+    if (!close.length || !request->stop_string_count)
+        return SB_OK;
+    sb_stop_rules *rules = &order->stop_rules;
+    rules->reasoning_open =
+        (sb_string){sb_strndup(open.length ? open.bytes : "", open.length), open.length};
+    rules->reasoning_close = finder_for(&close, 1);
+    return rules->reasoning_open.bytes && rules->reasoning_close ? SB_OK : SB_FAIL_NOMEM(error);
 }
 
 static sb_status list_ending_tokens(sb_order *order, sb_error *error) {
@@ -230,6 +258,7 @@ sb_status sb_order_init(sb_order *order, const sb_terms *terms, const sb_request
     copy->prompt = copy->stop_tokens = copy->shown_tokens = copy->proposed = NULL;
     copy->sampling.biases = NULL;
     copy->stop_strings = NULL;
+    copy->reasoning = (sb_reasoning_markers){0};
 
     SB_TRY(check_counts(request, error));
     SB_TRY(check_sampling(&request->sampling, error));
@@ -237,6 +266,7 @@ sb_status sb_order_init(sb_order *order, const sb_terms *terms, const sb_request
     SB_TRY(measure(order, request, error));
     SB_TRY(copy_arrays(order, request, error));
     SB_TRY(compile_stop_strings(order, request, error));
+    SB_TRY(compile_reasoning(order, request, error));
     SB_TRY(list_ending_tokens(order, error));
 
     copy->logprobs = SB_MIN(copy->logprobs, (int32_t)terms->row_size);
@@ -255,5 +285,7 @@ void sb_order_free(sb_order *order) {
     sb_free((void *)request->proposed);
     sb_free((void *)request->sampling.biases);
     sb_free((void *)order->ending_tokens.items);
-    sb_free(order->stops);
+    sb_free(order->stop_rules.stops);
+    sb_free((void *)order->stop_rules.reasoning_open.bytes);
+    sb_free(order->stop_rules.reasoning_close);
 }

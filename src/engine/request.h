@@ -2,7 +2,7 @@
 #ifndef SB_ENGINE_REQUEST_H
 #define SB_ENGINE_REQUEST_H
 
-#include "base/string_finder.h"
+#include "engine/transcript.h"
 #include "samebits/engine.h"
 #include "sample/sampler.h"
 
@@ -19,8 +19,8 @@ typedef struct {
 /* It owns all that it points to, but for `terms` and the callbacks' contexts. */
 typedef struct {
     const sb_terms *terms;
-    sb_request request; /* without its stop strings; score_from and logprobs are in range */
-    sb_string_finder *stops;
+    sb_request request; /* without its strings; score_from and logprobs are in range */
+    sb_stop_rules stop_rules;
     sb_token_list ending_tokens; /* what min_tokens withholds */
     sb_digest prompt_history;
     uint32_t prompt_count;

@@ -166,9 +166,10 @@ static bool repeats_a_neighbour(const sb_scheduler *scheduler, const sb_sequence
     uint32_t start = index * SB_PAGE_TOKENS, end = sequence->computed + WORTH_WAITING_FOR;
     if (sequence->rows || end > sequence->logits_from)
         return false;
+    sb_place place = place_of(scheduler, sequence, index);
     for (const sb_sequence *other = scheduler->running.first; other; other = other->next) {
         if (other->rows && other->computed == sequence->computed && other->count >= end &&
-            place_of(scheduler, other, index) == place_of(scheduler, sequence, index) &&
+            !sb_place_compare(place_of(scheduler, other, index), place) &&
             !memcmp(other->tokens + start, sequence->tokens + start,
                     (end - start) * sizeof(sb_token)))
             return true;

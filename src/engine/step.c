@@ -60,8 +60,9 @@ static void start_other_choices(sb_engine *engine, sb_job *job) {
 
 static void start_job(sb_engine *engine, sb_job *job) {
     sb_choice *first = &job->choices[0];
-    job->scope = engine->info.options.no_prefix_cache ? sb_pages_new_scope(engine->scheduler.pages)
-                                                      : SB_SHARED_SCOPE;
+    job->scope = engine->info.options.no_prefix_cache
+                     ? sb_pages_new_scope(engine->scheduler.pages)
+                     : (sb_place){.scope = job->order.request.cache_scope};
     job->started = 1;
     engine->tally.prompt_tokens += job->order.prompt_count;
     sb_choice_start(first, job->scope);

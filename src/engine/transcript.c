@@ -1,17 +1,57 @@
 #include "engine/transcript.h"
 
 #include "base/alloc.h"
+#include "base/json_nesting.h"
 #include "base/utf8.h"
+#include "base/util.h"
 
 enum { REPLACEMENT_ROOM = 4 }; /* U+FFFD and a NUL */
 
+sb_transcript sb_transcript_start(const sb_stop_rules *rules) {
+    sb_transcript_stage first =
+        rules->reasoning_open.length ? SB_BEFORE_REASONING : SB_IN_REASONING;
+    return (sb_transcript){.rules = rules, .stage = rules->reasoning_close ? first : SB_IN_ANSWER};
+}
+
+static sb_transcript_stage stage_after(sb_transcript *transcript, char byte) {
+    const sb_stop_rules *rules = transcript->rules;
+    switch (transcript->stage) {
+    case SB_BEFORE_REASONING:
+        if (byte == rules->reasoning_open.bytes[transcript->opened])
+            transcript->opened++;
+        else if (transcript->opened || !sb_is_json_space(byte))
+            return SB_IN_ANSWER;
+        return transcript->opened < rules->reasoning_open.length ? SB_BEFORE_REASONING
+                                                                 : SB_IN_REASONING;
+    case SB_IN_REASONING:
+        transcript->closing =
+            sb_string_finder_advance(rules->reasoning_close, transcript->closing, byte);
+        return transcript->closing.match_length ? SB_AFTER_REASONING : SB_IN_REASONING;
+    default:
+        return sb_is_json_space(byte) ? SB_AFTER_REASONING : SB_IN_ANSWER;
+    }
+}
+
+/* Reads the held text from `at`, and returns where the search for stop strings goes on. If it turns
+ * out that there is no reasoning, all of the text so far is still held, and is the answer. */
+static size_t skip_reasoning(sb_transcript *transcript, size_t at) {
+    for (; transcript->stage != SB_IN_ANSWER && at < transcript->held.length; at++) {
+        bool reasoned = transcript->stage != SB_BEFORE_REASONING;
+        transcript->stage = stage_after(transcript, transcript->held.bytes[at]);
+        if (transcript->stage == SB_IN_ANSWER)
+            return reasoned ? at : 0;
+    }
+    return at;
+}
+
 /* Of the stop strings that end in the new text, the one that starts first wins. */
-static void find_stop(sb_transcript *transcript, size_t from, bool may_stop) {
+static void find_stop(sb_transcript *transcript, size_t from) {
+    const sb_stop_rules *rules = transcript->rules;
     size_t start = SIZE_MAX, end = 0;
     for (size_t at = from; at < transcript->held.length; at++) {
-        sb_finder_state state = sb_string_finder_advance(transcript->stops, transcript->state,
-                                                         transcript->held.bytes[at]);
-        if (may_stop && state.match_length && at + 1 - state.match_length < start) {
+        sb_finder_state state =
+            sb_string_finder_advance(rules->stops, transcript->state, transcript->held.bytes[at]);
+        if (at >= transcript->exempt && state.match_length && at + 1 - state.match_length < start) {
             end = at + 1;
             start = end - state.match_length;
             transcript->stop_index = state.match_index;
@@ -20,7 +60,7 @@ static void find_stop(sb_transcript *transcript, size_t from, bool may_stop) {
         transcript->state = state;
     }
     if (transcript->stopped)
-        sb_buffer_truncate(&transcript->held, transcript->include_stop_string ? end : start);
+        sb_buffer_truncate(&transcript->held, rules->include_stop_string ? end : start);
 }
 
 bool sb_transcript_add(sb_transcript *transcript, sb_string bytes, bool may_stop) {
@@ -32,21 +72,28 @@ bool sb_transcript_add(sb_transcript *transcript, sb_string bytes, bool may_stop
     if (unfinished->failed || held->failed ||
         !SB_RESERVE(held->bytes, held->capacity, held->length + REPLACEMENT_ROOM))
         return false;
-    find_stop(transcript, from, may_stop);
+    if (!may_stop)
+        transcript->exempt = held->length;
+    find_stop(transcript, skip_reasoning(transcript, from));
     return true;
 }
 
 sb_string sb_transcript_certain(const sb_transcript *transcript) {
     size_t open = transcript->stopped ? 0 : transcript->state.open_length;
+    if (transcript->stage == SB_BEFORE_REASONING)
+        open = transcript->held.length;
     return (sb_string){sb_buffer_text(&transcript->held), transcript->held.length - open};
 }
 
 void sb_transcript_drop(sb_transcript *transcript, size_t length) {
     if (length)
         sb_buffer_drop_front(&transcript->held, length);
+    transcript->exempt -= SB_MIN(transcript->exempt, length);
 }
 
 sb_string sb_transcript_finish(sb_transcript *transcript) {
+    if (transcript->stage == SB_BEFORE_REASONING)
+        find_stop(transcript, 0);
     if (transcript->unfinished.length && !transcript->stopped)
         sb_utf8_append(&transcript->held, SB_REPLACEMENT_CHARACTER);
     sb_buffer *held = &transcript->held;

@@ -229,13 +229,18 @@ TEST(test_scopes_share_nothing) {
     add_actor(100, 1, MOST_TOKENS);
     run_to_the_end();
     add_actor(100, 1, MOST_TOKENS)->sequence.scope = sb_pages_new_scope(world.scheduler.pages);
+    add_actor(100, 1, MOST_TOKENS)->sequence.scope.scope.high = 1;
+    add_actor(100, 1, MOST_TOKENS)->sequence.scope.scope.low = 1;
+    run_to_the_end();
+    assert_int_equal(world.rows, 400);
+    add_actor(100, 1, MOST_TOKENS)->sequence.scope.scope.low = 1;
     end_world();
-    assert_int_equal(world.rows, 200);
+    assert_int_equal(world.rows, 401);
 }
 
 static uint32_t cache_one_token(sb_pages *pages, sb_token token) {
     uint32_t page = sb_pages_take(pages);
-    sb_pages_record(pages, page, SB_SHARED_SCOPE, &token, 1);
+    sb_pages_record(pages, page, (sb_place){0}, &token, 1);
     sb_pages_release(pages, page);
     return page;
 }
@@ -251,8 +256,8 @@ TEST(test_pages_come_from_the_empty_then_the_untouched_then_the_least_recently_u
     assert_int_equal(sb_pages_take(pages), empty);
     assert_int_equal(sb_pages_take(pages), 3);
     assert_int_equal(sb_pages_take(pages), second);
-    assert_int_equal(sb_pages_find(pages, SB_SHARED_SCOPE, &(sb_token){2}, 1).count, 0);
-    assert_int_equal(sb_pages_find(pages, SB_SHARED_SCOPE, &(sb_token){1}, 1).page, first);
+    assert_int_equal(sb_pages_find(pages, (sb_place){0}, &(sb_token){2}, 1).count, 0);
+    assert_int_equal(sb_pages_find(pages, (sb_place){0}, &(sb_token){1}, 1).page, first);
     assert_int_equal(sb_pages_take(pages), first);
     assert_int_equal(sb_pages_take(pages), SB_NO_PAGE);
     sb_pages_free(pages);
@@ -283,13 +288,13 @@ TEST(test_a_search_finds_the_longest_match_among_many_pages_that_start_alike) {
     sb_pages *pages = sb_pages_create(COUNT, UINT32_MAX);
     require(pages);
     for (uint64_t random = 1, round = 0; round < 3000; round++) {
-        text.place = sb_random_below(&random, 2);
+        text.place = (sb_place){{.low = sb_random_below(&random, 2)}, sb_random_below(&random, 2)};
         text.count = 1 + sb_random_below(&random, PAGE);
         for (size_t i = 0; i < PAGE; i++)
             text.tokens[i] = sb_random_below(&random, 6) == 0;
         uint32_t longest = 0;
         for (size_t i = 0; i < COUNT; i++) {
-            uint32_t limit = stored[i].place == text.place ? stored[i].count : 0;
+            uint32_t limit = sb_place_compare(stored[i].place, text.place) ? 0 : stored[i].count;
             uint32_t same = common_start(stored[i].tokens, text.tokens, SB_MIN(limit, text.count));
             longest = SB_MAX(longest, same);
         }

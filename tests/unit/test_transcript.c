@@ -5,21 +5,34 @@
 #include "support/testing.h"
 
 typedef struct {
-    sb_string_finder *stops;
+    sb_stop_rules *rules;
     sb_transcript transcript;
     sb_buffer shown;
 } reader;
 
-static reader start_reading(const sb_string *stops, size_t count, bool include) {
+static sb_string_finder *finder_for(const sb_string *strings, size_t count) {
     size_t total_length = 0;
     for (size_t i = 0; i < count; i++)
-        total_length += stops[i].length;
-    reader self = {.stops = sb_string_finder_create(total_length)};
-    require(self.stops);
+        total_length += strings[i].length;
+    sb_string_finder *finder = sb_string_finder_create(total_length);
+    require(finder);
     for (size_t i = 0; i < count; i++)
-        sb_string_finder_add(self.stops, stops[i].bytes, stops[i].length);
-    sb_string_finder_finish(self.stops);
-    self.transcript = (sb_transcript){.stops = self.stops, .include_stop_string = include};
+        sb_string_finder_add(finder, strings[i].bytes, strings[i].length);
+    sb_string_finder_finish(finder);
+    return finder;
+}
+
+static reader start_reading(const sb_string *stops, size_t count, bool include) {
+    static sb_stop_rules rules;
+    rules = (sb_stop_rules){.stops = finder_for(stops, count), .include_stop_string = include};
+    return (reader){.rules = &rules, .transcript = sb_transcript_start(&rules)};
+}
+
+static reader start_reasoning(const char *open, const char *stop) {
+    reader self = start_reading(&(sb_string){stop, strlen(stop)}, 1, false);
+    self.rules->reasoning_open = (sb_string){open, strlen(open)};
+    self.rules->reasoning_close = finder_for(&(sb_string){"</think>", 8}, 1);
+    self.transcript = sb_transcript_start(self.rules);
     return self;
 }
 
@@ -39,7 +52,8 @@ static void end_with(reader *self, const char *expected) {
     assert_string_equal(self->shown.bytes, expected);
     sb_buffer_free(&self->shown);
     sb_transcript_free(&self->transcript);
-    sb_free(self->stops);
+    sb_free(self->rules->stops);
+    sb_free(self->rules->reasoning_close);
 }
 
 TEST(test_text_comes_out_in_whole_characters) {
@@ -65,6 +79,49 @@ TEST(test_a_stop_string_does_not_count_before_min_tokens) {
     feed(&self, "b\xE2", true);
     assert_true(self.transcript.stopped);
     end_with(&self, "ab");
+}
+
+TEST(test_stop_strings_apply_to_the_answer_wherever_the_tokens_are_cut) {
+    static const struct {
+        const char *open, *stop, *text, *kept;
+    } cases[] = {
+        {"", "b", "abc</think>xbz", "abc</think>x"},
+        {"", "b", "abc</think", "abc</think"},
+        {"", "\n", "a\n</</think>\n\nx\ny", "a\n</</think>\n\nx"},
+        {"", ">x", "a</think>xy>xz", "a</think>xy"},
+        {"", "</think>", "a</think>b</think>c", "a</think>b"},
+        {"<think>", "\n", "\n<think>\na\n</think>\nx\ny", "\n<think>\na\n</think>\nx"},
+        {"<think>", "<", "<think>a</think>b<c", "<think>a</think>b"},
+        {"<think>", "b", "a<think>b</think>", "a<think>"},
+        {"<think>", "\n", " \n<thing>", " "},
+        {"<think>", "th", "<thin", "<"},
+        {"<think>", "x", " <thin", " <thin"},
+    };
+    for (size_t i = 0; i < SB_COUNT(cases); i++) {
+        size_t length = strlen(cases[i].text);
+        for (size_t size = 1; size <= length; size++) {
+            reader self = start_reasoning(cases[i].open, cases[i].stop);
+            for (size_t at = 0; at < length && !self.transcript.stopped; at += size) {
+                char piece[64] = "";
+                feed(&self, strncat(piece, cases[i].text + at, size), true);
+            }
+            end_with(&self, cases[i].kept);
+        }
+    }
+}
+
+TEST(test_reasoning_is_not_held_back_for_a_stop_string) {
+    reader self = start_reasoning("<think>", "abc");
+    assert_string_equal(feed(&self, "<think>ab", true), "<think>ab");
+    assert_string_equal(feed(&self, "</think>ab", true), "<think>ab</think>");
+    end_with(&self, "<think>ab</think>ab");
+}
+
+TEST(test_min_tokens_covers_text_that_might_have_opened_reasoning) {
+    reader self = start_reasoning("<think>", "\n");
+    feed(&self, "\n", false);
+    feed(&self, "a\nb", true);
+    end_with(&self, "\na");
 }
 
 static size_t random_word(uint64_t *random, char *word, uint32_t least, uint32_t most) {
@@ -140,6 +197,9 @@ int main(void) {
         cmocka_unit_test(test_text_comes_out_in_whole_characters),
         cmocka_unit_test(test_the_start_of_a_stop_string_is_held_back_until_it_is_ruled_out),
         cmocka_unit_test(test_a_stop_string_does_not_count_before_min_tokens),
+        cmocka_unit_test(test_stop_strings_apply_to_the_answer_wherever_the_tokens_are_cut),
+        cmocka_unit_test(test_reasoning_is_not_held_back_for_a_stop_string),
+        cmocka_unit_test(test_min_tokens_covers_text_that_might_have_opened_reasoning),
         cmocka_unit_test(test_stop_strings_are_found_as_a_plain_search_finds_them),
         cmocka_unit_test(test_many_long_stop_strings_that_nearly_match_are_handled),
     };

@@ -110,6 +110,10 @@ class sb_string(Structure):
         return string_at(self.bytes, self.length).decode() if self.length else ""
 
 
+class sb_reasoning_markers(Structure):
+    _fields_ = [("open", sb_string), ("close", sb_string)]
+
+
 class sb_request(Structure):
     _fields_ = [
         ("prompt", POINTER(sb_token)),
@@ -139,6 +143,10 @@ class sb_request(Structure):
         ("verify", c_bool),
         ("wake", c_void_p),
         ("wake_context", c_void_p),
+        ("cache_scope", sb_digest),
+        ("group", c_uint64),
+        ("reasoning", sb_reasoning_markers),
+        ("imposed", c_bool),
     ]
 
 
