@@ -39,12 +39,13 @@ class Request:
 def encode(url: str, body: Json | bytes) -> bytes:
     data = body if isinstance(body, bytes) else json.dumps(body).encode()
     return (
-        f"POST {url} HTTP/1.1\r\nHost: soak\r\nContent-Length: {len(data)}\r\n\r\n".encode() + data
+        f"POST {url} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n\r\n".encode()
+        + data
     )
 
 
 def get(url: str) -> bytes:
-    return f"GET {url} HTTP/1.1\r\nHost: soak\r\n\r\n".encode()
+    return f"GET {url} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
 
 
 def make_text(dice: random.Random) -> str:

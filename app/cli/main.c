@@ -2,6 +2,7 @@
 #include "cli/options.h"
 #include "cli/suggestion.h"
 #include "io/interrupt.h"
+#include "io/log.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -72,8 +73,10 @@ int main(int argc, char **argv) {
     if (!fault && close(STDOUT_FILENO) != 0) /* when a network file system reports a full disk */
         fault = errno;
     interrupt_deliver();
-    if (!fault || status == EXIT_FAILED)
-        return status;
-    report_note("cannot write stdout: %s", strerror(fault));
-    return EXIT_FAILED;
+    if (fault && status != EXIT_FAILED) {
+        report_note("cannot write stdout: %s", strerror(fault));
+        status = EXIT_FAILED;
+    }
+    log_flush();
+    return status;
 }

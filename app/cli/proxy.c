@@ -159,7 +159,9 @@ static void note(const char *message) {
 static sb_status run(proxy_server *self, int *command_status, sb_error *error) {
     const proxy_flags *flags = self->flags;
     bool logs = flags->verbose || (!flags->quiet && !flags->command);
-    httpd_options http = {flags->max_body_bytes, IDLE_SECONDS, logs ? stderr : NULL};
+    httpd_options http = {.max_body_bytes = flags->max_body_bytes,
+                          .idle_seconds = IDLE_SECONDS,
+                          .logs_requests = logs};
     proxy_options calls = {.shelf = self->shelf,
                            .rules = &self->rules,
                            .mode = (proxy_mode)flags->mode,

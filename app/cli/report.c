@@ -1,5 +1,6 @@
 #include "cli/report.h"
 
+#include "io/log.h"
 #include "io/output.h"
 #include "io/terminal.h"
 
@@ -8,33 +9,34 @@
 
 enum { LINE_SIZE = 2048, LABEL_WIDTH = 18 };
 
-static void print_line(FILE *stream, const char *label, int label_width, const char *format,
-                       va_list arguments) {
+static void print_note(const char *format, va_list arguments) {
     char line[LINE_SIZE];
     vsnprintf(line, sizeof line, format, arguments);
-    terminal_printf(stream, "%-*s %s\n", label_width, label, line);
+    log_line("samebits: %s", line);
 }
 
 void report_note(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    print_line(stderr, "samebits:", 0, format, arguments);
+    print_note(format, arguments);
     va_end(arguments);
 }
 
 exit_status report_bad_input(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    print_line(stderr, "samebits:", 0, format, arguments);
+    print_note(format, arguments);
     va_end(arguments);
     return EXIT_BAD_INPUT;
 }
 
 void report_row(const char *label, const char *format, ...) {
+    char line[LINE_SIZE];
     va_list arguments;
     va_start(arguments, format);
-    print_line(stdout, label, LABEL_WIDTH, format, arguments);
+    vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
+    terminal_printf(stdout, "%-*s %s\n", LABEL_WIDTH, label, line);
 }
 
 exit_status report_failure(const sb_error *error) {

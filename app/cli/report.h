@@ -11,7 +11,7 @@ typedef enum {
     EXIT_FAILED = 3,    /* anything else */
 } exit_status;
 
-/* Prints "samebits: " and a line on stderr. */
+/* Prints "samebits: " and a line on stderr, through io/log.h. */
 void report_note(const char *format, ...) SB_PRINTF(1);
 
 /* These print the message and return the status to exit with. A file that cannot be read counts as

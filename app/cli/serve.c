@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/guard_flags.h"
 #include "cli/session.h"
 #include "server/api.h"
 #include "server/supervisor.h"
@@ -11,6 +12,7 @@ enum { DEFAULT_PORT = 8000 };
 
 typedef struct {
     model_flags model;
+    guard_flags guard;
     const char *host, *api_key, *audit_path;
     uint32_t port;
     int64_t default_seed;
@@ -22,6 +24,7 @@ typedef struct {
 
 typedef struct {
     const serve_flags *flags;
+    guard_rules guard;
     listener listening;
     char base_url[sizeof(listener) + sizeof "/v1"];
     audit_log *audit;
@@ -58,6 +61,7 @@ static bool parse_flags(char **argv, serve_flags *flags, arguments *given) {
          .count = &flags->drain_seconds},
         {0},
     };
+    guard_option_table guard_options = guard_flags_options(&flags->guard);
     const usage syntax = {
         .synopsis = "serve -m MODEL [OPTIONS] [-- COMMAND...]",
         .about = "Serves OpenAI's API, and prints its base URL once it is ready. With a COMMAND, "
@@ -67,6 +71,7 @@ static bool parse_flags(char **argv, serve_flags *flags, arguments *given) {
                    "samebits serve -m HuggingFaceTB/SmolLM2-135M-Instruct --default-seed 0 -- "
                    "pytest",
         .options = options,
+        .shared_options = guard_options.entries,
         .model = &flags->model,
         .takes_command = true,
     };
@@ -127,7 +132,9 @@ static sb_status start_threads(server *self, sb_error *error) {
     const serve_flags *flags = self->flags;
     httpd_options http = {.max_body_bytes = flags->max_body_bytes,
                           .idle_seconds = flags->idle_seconds,
-                          .log = flags->quiet ? NULL : stderr};
+                          .logs_requests = !flags->quiet,
+                          .guard = self->guard};
+    http.guard.has_key = flags->api_key != NULL;
     api_options routes = {.engine = self->session.engine,
                           .service = self->session.service,
                           .audit = self->audit,
@@ -181,6 +188,8 @@ int command_serve(char **argv) {
 
     server self = {.flags = &flags, .listening.socket = -1};
     int status = choose_api_key(&flags);
+    if (status == EXIT_OK)
+        status = guard_flags_rules(&flags.guard, &self.guard);
     if (status == EXIT_OK)
         status = open_port_and_log(&self);
     if (status == EXIT_OK)

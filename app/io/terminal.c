@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define BYTE_SPELLING "\\x%02x"
+
 static bool is_control(int32_t character) {
     if (character == '\n' || character == '\t')
         return false;
@@ -38,7 +40,11 @@ static void write_escaped(FILE *stream, const char *bytes, size_t length, const 
 }
 
 void terminal_write(FILE *stream, const char *bytes, size_t length) {
-    write_escaped(stream, bytes, length, "\\x%02x");
+    write_escaped(stream, bytes, length, BYTE_SPELLING);
+}
+
+void terminal_escape(sb_buffer *buffer, const char *bytes, size_t length) {
+    escape(buffer, bytes, length, BYTE_SPELLING);
 }
 
 void terminal_write_json(FILE *stream, const char *bytes, size_t length) {

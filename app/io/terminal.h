@@ -11,6 +11,9 @@
 void terminal_write(FILE *stream, const char *bytes, size_t length);
 void terminal_printf(FILE *stream, const char *format, ...) SB_PRINTF(2);
 
+/* Appends what terminal_write() would send to a terminal. */
+void terminal_escape(sb_buffer *buffer, const char *bytes, size_t length);
+
 /* Writes JSON text. On a terminal, the control characters that JSON leaves bare (U+007F to U+009F)
  * become \u escapes, which changes no value. */
 void terminal_write_json(FILE *stream, const char *bytes, size_t length);

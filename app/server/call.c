@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/hash.h"
+#include "io/log.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -96,7 +97,7 @@ static void record_and_close(void *context) {
                      audit_log_append(log, record, length, &cause) == SB_OK;
     if (!self->recorded) {
         /* The cause names a path, which is for the operator and not for clients. */
-        fprintf(stderr, "samebits: the audit log failed: %s\n", cause.message);
+        log_line("samebits: the audit log failed: %s", cause.message);
         sb_error_set(&self->failure, cause.status, "the audit log could not be written");
         self->failure_code = "audit_log_failed";
     }

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/util.h"
+#include "io/log.h"
 #include "samebits/openai.h"
 
 #include <event2/bufferevent.h>
@@ -20,29 +21,29 @@ static const struct timeval abort_grace = {.tv_sec = 1};
 /* evhttp keeps the listener's callback argument for itself. */
 static _Thread_local httpd *running_server;
 
-static void write_log_line(FILE *log, const httpd_exchange *exchange, int status) {
+static void write_log_line(const httpd_exchange *exchange, int status) {
     char when[32], path[MAX_LOGGED_PATH + 1];
     time_t now = time(NULL);
     struct tm fields;
     strftime(when, sizeof when, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &fields));
     if (!exchange) {
-        fprintf(log, "%s - - - %d\n", when, status);
+        log_line("%s - - - %d", when, status);
         return;
     }
     snprintf(path, sizeof path, "%s", exchange->path);
     for (char *c = path; *c; c++)
         if (*c <= ' ' || *c > '~')
             *c = '?';
-    fprintf(log, "%s %s %s %s %d %.3fs%s%s\n", when, exchange->peer, exchange->method, path, status,
-            sb_clock_seconds() - exchange->arrived, *exchange->annotation ? " " : "",
-            exchange->annotation);
+    log_line("%s %s %s %s %d %.3fs%s%s", when, exchange->peer, exchange->method, path, status,
+             sb_clock_seconds() - exchange->arrived, *exchange->annotation ? " " : "",
+             exchange->annotation);
 }
 
 void httpd_account(httpd *server, const httpd_exchange *exchange, int status) {
     if (status >= 0 && status < HTTPD_STATUS_LIMIT)
         server->replies[status]++;
-    if (server->options.log)
-        write_log_line(server->options.log, exchange, status);
+    if (server->options.logs_requests)
+        write_log_line(exchange, status);
 }
 
 uint64_t httpd_replies(const httpd *server, int status) {
@@ -127,12 +128,16 @@ static struct bufferevent *create_connection(struct event_base *loop, void *cont
 static void handle_request(struct evhttp_request *request, void *context) {
     httpd *server = context;
     httpd_exchange *exchange = httpd_exchange_create(server, request);
-    if (!exchange)
+    if (!exchange) {
         evhttp_connection_free(evhttp_request_get_connection(request));
-    else if (!server->port)
-        httpd_reply_error(exchange, 503, "shutting_down", "the server is shutting down");
-    else
+        return;
+    }
+    if (!httpd_guard_admits(exchange))
+        return;
+    if (server->port)
         server->handler(server->handler_context, exchange);
+    else
+        httpd_reply_error(exchange, 503, "shutting_down", "the server is shutting down");
 }
 
 /* Out of descriptors, the socket stays readable, and the loop would spin on it. */
@@ -163,7 +168,13 @@ static void drop_clients(evutil_socket_t fd, short what, void *context) {
     evtimer_add(server->drop_timer, &abort_grace);
 }
 
+static void log_for_libevent(int severity, const char *message) {
+    (void)severity;
+    log_line("samebits: libevent: %s", message);
+}
+
 static bool set_up(httpd *server) {
+    event_set_log_callback(log_for_libevent);
     if (evthread_use_pthreads() != 0 || !(server->loop = event_base_new()))
         return false;
     server->evhttp = evhttp_new(server->loop);
@@ -200,10 +211,13 @@ static bool take_socket(httpd *server, listener *listening) {
 sb_status httpd_create(listener *listening, const httpd_options *options, httpd **out,
                        sb_error *error) {
     *out = NULL;
+    SB_TRY(log_start_thread(error));
     httpd *server = SB_NEW(httpd);
     if (!server)
         return SB_FAIL_NOMEM(error);
     server->options = *options;
+    server->listening_name = listening->name;
+    server->on_loopback = !listening->exposed;
     LIST_INIT(&server->exchanges);
     if (!set_up(server) || !take_socket(server, listening)) {
         httpd_free(server);

@@ -4,6 +4,7 @@
 #define SB_SERVER_HTTPD_H
 
 #include "base/error.h"
+#include "server/guard.h"
 #include "server/listener.h"
 
 #include <event2/buffer.h>
@@ -23,10 +24,12 @@ enum { HTTPD_STATUS_CLIENT_GONE = 499, HTTPD_STATUS_LIMIT = 600 };
 typedef struct {
     size_t max_body_bytes;
     uint32_t idle_seconds; /* for which a client may send nothing, or read nothing that waits */
-    FILE *log;             /* gets a line for each request; may be NULL */
+    bool logs_requests;    /* a line for each, through io/log.h */
+    guard_rules guard;     /* what it refuses never reaches the handler */
 } httpd_options;
 
-/* Takes over the listener's socket on success. Other threads may activate the loop's events. */
+/* Takes over the listener's socket on success, and starts the thread of io/log.h. Other threads may
+ * activate the loop's events. */
 sb_status httpd_create(listener *listening, const httpd_options *options, httpd **out,
                        sb_error *error);
 

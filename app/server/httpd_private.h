@@ -11,6 +11,8 @@ struct httpd {
     httpd_options options;
     httpd_handler *handler;
     void *handler_context;
+    const char *listening_name;
+    bool on_loopback;
 
     struct event_base *loop;
     struct evhttp *evhttp;
@@ -43,6 +45,9 @@ httpd_exchange *httpd_exchange_create(httpd *server, struct evhttp_request *requ
 
 /* Closes the exchange's connection, if it still has one. This may free the exchange. */
 void httpd_exchange_drop(httpd_exchange *exchange);
+
+/* Otherwise the exchange has been answered. */
+bool httpd_guard_admits(httpd_exchange *exchange);
 
 /* Counts a reply and logs it. `exchange` is NULL for a request that evhttp refused by itself. */
 void httpd_account(httpd *server, const httpd_exchange *exchange, int status);

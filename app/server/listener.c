@@ -72,7 +72,7 @@ static bool describe(listener *listening) {
 }
 
 sb_status listener_open(const char *host, uint16_t port, listener *out, sb_error *error) {
-    *out = (listener){.socket = -1};
+    *out = (listener){.socket = -1, .name = host};
     char service[8], name[300];
     snprintf(service, sizeof service, "%u", port);
     snprintf(name, sizeof name, "%s port %u", host, port);

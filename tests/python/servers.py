@@ -37,8 +37,8 @@ def parse_events(stream):
 
 def encode_request(path, body, version="1.1", headers=""):
     data = json.dumps(body).encode()
-    head = f"POST {path} HTTP/{version}\r\nHost: test\r\nContent-Length: {len(data)}\r\n{headers}"
-    return head.encode() + b"\r\n" + data
+    head = f"POST {path} HTTP/{version}\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n"
+    return f"{head}{headers}\r\n".encode() + data
 
 
 @dataclass
