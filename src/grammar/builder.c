@@ -42,6 +42,7 @@ struct sb_grammar_builder {
     sb_id_list parts;
     sb_rule any_value, any_object; /* NO_RULE until they are needed */
     sb_error schema_error;
+    sb_path_list unenforced;
 };
 
 enum { NO_RULE = 0 };
@@ -82,6 +83,7 @@ void sb_grammar_builder_free(sb_grammar_builder *builder) {
     sb_free(builder->network.nodes.items);
     sb_free(builder->rules.items);
     sb_free(builder->parts.items);
+    sb_path_list_free(&builder->unenforced);
     sb_free(builder);
 }
 
@@ -192,10 +194,11 @@ sb_rule sb_rule_schema(sb_grammar_builder *builder, const json_t *schema, unsign
     sb_rule made = add_schema(builder, schema, flags, &builder->schema_work, &status);
     if (status == SB_OK)
         return made;
-    if (status != SB_ERR_NOMEM && !(flags & SB_SCHEMA_STRICT))
+    if (status != SB_ERR_NOMEM && !(flags & SB_SCHEMA_STRICT)) {
+        sb_path_list_add(&builder->network.effort, &builder->unenforced, name, strlen(name));
         return any_json(builder, flags);
-    if (name)
-        sb_error_prefix(&builder->schema_error, "%s", name);
+    }
+    sb_error_prefix(&builder->schema_error, "%s", name);
     return fail(builder, status, builder->schema_error.message);
 }
 
@@ -307,7 +310,9 @@ static sb_status link_grammar(sb_grammar_builder *builder, sb_rule root, sb_gram
     grammar->index = builder->index;
     grammar->nodes = network->nodes.items;
     grammar->start = start;
+    grammar->unenforced = builder->unenforced;
     network->nodes.items = NULL;
+    builder->unenforced = (sb_path_list){0};
     *out = grammar;
     return SB_OK;
 }
@@ -320,6 +325,11 @@ sb_status sb_grammar_compile(sb_grammar_builder *builder, sb_rule root, sb_gramm
     return status;
 }
 
+const char *const *sb_grammar_unenforced(const sb_grammar *grammar, size_t *count) {
+    *count = grammar ? grammar->unenforced.paths.count : 0;
+    return grammar ? grammar->unenforced.paths.items : NULL;
+}
+
 sb_grammar *sb_grammar_retain(sb_grammar *grammar) {
     atomic_fetch_add(&grammar->references, 1);
     return grammar;
@@ -328,6 +338,7 @@ sb_grammar *sb_grammar_retain(sb_grammar *grammar) {
 void sb_grammar_release(sb_grammar *grammar) {
     if (grammar && atomic_fetch_sub(&grammar->references, 1) == 1) {
         sb_free(grammar->nodes);
+        sb_path_list_free(&grammar->unenforced);
         sb_free(grammar);
     }
 }

@@ -3,6 +3,7 @@
 
 #include "grammar/grammar.h"
 #include "grammar/network.h"
+#include "grammar/path_list.h"
 
 #include <stdatomic.h>
 
@@ -12,6 +13,7 @@ struct sb_grammar {
     const sb_token_index *index;
     sb_node *nodes;
     sb_node_id start;
+    sb_path_list unenforced;
 };
 
 #endif

@@ -88,6 +88,11 @@ sb_rule sb_rule_repeat(sb_grammar_builder *builder, sb_rule rule);
 sb_status sb_grammar_compile(sb_grammar_builder *builder, sb_rule root, sb_grammar **out,
                              sb_error *error);
 
+/* The keywords that its lenient schemas lost. Each is the schema's name and a path, such as
+ * "tools[0].function.parameters.properties.tags.uniqueItems". They live as long as `grammar`,
+ * which may be NULL. */
+const char *const *sb_grammar_unenforced(const sb_grammar *grammar, size_t *count);
+
 /* Returns `grammar`. */
 sb_grammar *sb_grammar_retain(sb_grammar *grammar);
 void sb_grammar_release(sb_grammar *grammar);

@@ -63,7 +63,7 @@ static sb_grammar *compile_schema(const tokens *t, const char *text) {
     sb_grammar_builder *builder = sb_grammar_builder_create(t->index);
     sb_grammar *grammar;
     sb_error error;
-    assert_ok(sb_grammar_compile(builder, sb_rule_schema(builder, schema, SB_SCHEMA_STRICT, NULL),
+    assert_ok(sb_grammar_compile(builder, sb_rule_schema(builder, schema, SB_SCHEMA_STRICT, "s"),
                                  &grammar, &error));
     json_decref(schema);
     return grammar;
