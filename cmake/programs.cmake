@@ -1,5 +1,5 @@
 pkg_check_modules(app_libraries REQUIRED IMPORTED_TARGET libcurl libcrypto libevent libevent_pthreads
-                  libpcre2-8)
+                  libpcre2-8 zlib)
 find_library(CSV_LIBRARY csv REQUIRED) # it comes without a pkg-config file
 pkg_check_modules(libedit IMPORTED_TARGET libedit)
 

@@ -16,6 +16,7 @@ from samebits._c.base import Fallible
 from samebits._c.engine import sb_string
 from samebits._c.library import declare
 
+SB_TEXT_RULES = 2
 SB_REPLY_WHOLE, SB_REPLY_TEXT = 1, 2
 
 
