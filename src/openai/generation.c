@@ -68,11 +68,22 @@ static bool add_choices(sb_generation *generation, const sb_prompt *prompt) {
     return true;
 }
 
+static sb_reasoning_markers reasoning_markers(sb_reasoning reasoning) {
+    sb_reasoning_markers markers = {0};
+    if (reasoning == SB_REASONING_OPTIONAL)
+        markers.open = (sb_string){SB_THINK_OPEN, strlen(SB_THINK_OPEN)};
+    if (reasoning != SB_REASONING_NONE)
+        markers.close = (sb_string){SB_THINK_CLOSE, strlen(SB_THINK_CLOSE)};
+    return markers;
+}
+
 static void submit(sb_generation *generation, sb_request job, size_t first_choice,
                    sb_grammar *grammar, sb_fault *fault) {
     const sb_prompt *prompt = generation->choices[first_choice].prompt;
     job.prompt = prompt->tokens;
     job.prompt_count = prompt->count;
+    job.reasoning = reasoning_markers(generation->request.output.reasoning);
+    job.group = (uintptr_t)generation;
     sb_running_job running = {.first_choice = first_choice, .open_choices = job.choices};
     sb_error error;
     sb_status status =
@@ -117,7 +128,7 @@ void sb_generation_submit(sb_generation *generation, const sb_claim *claims, sb_
         sb_fault_out_of_memory(fault);
         return;
     }
-    sb_grammar *grammar = sb_grammar_cache_get(request, fault);
+    sb_grammar *grammar = request->unmasked ? NULL : sb_grammar_cache_get(request, fault);
     for (size_t i = 0; i < count && !fault->status; i++) {
         if (claims)
             submit_claim(generation, i, &claims[i], grammar, fault);

@@ -115,6 +115,8 @@ void sb_read_template_options(sb_fields *fields, sb_api_request *request) {
         sb_field_bool(fields, "add_generation_prompt", !continues);
     if (continues && conversation->add_generation_prompt)
         sb_field_refuse(fields, "continue_final_message", "contradicts add_generation_prompt");
+    conversation->special_tokens_in_content =
+        sb_field_bool(fields, "special_tokens_in_content", false);
     request->add_special_tokens = sb_field_bool(fields, "add_special_tokens", false);
 }
 

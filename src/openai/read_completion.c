@@ -53,5 +53,6 @@ void sb_read_completion(sb_fields *fields, sb_api_request *request) {
     if (request->echo)
         job->prompt_logprobs = SB_MAX(job->prompt_logprobs, job->logprobs);
     request->add_special_tokens = sb_field_bool(fields, "add_special_tokens", true);
+    sb_field_only(fields, "special_tokens_in_content", "true");
     read_prompts(fields, request);
 }

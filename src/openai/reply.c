@@ -13,6 +13,7 @@ void sb_write_origin(sb_writer *writer) {
     const sb_openai *service = writer->request->service;
     sb_emit_text(writer->out, "model", service->model_name);
     sb_emit_text(writer->out, "system_fingerprint", service->engine_info->fingerprint);
+    sb_emit_integer(writer->out, "text_rules", SB_TEXT_RULES);
     sb_emit_integer(writer->out, "seed", writer->request->job.sampling.seed);
 }
 

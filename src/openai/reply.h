@@ -28,7 +28,7 @@ extern const sb_api sb_chat_api, sb_completion_api, sb_responses_api;
 /* A digest with a prefix, such as "chatcmpl-". */
 void sb_emit_id(sb_buffer *out, const char *key, const char *prefix, sb_digest id);
 
-/* "model", "system_fingerprint" and "seed". */
+/* "model", "system_fingerprint", "text_rules" and "seed". */
 void sb_write_origin(sb_writer *writer);
 
 /* "prompt_token_ids" and "prompt_logprobs", as far as they are wanted and known. */

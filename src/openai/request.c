@@ -125,12 +125,17 @@ static void read_reply_options(sb_fields *fields, sb_api_request *request) {
         sb_field_refuse(fields, "logprobs_mode", "must be \"raw\" or \"processed\"");
 }
 
-static void check_fingerprint(sb_fields *fields, const sb_openai *service) {
+static void check_expectations(sb_fields *fields, const sb_openai *service) {
     const char *ours = service->engine_info->fingerprint;
     const char *expected = sb_field_text(fields, "expect_fingerprint", ours);
     if (strcmp(expected, ours) != 0)
         sb_fault_set(fields->fault, 409, "fingerprint_mismatch", "expect_fingerprint",
                      "the fingerprint here is %s, and expect_fingerprint is %s", ours, expected);
+    int64_t rules = sb_field_integer(fields, "expect_text_rules", 0, INT32_MAX, SB_TEXT_RULES);
+    if (rules != SB_TEXT_RULES)
+        sb_fault_set(fields->fault, 409, "text_rules_mismatch", "expect_text_rules",
+                     "the text rules here are %d, and expect_text_rules is %d", SB_TEXT_RULES,
+                     (int)rules);
 }
 
 void sb_read_max_tokens(sb_fields *fields, const char *key, sb_api_request *request) {
@@ -234,22 +239,34 @@ static void check_sizes(sb_fields *fields, const sb_api_request *request) {
     check_rule_sizes(fields, request);
 }
 
-void sb_api_request_read(sb_api_request *request, const sb_openai *service, const json_t *body,
-                         sb_request_reader *read, int64_t default_seed, sb_fault *fault) {
+void sb_api_request_read_members(sb_api_request *request, const sb_openai *service,
+                                 const json_t *body, sb_request_reader *read, int64_t default_seed,
+                                 sb_fault *fault) {
     *request = (sb_api_request){.service = service, .body = body, .job = sb_request_defaults()};
     sb_fields fields = sb_fields_open(body, &request->arena, fault);
     for (size_t i = 0; i < SB_COUNT(harmless_members); i++)
         sb_field(&fields, harmless_members[i]);
-    check_fingerprint(&fields, service);
+    check_expectations(&fields, service);
+    request->cache_salt = sb_field_string(&fields, "cache_salt");
     read_sampling(&fields, request, default_seed);
     read_stop_rules(&fields, request);
     read_reply_options(&fields, request);
     read(&fields, request);
     sb_fields_close(&fields);
+}
+
+void sb_api_request_prepare(sb_api_request *request, sb_fault *fault) {
+    sb_fields fields = {.object = request->body, .fault = fault, .arena = &request->arena};
     if (!fault->status && request->conversation.message_count)
         sb_render_conversation(&fields, request);
     if (!fault->status)
         check_sizes(&fields, request);
+}
+
+void sb_api_request_read(sb_api_request *request, const sb_openai *service, const json_t *body,
+                         sb_request_reader *read, int64_t default_seed, sb_fault *fault) {
+    sb_api_request_read_members(request, service, body, read, default_seed, fault);
+    sb_api_request_prepare(request, fault);
 }
 
 void sb_api_request_free(sb_api_request *request) {

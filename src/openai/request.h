@@ -32,6 +32,7 @@ typedef struct {
     const char *date, *reasoning_effort;
     bool add_generation_prompt, continue_final_message;
     bool special_tokens_in_content; /* control tokens in users' and tools' text are read as such */
+    bool as_sent; /* the template alone decides what it carries: nothing is folded or refused */
 } sb_conversation;
 
 typedef struct {
@@ -65,6 +66,7 @@ typedef struct {
     sb_output_rules output; /* holds the tools, unless tool_choice is "none" */
     bool flat_tools;        /* they came without a "function" level, as in Responses */
     bool call_required, single_call;
+    bool unmasked; /* a record's tokens are replayed without the request's grammar */
 
     bool stream, stream_usage, echo;
     bool return_token_ids, tokens_as_ids;
@@ -80,6 +82,12 @@ sb_request_reader sb_read_chat, sb_read_completion, sb_read_responses;
 void sb_api_request_read(sb_api_request *request, const sb_openai *service, const json_t *body,
                          sb_request_reader *read, int64_t default_seed, sb_fault *fault);
 void sb_api_request_free(sb_api_request *request);
+
+/* The two halves of that. The second renders a conversation, and checks the sizes. */
+void sb_api_request_read_members(sb_api_request *request, const sb_openai *service,
+                                 const json_t *body, sb_request_reader *read, int64_t default_seed,
+                                 sb_fault *fault);
+void sb_api_request_prepare(sb_api_request *request, sb_fault *fault);
 
 /* Parts that several APIs share. */
 void sb_read_max_tokens(sb_fields *fields, const char *key, sb_api_request *request);

@@ -13,6 +13,7 @@ static void describe_model(sb_buffer *out, const sb_openai *service, sb_fields *
     sb_emit_text(out, "owned_by", "samebits");
     sb_emit_integer(out, "max_model_len", service->engine_info->options.context);
     sb_emit_text(out, "system_fingerprint", service->engine_info->fingerprint);
+    sb_emit_integer(out, "text_rules", SB_TEXT_RULES);
     sb_emit_object_end(out);
 }
 
@@ -41,6 +42,7 @@ static sb_prompt read_text_to_tokenize(const sb_openai *service, sb_fields *fiel
     sb_field_require(fields, "prompt");
     prompt.text = sb_field_string(fields, "prompt");
     request.add_special_tokens = sb_field_bool(fields, "add_special_tokens", true);
+    sb_field_only(fields, "special_tokens_in_content", "true");
     if (!fields->fault->status)
         sb_encode_prompt(fields, "prompt", &request, &prompt);
     return prompt;
