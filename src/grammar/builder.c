@@ -17,7 +17,6 @@ typedef enum {
     SPECIAL_TOKEN,
     TEXT_WITHOUT,
     TEXT_THROUGH,
-    WHITESPACE,
     CALLS, /* any one of some routines */
     SEQUENCE,
     CHOICE,
@@ -81,6 +80,7 @@ void sb_grammar_builder_free(sb_grammar_builder *builder) {
     sb_interner_free(&builder->shared);
     sb_arena_free(&builder->texts);
     sb_free(builder->network.nodes.items);
+    sb_free(builder->network.rosters.items);
     sb_free(builder->rules.items);
     sb_free(builder->parts.items);
     sb_path_list_free(&builder->unenforced);
@@ -151,7 +151,8 @@ sb_rule sb_rule_text_through(sb_grammar_builder *builder, const char *marker) {
 }
 
 sb_rule sb_rule_whitespace(sb_grammar_builder *builder) {
-    return add_rule(builder, (definition){.kind = WHITESPACE});
+    return SB_CHOICE(builder, sb_rule_literal(builder, ""), sb_rule_literal(builder, " "),
+                     sb_rule_literal(builder, "\n"), sb_rule_literal(builder, "\n\n"));
 }
 
 /* The rule is made only if *status is SB_OK. Otherwise `schema_error` says why not. */
@@ -262,8 +263,6 @@ static sb_node_id read_rule(sb_grammar_builder *builder, sb_rule id, sb_node_id 
         return sb_node_word(network, r->text, next);
     case SPECIAL_TOKEN:
         return sb_node_make(network, SB_NODE_TOKEN, (uint32_t)r->token, next);
-    case WHITESPACE:
-        return sb_spell_whitespace(&builder->speller, next);
     case CALLS:
         for (size_t i = 0; i < r->count; i++)
             ways =
@@ -309,9 +308,11 @@ static sb_status link_grammar(sb_grammar_builder *builder, sb_rule root, sb_gram
     atomic_init(&grammar->references, 1);
     grammar->index = builder->index;
     grammar->nodes = network->nodes.items;
+    grammar->rosters = network->rosters.items;
     grammar->start = start;
     grammar->unenforced = builder->unenforced;
     network->nodes.items = NULL;
+    network->rosters.items = NULL;
     builder->unenforced = (sb_path_list){0};
     *out = grammar;
     return SB_OK;
@@ -338,6 +339,7 @@ sb_grammar *sb_grammar_retain(sb_grammar *grammar) {
 void sb_grammar_release(sb_grammar *grammar) {
     if (grammar && atomic_fetch_sub(&grammar->references, 1) == 1) {
         sb_free(grammar->nodes);
+        sb_free(grammar->rosters);
         sb_path_list_free(&grammar->unenforced);
         sb_free(grammar);
     }

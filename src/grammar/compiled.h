@@ -12,6 +12,7 @@ struct sb_grammar {
     atomic_size_t references;
     const sb_token_index *index;
     sb_node *nodes;
+    sb_roster *rosters;
     sb_node_id start;
     sb_path_list unenforced;
 };

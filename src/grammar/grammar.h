@@ -49,7 +49,7 @@ sb_rule sb_rule_text_without(sb_grammar_builder *builder, const char *marker);
 /* Such text and then `marker`, either as text or as the special token that spells it. */
 sb_rule sb_rule_text_through(sb_grammar_builder *builder, const char *marker);
 
-/* A bounded run of whitespace, possibly empty, as is allowed between the parts of a JSON value. */
+/* What a template may put after a marker: nothing, one space, or one or two newlines. */
 sb_rule sb_rule_whitespace(sb_grammar_builder *builder);
 
 /* Any JSON object. Like a schema's value, it has no whitespace before or after it. */
@@ -62,6 +62,10 @@ enum {
     SB_SCHEMA_STRICT = 1 << 0,
     /* The value must also be an object, as a tool's arguments are. */
     SB_SCHEMA_OBJECT = 1 << 1,
+    /* Properties come in any order even where all of them are required. */
+    SB_SCHEMA_ANY_ORDER = 1 << 2,
+    /* The only whitespace is a single space. */
+    SB_SCHEMA_ONE_LINE = 1 << 3,
 };
 
 /* JSON values that satisfy `schema`, which is borrowed for this call. A message starts with `name`,

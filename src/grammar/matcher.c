@@ -16,13 +16,18 @@ struct sb_matcher {
     sb_state_id *path; /* the state at each depth of a trie */
 };
 
+static sb_states no_states(const sb_grammar *grammar) {
+    return (sb_states){
+        .nodes = grammar->nodes, .rosters = grammar->rosters, .effort.work = CALL_WORK};
+}
+
 sb_status sb_matcher_create(sb_grammar *grammar, sb_matcher **out) {
     sb_matcher *matcher = SB_NEW(sb_matcher);
     *out = NULL;
     if (!matcher)
         return SB_ERR_NOMEM;
     matcher->grammar = sb_grammar_retain(grammar);
-    matcher->states = (sb_states){.nodes = grammar->nodes, .effort.work = CALL_WORK};
+    matcher->states = no_states(grammar);
     matcher->state = sb_states_start(&matcher->states, grammar->start);
     matcher->cache_limit = CACHE_LIMIT;
     matcher->path = sb_alloc(grammar->index->longest_token + 1, sizeof *matcher->path);
@@ -45,7 +50,7 @@ void sb_matcher_free(sb_matcher *matcher) {
 
 /* Forgets every state but the current one. */
 static sb_status drop_cache(sb_matcher *matcher) {
-    sb_states fresh = {.nodes = matcher->states.nodes, .effort.work = CALL_WORK};
+    sb_states fresh = no_states(matcher->grammar);
     sb_state_id state = sb_states_copy(&fresh, &matcher->states, matcher->state);
     sb_status status = fresh.effort.status;
     if (status != SB_OK) {

@@ -118,6 +118,46 @@ static void return_to_callers(sb_states *s, uint32_t context) {
         go_to(s, callers[i], callers[i].node);
 }
 
+static const sb_checklist *checklist_of(const sb_states *s, sb_item item) {
+    return s->checklists.entries.items[item.count & ~SB_COUNT_IS_CHECKLIST].key;
+}
+
+static bool set_checklist(sb_states *s, sb_item *item, const sb_checklist *list) {
+    uint32_t id;
+    if (!sb_intern(&s->effort, &s->checklists, list, sb_checklist_size(list), &id))
+        return false;
+    item->count = SB_COUNT_IS_CHECKLIST | id;
+    return true;
+}
+
+/* Takes the item through a SB_NODE_ROSTER or a SB_NODE_MEMBER. */
+static bool update_checklist(sb_states *s, sb_item *item) {
+    if (!s->draft)
+        s->draft = sb_alloc(1, SB_CHECKLIST_MAX_SIZE);
+    if (!s->draft)
+        return sb_effort_out_of_memory(&s->effort);
+    const sb_node *node = &s->nodes[item->node];
+    if (node->kind == SB_NODE_ROSTER) {
+        sb_checklist_start(s->draft, &s->rosters[node->value]);
+    } else {
+        const sb_checklist *list = checklist_of(s, *item);
+        memcpy(s->draft, list, sb_checklist_size(list));
+        sb_checklist_check_off(s->draft, s->nodes, item->node);
+    }
+    return set_checklist(s, item, s->draft);
+}
+
+static bool passes_checklist(sb_states *s, sb_item *item) {
+    const sb_node *node = &s->nodes[item->node];
+    if (node->kind == SB_NODE_COMPLETE)
+        return sb_checklist_is_complete(checklist_of(s, *item));
+    if (node->kind != SB_NODE_VACANT)
+        return update_checklist(s, item);
+    sb_range members = sb_vacant_members(node);
+    return sb_effort_spend(&s->effort, (members.high - members.low) / 4) &&
+           sb_checklist_allows_any(checklist_of(s, *item), s->nodes, members);
+}
+
 /* Follows the pending items as far as they go without reading, and notes the calls on the way. */
 static void follow_pending(sb_states *s) {
     while (s->pending.count && sb_effort_spend(&s->effort, ITEM_WORK)) {
@@ -149,6 +189,13 @@ static void follow_pending(sb_states *s) {
         case SB_NODE_BELOW:
         case SB_NODE_AT_LEAST:
             if ((item.count < node->value) == (node->kind == SB_NODE_BELOW))
+                go_to(s, item, node->next);
+            break;
+        case SB_NODE_ROSTER:
+        case SB_NODE_VACANT:
+        case SB_NODE_MEMBER:
+        case SB_NODE_COMPLETE:
+            if (passes_checklist(s, &item))
                 go_to(s, item, node->next);
             break;
         default:
@@ -287,7 +334,7 @@ sb_state_id sb_states_after_alphabet(sb_states *states, sb_state_id state, unsig
 
 size_t sb_states_size(const sb_states *states) {
     return states->states.count * STATE_WORK + states->item_sets.keys.total +
-           states->contexts.keys.total + states->masks.total;
+           states->contexts.keys.total + states->checklists.keys.total + states->masks.total;
 }
 
 static void mark_contexts(const sb_interner *sets, uint32_t id, uint32_t *needed) {
@@ -297,13 +344,16 @@ static void mark_contexts(const sb_interner *sets, uint32_t id, uint32_t *needed
         needed[items[i].context] = true;
 }
 
-static void reach_copies(sb_states *to, const sb_interner *sets, uint32_t id,
+static void reach_copies(sb_states *to, const sb_states *from, const sb_interner *sets, uint32_t id,
                          const uint32_t *renumbered) {
     size_t count;
     const sb_item *items = interned_items(sets, id, &count);
-    for (size_t i = 0; i < count; i++)
-        (void)SB_PUSH(&to->effort, to->reached,
-                      (sb_item){items[i].node, items[i].count, renumbered[items[i].context]});
+    for (size_t i = 0; i < count; i++) {
+        sb_item copy = {items[i].node, items[i].count, renumbered[items[i].context]};
+        if (copy.count & SB_COUNT_IS_CHECKLIST)
+            set_checklist(to, &copy, checklist_of(from, items[i]));
+        (void)SB_PUSH(&to->effort, to->reached, copy);
+    }
 }
 
 /* A context refers only to older ones, so one pass finds those in use and another copies them. */
@@ -322,10 +372,10 @@ sb_state_id sb_states_copy(sb_states *to, const sb_states *from, sb_state_id sta
             mark_contexts(&from->contexts, id, contexts);
     for (uint32_t id = 0; id < count; id++)
         if (contexts[id]) {
-            reach_copies(to, &from->contexts, id, contexts);
+            reach_copies(to, from, &from->contexts, id, contexts);
             intern_reached(to, 0, &to->contexts, &contexts[id]);
         }
-    reach_copies(to, &from->item_sets, state, contexts);
+    reach_copies(to, from, &from->item_sets, state, contexts);
     sb_free(contexts);
     return intern_state(to);
 }
@@ -333,10 +383,12 @@ sb_state_id sb_states_copy(sb_states *to, const sb_states *from, sb_state_id sta
 void sb_states_free(sb_states *states) {
     sb_interner_free(&states->item_sets);
     sb_interner_free(&states->contexts);
+    sb_interner_free(&states->checklists);
     sb_arena_free(&states->masks);
     sb_free(states->states.items);
     sb_free(states->pending.items);
     sb_free(states->reached.items);
     sb_free(states->calls.items);
     sb_free(states->visited);
+    sb_free(states->draft);
 }

@@ -7,8 +7,8 @@
 #ifndef SB_GRAMMAR_STATES_H
 #define SB_GRAMMAR_STATES_H
 
+#include "grammar/checklist.h"
 #include "grammar/interner.h"
-#include "grammar/network.h"
 #include "grammar/token_index.h"
 
 typedef uint32_t sb_state_id;
@@ -16,6 +16,9 @@ typedef uint32_t sb_state_id;
 enum { SB_STATE_DEAD = 0 };
 #define SB_STATE_UNKNOWN UINT32_MAX
 #define SB_STATE_VARIES (UINT32_MAX - 1)
+
+/* Marks a count that is the number of a checklist. No text is long enough to count so far. */
+#define SB_COUNT_IS_CHECKLIST (1u << 31)
 
 typedef struct {
     uint32_t node, count, context;
@@ -32,12 +35,14 @@ typedef struct {
     uint32_t mark;
 } sb_marked_item;
 
-/* Start from {nodes}. What returns a state returns SB_STATE_DEAD after a failure. */
+/* Start from {nodes, rosters}. What returns a state returns SB_STATE_DEAD after a failure. */
 typedef struct {
     const sb_node *nodes;
+    const sb_roster *rosters;
     sb_effort effort;
     sb_interner item_sets;
     sb_interner contexts; /* a context's value is the state after returning to it, once known */
+    sb_interner checklists;
     SB_LIST(sb_state) states;
     sb_arena masks;
 
@@ -47,6 +52,7 @@ typedef struct {
     sb_marked_item *visited;       /* a hash set of the items marked with `closure` */
     size_t visited_count, visited_capacity;
     uint32_t closure;
+    sb_checklist *draft;
 } sb_states;
 
 sb_state_id sb_states_start(sb_states *states, sb_node_id node);

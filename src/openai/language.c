@@ -51,8 +51,9 @@ static sb_rule arguments_rule(const composer *c, size_t index) {
     char path[64];
     snprintf(path, sizeof path, "tools[%zu]%s.parameters", index,
              c->request->flat_tools ? "" : ".function");
+    unsigned flags = tool->strict ? SB_SCHEMA_STRICT : SB_SCHEMA_ANY_ORDER;
     return sb_rule_schema(c->builder, tool->parameters,
-                          SB_SCHEMA_OBJECT | (tool->strict ? SB_SCHEMA_STRICT : 0), path);
+                          SB_SCHEMA_OBJECT | SB_SCHEMA_ONE_LINE | flags, path);
 }
 
 static sb_rule name_and_arguments_rule(composer *c, size_t index) {
@@ -112,9 +113,10 @@ static sb_rule calls_rule(composer *c) {
     if (!hermes)
         return SB_SEQUENCE(b, opening, space, sb_rule_literal(b, "["),
                            one_or_more(c, call, sb_rule_literal(b, ", ")), sb_rule_literal(b, "]"));
-    /* Whitespace may end the answer too, or a newline would commit the model to another call. */
-    sb_rule closed = SB_SEQUENCE(b, space, call, space, sb_rule_marker(b, SB_HERMES_CLOSE), space);
-    return SB_SEQUENCE(b, opening, one_or_more(c, closed, sb_rule_marker(b, marker)));
+    sb_rule closed = SB_SEQUENCE(b, space, call, space, sb_rule_marker(b, SB_HERMES_CLOSE));
+    sb_rule separator =
+        SB_SEQUENCE(b, sb_rule_optional(b, sb_rule_literal(b, "\n")), sb_rule_marker(b, marker));
+    return SB_SEQUENCE(b, opening, one_or_more(c, closed, separator));
 }
 
 /* An answer that has no calls. */

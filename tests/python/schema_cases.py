@@ -132,8 +132,8 @@ CASES = [
     (array(items=array(maxItems=1), minItems=2), ["[[],[1],[]]"], ["[[1]]", "[[],[1,2]]"]),
     (
         record({"a": integer(), "b": integer(), "c": False, 'q"': integer()}, required=["b"]),
-        ['{"b":1}', '{ "a": 1, "b": 2, "q\\"": 3 }'],
-        ["{}", '{"a":1}', '{"b":1,"a":1}', '{"b":1,}', '{"b":1,"c":1}', '{"b":1,"d":1}'],
+        ['{"b":1}', '{ "a": 1, "b": 2, "q\\"": 3 }', '{"b":1,"a":1}'],
+        ["{}", '{"a":1}', '{"b":1,"b":1}', '{"b":1,}', '{"b":1,"c":1}', '{"b":1,"d":1}'],
     ),
     (
         record({"a": integer()}, additionalProperties=string()),

@@ -54,7 +54,7 @@ sb_node_id sb_build_array(sb_compiler *c, sb_routine *routine) {
     }
 
     sb_node_id bracket = sb_node_text(network, "]", SB_RETURN);
-    sb_node_id close = sb_spell_whitespace(&c->speller, bracket), items = SB_DEAD_END;
+    sb_node_id close = sb_read_space(c, bracket), items = SB_DEAD_END;
     if (prefix < counts.high) {
         sb_range left = {counts.low - SB_MIN(counts.low, prefix),
                          counts.high - (counts.high == SB_NO_MAXIMUM ? 0 : prefix)};

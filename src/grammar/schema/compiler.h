@@ -7,7 +7,7 @@
 #ifndef SB_GRAMMAR_SCHEMA_COMPILER_H
 #define SB_GRAMMAR_SCHEMA_COMPILER_H
 
-#include "base/error.h"
+#include "base/buffer.h"
 #include "grammar/spelling.h"
 
 #include <jansson.h>
@@ -98,7 +98,7 @@ typedef struct {
     sb_speller speller;
     sb_arena arena;
     sb_place root;
-    bool strict;
+    bool strict, any_order, one_line;
     bool comparing; /* alternatives are being compared, so oneOf may be taken loosely */
     sb_interner signatures;
     sb_interner *shared; /* the signatures of scalars, to their entries in earlier schemas */
@@ -152,10 +152,14 @@ bool sb_schema_disjoint(sb_compiler *c, sb_alternatives a, sb_alternatives b);
 
 /* schema.c */
 
+/* Moves the text into the arena. */
+sb_word sb_schema_keep(sb_compiler *c, sb_buffer *text);
+
 /* Never NULL. `needed_by` may be NULL. */
 const sb_value *sb_schema_value(sb_compiler *c, sb_conjunction schemas, unsigned types,
                                 sb_routine *needed_by);
 sb_node_id sb_read_value(sb_compiler *c, const sb_value *value, sb_node_id next);
+sb_node_id sb_read_space(sb_compiler *c, sb_node_id next);
 /* A comma or a colon, and the whitespace after it. */
 sb_node_id sb_read_separator(sb_compiler *c, const char *separator, sb_node_id next);
 
@@ -193,6 +197,24 @@ const char *sb_format_pattern(const char *format, uint32_t *max_length);
 int sb_number_compare(const json_t *a, const json_t *b);
 bool sb_number_fits(sb_compiler *c, sb_conjunction schemas, const json_t *number);
 sb_node_id sb_build_number(sb_compiler *c, const sb_routine *routine);
+
+/* members.c */
+
+typedef struct {
+    sb_word key; /* as it is written, with its quotes */
+    const sb_value *value;
+    bool required;
+} sb_member;
+
+typedef struct {
+    sb_member *named; /* in the schema's order */
+    size_t count, required_count;
+    sb_node_id unnamed; /* a routine that reads any other member, or SB_DEAD_END */
+    sb_range total;     /* how many must and may be written; no more must than `count` + 1 */
+} sb_members;
+
+/* Reads an object of these members, which it may reorder, and returns. */
+sb_node_id sb_read_members(sb_compiler *c, sb_members members);
 
 /* arrays.c, objects.c */
 

@@ -85,13 +85,7 @@ static bool fits(sb_compiler *c, sb_conjunction schemas, const sb_string_languag
 static sb_word spell(sb_compiler *c, const json_t *value) {
     sb_buffer text = {0};
     sb_json_write(&text, value, &(sb_json_style){.item_separator = ", ", .key_separator = ": "});
-    sb_word word = {NULL, text.length};
-    if (!text.failed && sb_effort_spend(c->effort, text.length))
-        word.bytes = sb_arena_strndup(&c->arena, text.bytes, text.length);
-    if (!word.bytes)
-        sb_effort_out_of_memory(c->effort);
-    sb_buffer_free(&text);
-    return word;
+    return sb_schema_keep(c, &text);
 }
 
 sb_node_id sb_build_constants(sb_compiler *c, const sb_routine *routine) {

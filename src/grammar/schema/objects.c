@@ -1,4 +1,4 @@
-/* An object is its named properties in the schema's order, then any others. */
+/* Which members an object may have. members.c puts them in order. */
 #include "grammar/schema/compiler.h"
 
 #include "base/json.h"
@@ -27,7 +27,6 @@ typedef struct {
     uint32_t required_count;
     SB_LIST(key_pattern) patterns;
     SB_LIST(sb_string_language) allowed_keys; /* the alternatives of propertyNames */
-    uint32_t optional_limit;                  /* the counter counts members that are not required */
 } object;
 
 static void add_name(object *o, const char *name, bool required) {
@@ -144,8 +143,9 @@ static sb_conjunction member_schemas(object *o, const char *name, unsigned patte
     return schemas;
 }
 
-/* NULL if propertyNames rules the name out. */
+/* It has no routines if propertyNames rules the name out. */
 static const sb_value *named_value(object *o, const sb_interned *name) {
+    static const sb_value nothing = {0};
     sb_word key = {name->key, name->size};
     bool allowed = false;
     for (size_t i = 0; i < o->allowed_keys.count && !allowed; i++)
@@ -155,7 +155,7 @@ static const sb_value *named_value(object *o, const sb_interned *name) {
     if (allowed && !lasting)
         sb_effort_out_of_memory(o->c->effort);
     if (!lasting)
-        return NULL;
+        return &nothing;
     unsigned patterns = 0;
     for (size_t p = 0; p < o->patterns.count; p++)
         patterns |= (unsigned)sb_dfa_accepts(o->c->effort, &o->patterns.items[p].keys, key) << p;
@@ -163,30 +163,19 @@ static const sb_value *named_value(object *o, const sb_interned *name) {
                            name->value ? o->routine : NULL);
 }
 
-/* From the colon on. */
-static sb_node_id read_member_value(object *o, const sb_value *value, sb_node_id next) {
-    return sb_read_separator(o->c, ":", sb_read_value(o->c, value, next));
-}
-
-/* Goes on with `member`, which is not required, if maxProperties leaves room for it. */
-static sb_node_id count_optional(object *o, sb_node_id member) {
-    if (o->optional_limit != SB_NO_MAXIMUM)
-        member = sb_node_make(o->c->network, SB_NODE_COUNT, o->optional_limit, member);
-    return sb_node_below(o->c->network, o->optional_limit, member);
-}
-
-static sb_node_id read_named_member(object *o, const sb_interned *name, const sb_value *value,
-                                    sb_node_id next) {
-    if (!value)
-        return SB_DEAD_END;
-    sb_buffer key = {0};
-    sb_json_write_string(&key, name->key, name->size, false);
-    if (key.failed)
-        sb_effort_out_of_memory(o->c->effort);
-    next = sb_node_word(o->c->network, (sb_word){key.bytes, key.length},
-                        read_member_value(o, value, next));
-    sb_buffer_free(&key);
-    return name->value ? next : count_optional(o, next);
+static sb_member *named_members(object *o) {
+    sb_compiler *c = o->c;
+    size_t count = o->names.entries.count;
+    sb_member *members = sb_effort_alloc(c->effort, &c->arena, count, sizeof *members);
+    for (size_t i = 0; i < count && sb_effort_ok(c->effort); i++) {
+        const sb_interned *name = &o->names.entries.items[i];
+        sb_buffer key = {0};
+        sb_json_write_string(&key, name->key, name->size, false);
+        members[i].key = sb_schema_keep(c, &key);
+        members[i].value = named_value(o, name);
+        members[i].required = name->value;
+    }
+    return members;
 }
 
 /* Every key but the named ones. A NUL is left out, since some parsers refuse it in a key. */
@@ -209,7 +198,8 @@ static sb_node_id read_class_member(object *o, const key_class *class) {
     sb_compiler *c = o->c;
     const sb_value *value =
         sb_schema_value(c, member_schemas(o, NULL, class->patterns), SB_JSON_ANY, NULL);
-    sb_node_id rest = read_member_value(o, value, SB_RETURN), ways = SB_DEAD_END;
+    sb_node_id rest = sb_read_separator(c, ":", sb_read_value(c, value, SB_RETURN));
+    sb_node_id ways = SB_DEAD_END;
     for (size_t i = 0; i < o->allowed_keys.count && rest != SB_DEAD_END; i++) {
         sb_string_language keys = o->allowed_keys.items[i];
         keys.dfa = sb_dfa_combine(c->effort, &keys.dfa, SB_DFA_AND, &class->keys);
@@ -264,47 +254,6 @@ static sb_node_id build_unnamed_member(object *o) {
     return routine;
 }
 
-/* What follows a member: a comma and one of `members`, or `close`. */
-static sb_node_id read_after_member(object *o, sb_node_id members, bool more_required,
-                                    sb_node_id close) {
-    sb_node_id comma = sb_read_separator(o->c, ",", members);
-    if (more_required)
-        return comma;
-    return sb_node_either(o->c->network, sb_node_below(o->c->network, o->optional_limit, comma),
-                          close);
-}
-
-/* members[owed] reads the members from some point on, of which at least `owed` must be written for
- * minProperties. This starts after the named ones and works back to the first. */
-static sb_node_id read_members(object *o, sb_node_id unnamed, uint32_t minimum, sb_node_id close) {
-    sb_network *network = o->c->network;
-    sb_node_id *members = sb_effort_alloc(o->c->effort, &o->c->arena, minimum + 2, sizeof *members);
-    if (!members)
-        return SB_DEAD_END;
-    /* Unnamed keys may repeat, so together they count as one. */
-    if (unnamed != SB_DEAD_END) {
-        members[0] = members[1] = sb_node_placeholder(network);
-        sb_node_id after = read_after_member(o, members[0], false, close);
-        sb_node_fill(network, members[0],
-                     count_optional(o, sb_node_make(network, SB_NODE_CALL, unnamed, after)));
-    }
-
-    bool more_required = false;
-    for (size_t i = o->names.entries.count; i-- > 0 && sb_effort_spend(o->c->effort, minimum);) {
-        const sb_interned *name = &o->names.entries.items[i];
-        const sb_value *value = named_value(o, name);
-        for (uint32_t owed = SB_MAX(minimum, 1); owed > 0; owed--) {
-            sb_node_id after = read_after_member(o, members[owed - 1], more_required,
-                                                 owed == 1 ? close : SB_DEAD_END);
-            members[owed] = sb_node_either(network, read_named_member(o, name, value, after),
-                                           name->value ? SB_DEAD_END : members[owed]);
-        }
-        members[0] = members[1];
-        more_required |= name->value;
-    }
-    return members[minimum];
-}
-
 static void refuse_minimum(object *o, uint32_t minimum) {
     for (size_t i = 0; i < o->routine->schemas.count; i++) {
         sb_conjunction one = {&o->routine->schemas.places[i], 1};
@@ -319,21 +268,17 @@ static sb_node_id read_object(object *o) {
     sb_range counts = sb_schema_counts(c, o->routine->schemas, SB_KEY_MIN_PROPERTIES);
     if (counts.high < SB_MAX(counts.low, o->required_count))
         return SB_DEAD_END;
-    o->optional_limit = counts.high - (counts.high == SB_NO_MAXIMUM ? 0 : o->required_count);
 
     sb_node_id unnamed = build_unnamed_member(o);
+    /* Unnamed keys may repeat, so together they count as one. */
     uint32_t most_owed = (uint32_t)o->names.entries.count + 1;
     if (counts.low > most_owed && unnamed == SB_DEAD_END)
         return SB_DEAD_END;
     if (counts.low > most_owed)
         refuse_minimum(o, counts.low);
-    uint32_t minimum = counts.low > o->required_count ? SB_MIN(counts.low, most_owed) : 0;
-
-    sb_node_id brace = sb_node_text(c->network, "}", SB_RETURN);
-    sb_node_id members = read_members(o, unnamed, minimum, sb_spell_whitespace(&c->speller, brace));
-    bool may_be_empty = minimum == 0 && o->required_count == 0;
-    return sb_read_separator(
-        c, "{", sb_node_either(c->network, members, may_be_empty ? brace : SB_DEAD_END));
+    counts.low = SB_MIN(counts.low, most_owed);
+    return sb_read_members(c, (sb_members){named_members(o), o->names.entries.count,
+                                           o->required_count, unnamed, counts});
 }
 
 sb_node_id sb_build_object(sb_compiler *c, sb_routine *routine) {

@@ -10,6 +10,16 @@ enum { PATH_LIMIT = 24, KEY_LIMIT = 64 }; /* how much of a path a message shows 
 static const unsigned type_groups[] = {SB_JSON_NULL,   SB_JSON_BOOLEAN, SB_JSON_NUMBER,
                                        SB_JSON_STRING, SB_JSON_ARRAY,   SB_JSON_OBJECT};
 
+sb_word sb_schema_keep(sb_compiler *c, sb_buffer *text) {
+    sb_word word = {NULL, text->length};
+    if (!text->failed && sb_effort_spend(c->effort, text->length))
+        word.bytes = sb_arena_strndup(&c->arena, text->bytes, text->length);
+    if (!word.bytes)
+        sb_effort_out_of_memory(c->effort);
+    sb_buffer_free(text);
+    return word;
+}
+
 static void add_routine(sb_compiler *c, sb_value *value, sb_conjunction schemas, unsigned types) {
     uint32_t id;
     if (!types || !sb_schema_signature(c, schemas, types, &id))
@@ -72,8 +82,14 @@ sb_node_id sb_read_value(sb_compiler *c, const sb_value *value, sb_node_id next)
     return ways;
 }
 
+sb_node_id sb_read_space(sb_compiler *c, sb_node_id next) {
+    if (c->one_line)
+        return sb_node_either(c->network, sb_node_text(c->network, " ", next), next);
+    return sb_spell_whitespace(&c->speller, next);
+}
+
 sb_node_id sb_read_separator(sb_compiler *c, const char *separator, sb_node_id next) {
-    return sb_node_text(c->network, separator, sb_spell_whitespace(&c->speller, next));
+    return sb_node_text(c->network, separator, sb_read_space(c, next));
 }
 
 static sb_node_id build_routine(sb_compiler *c, sb_routine *routine) {
@@ -195,7 +211,9 @@ sb_status sb_schema_compile(sb_network *network, sb_shared_routines *shared, con
                      .shared = shared,
                      .speller = {.network = network},
                      .root = {.json = schema},
-                     .strict = flags & SB_SCHEMA_STRICT};
+                     .strict = flags & SB_SCHEMA_STRICT,
+                     .any_order = flags & SB_SCHEMA_ANY_ORDER,
+                     .one_line = flags & SB_SCHEMA_ONE_LINE};
     size_t node_count = network->nodes.count, routine_count = routines->count;
     sb_fpenv saved = sb_fpenv_enter();
     compile(&c, flags & SB_SCHEMA_OBJECT ? SB_JSON_OBJECT : SB_JSON_ANY, routines);
@@ -203,7 +221,7 @@ sb_status sb_schema_compile(sb_network *network, sb_shared_routines *shared, con
 
     sb_status status = sb_effort_ok(c.effort) ? SB_OK : report(&c, error);
     if (status != SB_OK) {
-        network->nodes.count = node_count;
+        sb_network_rewind(network, (sb_node_id)node_count);
         routines->count = routine_count;
         c.effort->status = SB_OK;
     }
