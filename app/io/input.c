@@ -9,12 +9,14 @@
 #include <poll.h>
 #include <string.h>
 #include <unistd.h>
+#include <zlib.h>
 
 enum { CHUNK_SIZE = 64 << 10, TEXT_LIMIT_MIB = 1024 };
 
 struct text_input {
     const char *name;
     int descriptor;
+    gzFile archive; /* if set, it owns the descriptor */
     sb_encoding encoding;
     sb_buffer raw;  /* read, but not yet converted */
     sb_buffer text; /* converted */
@@ -45,10 +47,22 @@ sb_status input_open(const char *path, text_input **out, sb_error *error) {
     return SB_OK;
 }
 
+sb_status input_open_gzip(const char *path, text_input **out, sb_error *error) {
+    SB_TRY(input_open(path, out, error));
+    if (((*out)->archive = gzdopen((*out)->descriptor, "rb")))
+        return SB_OK;
+    input_close(*out);
+    *out = NULL;
+    return SB_FAIL_NOMEM(error);
+}
+
 void input_close(text_input *input) {
     if (!input)
         return;
-    close(input->descriptor);
+    if (input->archive)
+        gzclose(input->archive);
+    else
+        close(input->descriptor);
     sb_buffer_free(&input->raw);
     sb_buffer_free(&input->text);
     sb_free(input);
@@ -72,13 +86,35 @@ static bool ends_a_plain_line(const sb_buffer *raw) {
            strlen(raw->bytes) == raw->length;
 }
 
-static sb_status read_more(text_input *input) {
+static sb_status read_plain(text_input *input) {
     char chunk[CHUNK_SIZE];
     ssize_t got = read(input->descriptor, chunk, sizeof chunk);
     if (got < 0)
         return errno == EINTR ? SB_OK : SB_FAIL_ERRNO(&input->failure, "read", input->name);
     input->ended = got == 0;
     sb_buffer_append(&input->raw, chunk, (size_t)got);
+    return SB_OK;
+}
+
+static sb_status read_archive(text_input *input) {
+    char chunk[CHUNK_SIZE];
+    int got = gzread(input->archive, chunk, sizeof chunk), fault = Z_OK;
+    if (got <= 0)
+        gzerror(input->archive, &fault);
+    if (fault == Z_ERRNO)
+        return SB_FAIL_ERRNO(&input->failure, "read", input->name);
+    if (fault == Z_MEM_ERROR)
+        return SB_FAIL_NOMEM(&input->failure);
+    if (fault != Z_OK)
+        return SB_FAIL(&input->failure, SB_ERR_FORMAT, "the archive %s is %s", input->name,
+                       fault == Z_BUF_ERROR ? "cut short" : "damaged");
+    input->ended = got == 0;
+    sb_buffer_append(&input->raw, chunk, (size_t)got);
+    return SB_OK;
+}
+
+static sb_status read_more(text_input *input) {
+    SB_TRY(input->archive ? read_archive(input) : read_plain(input));
     if (input->raw.failed)
         return SB_FAIL_NOMEM(&input->failure);
     if (!input->knows_encoding) {

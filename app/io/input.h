@@ -13,6 +13,9 @@ enum { INPUT_END = -1 };
 sb_status input_open(const char *path, text_input **out, sb_error *error);
 void input_close(text_input *input);
 
+/* input_open() for what gzip has compressed. An archive that is cut or damaged is a failure. */
+sb_status input_open_gzip(const char *path, text_input **out, sb_error *error);
+
 /* The byte that lies `ahead` of the next one, or INPUT_END at the end or after a failure. */
 int input_peek(text_input *input, size_t ahead);
 int input_take(text_input *input);

@@ -16,7 +16,6 @@ enum {
     HEADER_LIMIT = 1 << 20,
     BODY_LIMIT = 256 << 20,
     LONGEST_TIMEOUT_SECONDS = 86400, /* libcurl refuses what overflows its milliseconds */
-    LONGEST_WAIT_SECONDS = 300,      /* a server that asks for more has refused the request */
     NAP_NANOSECONDS = 200000000,     /* between two looks at `cancel` */
 };
 
@@ -30,7 +29,6 @@ typedef struct {
     http_response *response;
     sb_error *error;
     sb_status failure; /* of a callback */
-    CURLcode result;
     bool streamed;
 } transfer;
 
@@ -200,6 +198,27 @@ static sb_status list_headers(const http_request *request, bool with_token,
     return status;
 }
 
+static http_fault fault_of(CURLcode result) {
+    switch (result) {
+    case CURLE_GOT_NOTHING:
+    case CURLE_HTTP2:
+    case CURLE_HTTP2_STREAM:
+    case CURLE_PARTIAL_FILE:
+    case CURLE_RECV_ERROR:
+    case CURLE_SEND_ERROR:
+        return HTTP_FAULT_BROKEN;
+    case CURLE_OPERATION_TIMEDOUT:
+        return HTTP_FAULT_SILENT;
+    case CURLE_COULDNT_CONNECT:
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_RESOLVE_PROXY:
+    case CURLE_SSL_CONNECT_ERROR:
+        return HTTP_FAULT_UNREACHABLE;
+    default:
+        return HTTP_FAULT_NONE;
+    }
+}
+
 static sb_status perform(CURL *curl, const char *url, struct curl_slist *headers, transfer *t) {
     char cause[CURL_ERROR_SIZE] = "";
     curl_easy_reset(curl);
@@ -215,11 +234,12 @@ static sb_status perform(CURL *curl, const char *url, struct curl_slist *headers
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, t);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, (long)!t->request->cancel);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, cause);
-    t->result = curl_easy_perform(curl);
+    CURLcode result = curl_easy_perform(curl);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, NULL);
-    if (t->failure != SB_OK || t->result == CURLE_OK)
+    if (t->failure != SB_OK || result == CURLE_OK)
         return t->failure;
-    return SB_FAIL(t->error, SB_ERR_IO, "%s", *cause ? cause : curl_easy_strerror(t->result));
+    t->response->fault = fault_of(result);
+    return SB_FAIL(t->error, SB_ERR_IO, "%s", *cause ? cause : curl_easy_strerror(result));
 }
 
 static bool have_same_part(CURLU *a, CURLU *b, CURLUPart part) {
@@ -279,45 +299,39 @@ static sb_status send_and_follow(CURL *curl, transfer *t) {
     return SB_OK;
 }
 
-static bool may_pass(const transfer *t) {
-    if (t->streamed || t->failure != SB_OK)
-        return false;
-    int status = t->response->status;
-    switch (t->result) {
-    case CURLE_OK:
-        return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
-    case CURLE_GOT_NOTHING:
-    case CURLE_HTTP2:
-    case CURLE_HTTP2_STREAM:
-    case CURLE_PARTIAL_FILE:
-    case CURLE_RECV_ERROR:
-    case CURLE_SEND_ERROR:
-        return true;
-    default:
-        return false;
-    }
+static double read_seconds(const char *text, double unit) {
+    return text && *text >= '0' && *text <= '9' ? strtod(text, NULL) * unit : -1;
 }
 
-static double seconds_to_wait(const http_response *response, unsigned tries) {
+double http_retry_after(const http_response *response) {
     const char *text = http_header(response, "retry-after");
-    if (text && *text >= '0' && *text <= '9')
-        return strtod(text, NULL);
+    double seconds = read_seconds(http_header(response, "retry-after-ms"), 0.001);
+    if (seconds >= 0 || (seconds = read_seconds(text, 1)) >= 0)
+        return seconds;
     time_t date = text ? curl_getdate(text, NULL) : -1;
-    if (date >= 0)
-        return SB_MAX(difftime(date, time(NULL)), 0.0);
-    return 0.25 * (1 << SB_MIN(tries, 6u));
+    return date >= 0 ? SB_MAX(difftime(date, time(NULL)), 0.0) : -1;
 }
 
-static void wait_to_retry(const transfer *t, double seconds) {
-    char cause[32];
-    snprintf(cause, sizeof cause, "HTTP status %d", t->response->status);
-    if (t->request->on_retry)
-        t->request->on_retry(t->request->context, t->result ? "the connection broke" : cause,
-                             seconds);
-    const atomic_bool *cancel = t->request->cancel;
+sb_status http_wait(double seconds, const atomic_bool *cancel, sb_error *error) {
     for (int64_t left = (int64_t)(seconds * 1e9); left > 0 && !(cancel && *cancel);
          left -= NAP_NANOSECONDS)
         nanosleep(&(struct timespec){.tv_nsec = (long)SB_MIN(left, NAP_NANOSECONDS)}, NULL);
+    return cancel && *cancel ? SB_FAIL(error, SB_ERR_CANCELLED, "the request was cancelled")
+                             : SB_OK;
+}
+
+static bool may_pass(const transfer *t, sb_status result) {
+    int status = t->response->status;
+    if (result != SB_OK)
+        return !t->streamed && t->response->fault == HTTP_FAULT_BROKEN;
+    return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
+}
+
+static double seconds_to_wait(const transfer *t, unsigned tries) {
+    double seconds = t->request->asked_wait ? t->request->asked_wait(t->response) : -1;
+    if (seconds >= 0 || (seconds = http_retry_after(t->response)) >= 0)
+        return seconds;
+    return 0.25 * (1 << SB_MIN(tries, 6u));
 }
 
 sb_status http_send(http_client *client, const http_request *request, http_response *response,
@@ -326,11 +340,15 @@ sb_status http_send(http_client *client, const http_request *request, http_respo
     for (unsigned tries = 0;; tries++) {
         transfer t = {.request = request, .response = response, .error = error};
         sb_status status = send_and_follow(client->curl, &t);
-        double seconds = seconds_to_wait(response, tries);
-        if (tries == request->retries || !may_pass(&t) || seconds > LONGEST_WAIT_SECONDS)
+        double seconds = seconds_to_wait(&t, tries);
+        if (tries == request->retries || !may_pass(&t, status) ||
+            seconds > HTTP_LONGEST_WAIT_SECONDS)
             return status;
-        wait_to_retry(&t, seconds);
-        if (request->cancel && *request->cancel)
-            return SB_FAIL(error, SB_ERR_CANCELLED, "the request was cancelled");
+        char cause[32];
+        snprintf(cause, sizeof cause, "HTTP status %d", response->status);
+        if (request->on_retry)
+            request->on_retry(request->context, response->fault ? "the connection broke" : cause,
+                              seconds);
+        SB_TRY(http_wait(seconds, request->cancel, error));
     }
 }

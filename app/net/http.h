@@ -10,10 +10,19 @@
  * proxy variables, and CURL_CA_BUNDLE, REQUESTS_CA_BUNDLE, SSL_CERT_FILE and SSL_CERT_DIR. */
 typedef struct http_client http_client;
 
+/* How the network failed, where a later try might fare better. */
+typedef enum {
+    HTTP_FAULT_NONE,
+    HTTP_FAULT_BROKEN,      /* the connection ended before the reply did */
+    HTTP_FAULT_SILENT,      /* `timeout` passed */
+    HTTP_FAULT_UNREACHABLE, /* there was no connection */
+} http_fault;
+
 typedef struct {
     int status;        /* 0 if no reply began */
     sb_buffer headers; /* a lower-case name, a NUL, the value and a NUL, for each in turn */
     sb_buffer body;    /* unless it was streamed */
+    http_fault fault;
 } http_response;
 
 typedef enum {
@@ -40,6 +49,9 @@ typedef struct {
     unsigned retries;
     void (*on_retry)(void *context, const char *cause, double seconds);
 
+    /* The seconds that a response asks for in a way of its own, or a negative number. */
+    double (*asked_wait)(const http_response *response);
+
     /* Takes the body of a 2xx response as it arrives. A failure ends the request with it. */
     sb_status (*receive)(void *context, const http_response *response, const char *bytes,
                          size_t length, sb_error *error);
@@ -62,6 +74,15 @@ const char *http_header(const http_response *response, const char *name);
 static inline bool http_succeeded(const http_response *response) {
     return response->status / 100 == 2;
 }
+
+/* A server that asks for more has refused the request. Quotas of five minutes are within it. */
+enum { HTTP_LONGEST_WAIT_SECONDS = 330 };
+
+/* The seconds that Retry-After-Ms or Retry-After asks for, or a negative number. */
+double http_retry_after(const http_response *response);
+
+/* SB_ERR_CANCELLED as soon as *cancel is set. `cancel` may be NULL. */
+sb_status http_wait(double seconds, const atomic_bool *cancel, sb_error *error);
 
 /* Whether the scheme, host and port are the same, as libcurl reads them. False if it cannot. */
 bool http_same_origin(const char *url, const char *other_url);
