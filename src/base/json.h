@@ -8,8 +8,9 @@
 
 #include <jansson.h>
 
-/* Parses any JSON value. It skips a byte-order mark, allows \u0000 in strings, and reads an integer
- * beyond 64 bits as a real. Release *out with json_decref(). */
+/* Parses any JSON value. It skips a byte-order mark, allows \u0000 in strings, reads half of a
+ * surrogate pair as U+FFFD, and an integer beyond 64 bits as a real. Equal integers may be one
+ * value, so never set one in place. Release *out with json_decref(). */
 sb_status sb_json_parse(const char *text, size_t length, json_t **out, sb_error *error);
 
 /* sb_json_parse() for a model's files. A parsed value can take 70 times the bytes of its text, so

@@ -2,6 +2,7 @@
  * is reading and goes on, or blames the text. The parse_* functions return NULL after a fault. */
 #include "base/json.h"
 
+#include "base/alloc.h"
 #include "base/fpenv.h"
 #include "base/json_escape.h"
 #include "base/json_nesting.h"
@@ -15,10 +16,15 @@
 
 enum { MAX_DEPTH = 2048, MAX_EXCERPT = 16 };
 
+/* A long text holds each of these integers once, since a value of its own takes 32 bytes, and token
+ * ids and a logprob's bytes come by the million. */
+enum { SHARED_INTEGERS = 1000, LONG_TEXT = 1 << 16 };
+
 typedef struct {
     const char *start, *at, *end;
     const char *expected; /* what `at` lacks; a fault without it is a lack of memory */
     sb_buffer scratch;    /* a stack: the keys that wait for their values, then the current token */
+    json_t **integers;    /* the shared ones, as far as they were met; NULL in a short text */
 } parser;
 
 static json_t *parse_value(parser *p, int depth);
@@ -72,9 +78,11 @@ static bool push_string(parser *p, bool is_key) {
         if (*p->at != '\\')
             return refuse(p, "UTF-8");
         uint32_t code_point;
-        size_t length = sb_json_read_escape(p->at, (size_t)(p->end - p->at), &code_point);
+        size_t length = sb_json_read_any_escape(p->at, (size_t)(p->end - p->at), &code_point);
         if (!length)
-            return refuse(p, "a valid escape, with surrogates in pairs");
+            return refuse(p, "a valid escape");
+        if (sb_is_surrogate(code_point))
+            code_point = SB_REPLACEMENT_CHARACTER;
         if (is_key && !code_point)
             return refuse(p, "a key without a NUL");
         sb_utf8_append(&p->scratch, code_point);
@@ -131,6 +139,18 @@ static json_t *parse_real(parser *p, const char *start) {
     return refuse(p, "a number that fits 64 bits");
 }
 
+static json_t *shared_integer(parser *p, uint64_t value) {
+    if (!p->integers[value])
+        p->integers[value] = json_integer((json_int_t)value);
+    return json_incref(p->integers[value]);
+}
+
+static void free_shared_integers(parser *p) {
+    for (size_t i = 0; p->integers && i < SHARED_INTEGERS; i++)
+        json_decref(p->integers[i]);
+    sb_free(p->integers);
+}
+
 static json_t *parse_number(parser *p) {
     const char *start = p->at;
     bool negative = accept(p, '-');
@@ -140,6 +160,8 @@ static json_t *parse_number(parser *p) {
     bool goes_on = p->at < p->end && (*p->at == '.' || *p->at == 'e' || *p->at == 'E');
     if (goes_on || whole > (uint64_t)INT64_MAX + negative)
         return parse_real(p, start);
+    if (p->integers && !negative && whole < SHARED_INTEGERS)
+        return shared_integer(p, whole);
     return json_integer((json_int_t)(negative ? 0 - whole : whole));
 }
 
@@ -238,6 +260,9 @@ sb_status sb_json_parse(const char *text, size_t length, json_t **out, sb_error 
     p.end = p.at + length;
     accept_word(&p, "\xEF\xBB\xBF");
     p.start = p.at;
+    *out = NULL;
+    if (length >= LONG_TEXT && !(p.integers = sb_alloc_zeroed(SHARED_INTEGERS, sizeof(json_t *))))
+        return SB_FAIL_NOMEM(error);
     sb_fpenv saved = sb_fpenv_enter();
     *out = parse_value(&p, 1);
     sb_fpenv_leave(saved);
@@ -249,5 +274,6 @@ sb_status sb_json_parse(const char *text, size_t length, json_t **out, sb_error 
     }
     sb_status status = *out ? SB_OK : report_fault(&p, error);
     sb_buffer_free(&p.scratch);
+    free_shared_integers(&p);
     return status;
 }

@@ -80,9 +80,11 @@ static void start(sb_exchange *exchange, const char *body, size_t length,
         return;
     }
     if (strcmp(endpoint->route.method, "POST") == 0) {
-        size_t max_depth = (size_t)exchange->service->max_depth +
-                           (is_verification(endpoint) ? SB_RECORD_DEPTH : 0);
-        exchange->request = sb_fields_parse(body, length, max_depth, &exchange->fault);
+        sb_json_size limits = {exchange->service->max_depth, SB_MAX_REQUEST_VALUES,
+                               SB_MAX_REQUEST_TOKEN_IDS};
+        if (is_verification(endpoint))
+            limits = (sb_json_size){limits.depth + SB_RECORD_DEPTH, SIZE_MAX, SIZE_MAX};
+        exchange->request = sb_fields_parse(body, length, limits, &exchange->fault);
     }
     if (exchange->fault.status)
         sb_buffer_append(&exchange->unparsed, body, SB_MIN(length, (size_t)MAX_UNPARSED_KEPT));

@@ -1,24 +1,36 @@
 #include "openai/fields.h"
 
 #include "base/encoding.h"
-#include "base/json_nesting.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-json_t *sb_fields_parse(const char *text, size_t length, size_t max_depth, sb_fault *fault) {
+static bool is_within(sb_json_size size, sb_json_size limits, sb_fault *fault) {
+    if (size.depth > limits.depth)
+        sb_fault_set(fault, 400, NULL, NULL, "the body is nested more than %zu deep", limits.depth);
+    else if (size.values > limits.values)
+        sb_fault_set(fault, 400, NULL, NULL, "the body has %zu JSON values, and the limit is %zu",
+                     size.values, limits.values);
+    else if (size.token_ids > limits.token_ids)
+        sb_fault_set(fault, 400, NULL, NULL,
+                     "the body has %zu JSON values that are token ids, and the limit is %zu",
+                     size.token_ids, limits.token_ids);
+    else
+        return true;
+    return false;
+}
+
+json_t *sb_fields_parse(const char *text, size_t length, sb_json_size limits, sb_fault *fault) {
     sb_encoding encoding = sb_encoding_detect(text, length).encoding;
     if (encoding != SB_ENCODING_UTF8) {
         sb_fault_set(fault, 400, NULL, NULL, "the body is %s: send it as UTF-8",
                      sb_encoding_name(encoding));
         return NULL;
     }
-    if (sb_nesting_exceeds(text, length, max_depth)) {
-        sb_fault_set(fault, 400, NULL, NULL, "the body is nested more than %zu deep", max_depth);
+    if (!is_within(sb_json_measure(text, length), limits, fault))
         return NULL;
-    }
     json_t *body;
     sb_error error;
     if (sb_json_parse(text, length, &body, &error) != SB_OK) {

@@ -5,6 +5,7 @@
 
 #include "base/arena.h"
 #include "base/json.h"
+#include "base/json_size.h"
 #include "openai/fault.h"
 #include "samebits/engine.h"
 
@@ -16,8 +17,11 @@ typedef struct {
     sb_arena *arena;
 } sb_fields;
 
-/* Parses a request's body, which must be an object. NULL on a fault. */
-json_t *sb_fields_parse(const char *text, size_t length, size_t max_depth, sb_fault *fault);
+/* With these, a parsed request takes at most ten times its size and 100 MB. */
+enum { SB_MAX_REQUEST_VALUES = 1 << 18, SB_MAX_REQUEST_TOKEN_IDS = 1 << 22 };
+
+/* Parses a request's body, which must be an object within `limits`. NULL on a fault. */
+json_t *sb_fields_parse(const char *text, size_t length, sb_json_size limits, sb_fault *fault);
 
 sb_fields sb_fields_open(const json_t *body, sb_arena *arena, sb_fault *fault);
 

@@ -17,10 +17,12 @@ typedef enum {
 
 typedef struct {
     const char *name;
-    const json_t *definition; /* {"name", "description", "parameters", ...} */
-    const json_t *parameters; /* may be NULL */
+    const json_t *definition;    /* {"name", "description", "parameters", ...} */
+    const json_t *parameters;    /* may be NULL */
+    const char *parameters_path; /* where they are in the request, such as "tools[0].parameters" */
     bool strict;
-    bool callable; /* tool_choice allows it */
+    bool strict_if_possible; /* its calls are masked as a strict tool's, but it is never refused */
+    bool callable;           /* tool_choice allows it */
 } sb_tool;
 
 /* Zeroed: everything is text. */

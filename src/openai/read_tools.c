@@ -29,10 +29,15 @@ static void read_tool(sb_fields *fields, tool_list *list) {
     const char *name = sb_field_name(&function, "name");
     if (find_tool(list, name))
         sb_field_refuse(&function, "name", "repeats \"%s\"", name);
-    list->tools[list->count++] = (sb_tool){.name = name,
-                                           .definition = function.object,
-                                           .parameters = sb_field(&function, "parameters"),
-                                           .strict = sb_field_bool(&function, "strict", false)};
+    sb_buffer path = {0};
+    sb_buffer_printf(&path, "%s.parameters", function.path);
+    list->tools[list->count++] =
+        (sb_tool){.name = name,
+                  .definition = function.object,
+                  .parameters = sb_field(&function, "parameters"),
+                  .parameters_path = sb_fields_keep(fields, &path).bytes,
+                  .strict = sb_field_bool(&function, "strict", false),
+                  .strict_if_possible = list->flat && !sb_field(&function, "strict")};
 }
 
 static void allow_named_tool(sb_fields *fields, const tool_list *list) {

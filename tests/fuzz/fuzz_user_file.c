@@ -37,9 +37,11 @@ static bool json(sb_string file) {
     sb_error error = {0};
     bool is_json = fuzz_succeeded(sb_json_parse(file.bytes, file.length, &ours, &error), &error);
     json_t *theirs = json_loadb(file.bytes, file.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &fault);
-    /* We alone take a byte-order mark or a huge integer, and jansson alone some stray NULs. */
+    /* We alone take a byte-order mark, a huge integer or half of a surrogate pair, and jansson
+     * alone some stray NULs. */
     bool may_differ = theirs ? memchr(file.bytes, '\0', file.length) != NULL
                              : json_error_code(&fault) == json_error_numeric_overflow ||
+                                   strstr(fault.text, "invalid Unicode") ||
                                    (file.length && file.bytes[0] == '\xEF');
     require(may_differ || (is_json ? json_equal(ours, theirs) : !theirs), error.message);
     json_decref(theirs);

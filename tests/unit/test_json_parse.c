@@ -2,6 +2,7 @@
 #include "support/testing.h"
 
 #include "base/json.h"
+#include "base/json_size.h"
 #include "base/random.h"
 #include "base/util.h"
 
@@ -32,8 +33,9 @@ static bool parses_as_jansson_does(const char *text, size_t length) {
     json_t *got, *expected = json_loadb(exact, length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &fault);
     sb_status status = sb_json_parse(exact, length, &got, &error);
     free(exact);
-    bool is_large_integer = !expected && strstr(fault.text, "too big");
-    if (!is_large_integer && status != (expected ? SB_OK : SB_ERR_FORMAT))
+    bool is_ours_alone =
+        !expected && (strstr(fault.text, "too big") || strstr(fault.text, "invalid Unicode"));
+    if (!is_ours_alone && status != (expected ? SB_OK : SB_ERR_FORMAT))
         fail_msg("%.*s: %s", (int)length, text, expected ? error.message : fault.text);
     if (expected)
         assert_same(got, expected);
@@ -86,6 +88,46 @@ TEST(test_an_integer_becomes_a_real_just_beyond_64_bits) {
     }
 }
 
+TEST(test_half_of_a_surrogate_pair_is_the_replacement_character) {
+    static const char *const cases[][2] = {
+        {"\"a\\ud83d\"", "a\xEF\xBF\xBD"},
+        {"\"\\ude00\\ud83d.\"", "\xEF\xBF\xBD\xEF\xBF\xBD."},
+        {"\"\\ud83d\\u0041\"", "\xEF\xBF\xBD\x41"},
+        {"\"\\ud83d\\ud83d\\ude00\"", "\xEF\xBF\xBD\xF0\x9F\x98\x80"},
+    };
+    for (size_t i = 0; i < SB_COUNT(cases); i++) {
+        json_t *value;
+        assert_ok(sb_json_parse(cases[i][0], strlen(cases[i][0]), &value, &error));
+        assert_string_equal(json_string_value(value), cases[i][1]);
+        json_decref(value);
+    }
+}
+
+TEST(test_a_long_list_of_integers_is_read_as_jansson_does) {
+    sb_buffer text = {0};
+    for (int i = 0; i < 30000; i++)
+        sb_buffer_printf(&text, "%c%d", i ? ',' : '[', i % 1200 - 100);
+    sb_buffer_append_byte(&text, ']');
+    assert_true(parses_as_jansson_does(text.bytes, text.length));
+    sb_buffer_free(&text);
+}
+
+TEST(test_a_text_measures_as_many_values_as_it_parses_to) {
+    static const char ids[] =
+        "{\"a\" : [1, [22, 3.0], {\"b\": [4]}], \"c\": 5, \"d\": \"[6]\\\":\"}";
+    const char *const texts[] = {sample, ids};
+    for (size_t i = 0; i < SB_COUNT(texts); i++) {
+        json_t *value;
+        assert_ok(sb_json_parse(texts[i], strlen(texts[i]), &value, &error));
+        sb_json_size size = sb_json_measure(texts[i], strlen(texts[i]));
+        size_t repeated_keys = texts[i] == sample;
+        assert_int_equal(size.values + size.token_ids, sb_json_count_values(value) + repeated_keys);
+        assert_int_equal(size.token_ids, 2);
+        assert_int_equal(size.depth, 4);
+        json_decref(value);
+    }
+}
+
 TEST(test_a_refusal_says_where_and_why) {
     static const char *const cases[][2] = {
         {"", "column 1: expected a value, but the text ends"},
@@ -95,7 +137,7 @@ TEST(test_a_refusal_says_where_and_why) {
         {"[1e999]", "column 2: expected a number that fits 64 bits"},
         {"\"a\xFF\"", "column 3: expected UTF-8, not the byte 0xFF"},
         {"\"a\nb\"", "column 3: expected the end of a string, not the byte 0x0A"},
-        {"\"\\ud800\"", "column 2: expected a valid escape"},
+        {"\"\\ud80\"", "column 2: expected a valid escape"},
         {"{\"\\u0000\": 1}", "column 3: expected a key without a NUL"},
         {"{} {}", "column 4: expected nothing after the value"},
     };
@@ -127,6 +169,9 @@ int main(void) {
         cmocka_unit_test(test_cut_and_altered_texts_are_read_or_refused_as_jansson_does),
         cmocka_unit_test(test_the_limits_of_numbers_and_depth_are_janssons),
         cmocka_unit_test(test_an_integer_becomes_a_real_just_beyond_64_bits),
+        cmocka_unit_test(test_half_of_a_surrogate_pair_is_the_replacement_character),
+        cmocka_unit_test(test_a_long_list_of_integers_is_read_as_jansson_does),
+        cmocka_unit_test(test_a_text_measures_as_many_values_as_it_parses_to),
         cmocka_unit_test(test_a_refusal_says_where_and_why),
         cmocka_unit_test(test_any_failed_allocation_is_reported_as_one),
     };
