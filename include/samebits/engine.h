@@ -21,10 +21,10 @@ enum { SB_NO_SPECULATION = -1, SB_MAX_SPECULATION = 64 };
 /* Zeroed means the defaults. Only `compute.numerics` and `context` can change an answer. */
 typedef struct {
     sb_compute_options compute;
-    uint32_t context;       /* the longest sequence */
+    uint32_t context;       /* the longest sequence; by default the model's own */
     uint32_t max_batch;     /* sequences in one step */
     uint32_t prefill_chunk; /* prompt tokens in one step */
-    uint32_t kv_tokens;     /* the size of the KV pool; by default at least one whole context */
+    uint32_t kv_tokens;     /* the most that the KV pool may grow to; by default what fits */
     bool no_prefix_cache;
     int32_t speculate; /* the most tokens to draft for a sequence in a step, or SB_NO_SPECULATION */
 } sb_engine_options;

@@ -1,11 +1,13 @@
 #include "base/machine.h"
 
+#include "base/cgroup.h"
 #include "base/util.h"
 
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #if defined(__x86_64__)
@@ -50,57 +52,6 @@ uint32_t sb_machine_features(void) {
 
 #endif
 
-enum { PATH_SIZE = 512 };
-
-/* The `index`th number on the first line of a cgroup file, or 0 for "max", -1 or no such file. */
-static uint64_t read_number(const char *group, const char *name, int index) {
-    char path[2 * PATH_SIZE], line[64];
-    snprintf(path, sizeof path, "/sys/fs/cgroup%s/%s", group, name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return 0;
-    char *at = fgets(line, sizeof line, file);
-    fclose(file);
-    long long number = 0;
-    for (int i = 0; at && i <= index; i++)
-        number = strtoll(at, &at, 10);
-    return number > 0 ? (uint64_t)number : 0;
-}
-
-/* The lowest limit from this process's cgroup up to the root. `read_limit` gives 0 for none. */
-static uint64_t lowest_limit(uint64_t lowest, uint64_t (*read_limit)(const char *group)) {
-    char line[PATH_SIZE], group[PATH_SIZE] = "";
-    FILE *file = fopen("/proc/self/cgroup", "re");
-    while (file && fgets(line, sizeof line, file))
-        if (strncmp(line, "0::", 3) == 0)
-            snprintf(group, sizeof group, "%.*s", (int)strcspn(line + 3, "\n"), line + 3);
-    if (file)
-        fclose(file);
-    for (;;) {
-        uint64_t limit = read_limit(group);
-        if (limit)
-            lowest = SB_MIN(lowest, limit);
-        char *slash = strrchr(group, '/');
-        if (!slash)
-            return lowest;
-        *slash = '\0';
-    }
-}
-
-static uint64_t read_cpu_limit(const char *group) {
-    uint64_t quota = read_number(group, "cpu.max", 0), period = read_number(group, "cpu.max", 1);
-    if (!quota) { /* cgroup version 1 */
-        quota = read_number(group, "cpu/cpu.cfs_quota_us", 0);
-        period = read_number(group, "cpu/cpu.cfs_period_us", 0);
-    }
-    return period ? sb_divide_up(quota, period) : 0;
-}
-
-static uint64_t read_memory_limit(const char *group) {
-    uint64_t limit = read_number(group, "memory.max", 0);
-    return limit ? limit : read_number(group, "memory/memory.limit_in_bytes", 0);
-}
-
 uint32_t sb_machine_threads(void) {
     long count = sysconf(_SC_NPROCESSORS_ONLN);
 #ifdef __linux__
@@ -108,13 +59,24 @@ uint32_t sb_machine_threads(void) {
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
         count = CPU_COUNT(&allowed);
 #endif
-    return (uint32_t)lowest_limit((uint64_t)SB_MAX(count, 1), read_cpu_limit);
+    uint64_t quota = sb_cgroup_cpus("");
+    return (uint32_t)SB_MIN((uint64_t)SB_MAX(count, 1), quota);
+}
+
+static uint64_t resource_limit(int resource) {
+    struct rlimit limit;
+    bool limited = getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+    return limited ? limit.rlim_cur : UINT64_MAX;
 }
 
 uint64_t sb_machine_memory(void) {
     long pages = sysconf(_SC_PHYS_PAGES), page_size = sysconf(_SC_PAGESIZE);
-    uint64_t physical = pages > 0 ? (uint64_t)pages * (uint64_t)page_size : UINT64_MAX;
-    return lowest_limit(physical, read_memory_limit);
+    uint64_t bytes = pages > 0 ? (uint64_t)pages * (uint64_t)page_size : UINT64_MAX;
+    uint64_t limits[] = {sb_cgroup_memory(""), resource_limit(RLIMIT_AS),
+                         resource_limit(RLIMIT_DATA)};
+    for (size_t i = 0; i < SB_COUNT(limits); i++)
+        bytes = SB_MIN(bytes, limits[i]);
+    return bytes;
 }
 
 /* A line such as "MemAvailable: 12 kB", in bytes. */
@@ -130,10 +92,22 @@ static uint64_t read_proc_size(const char *path, const char *label, uint64_t oth
     return bytes;
 }
 
+/* What a limit leaves beyond the size that this process's status gives under `label`. */
+static uint64_t room_under(uint64_t limit, const char *label) {
+    uint64_t used = read_proc_size("/proc/self/status", label, 0);
+    return limit - SB_MIN(used, limit);
+}
+
+uint64_t sb_machine_free_addresses(void) {
+    uint64_t any = room_under(resource_limit(RLIMIT_AS), "VmSize:");
+    uint64_t writable = room_under(resource_limit(RLIMIT_DATA), "VmData:");
+    return SB_MIN(any, writable);
+}
+
 uint64_t sb_machine_free_memory(void) {
     uint64_t limit = sb_machine_memory();
-    uint64_t held = read_proc_size("/proc/self/status", "RssAnon:", 0);
+    uint64_t room = room_under(limit, "RssAnon:"), addresses = sb_machine_free_addresses();
     uint64_t available = read_proc_size("/proc/meminfo", "MemAvailable:", limit) +
                          read_proc_size("/proc/meminfo", "SwapFree:", 0);
-    return SB_MIN(limit - SB_MIN(held, limit), available);
+    return SB_MIN(SB_MIN(room, addresses), available);
 }

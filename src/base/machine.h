@@ -16,10 +16,13 @@ uint32_t sb_machine_features(void);
 /* Follows CPU affinity and the cgroup quota. */
 uint32_t sb_machine_threads(void);
 
-/* Physical memory, or the cgroup's limit if that is lower. */
+/* Physical memory, or the lowest limit of a cgroup, `ulimit -v` or `ulimit -d`. */
 uint64_t sb_machine_memory(void);
 
-/* How much of that this process can still fill, as far as the system says, without being killed. */
+/* What those two ulimits leave. They count all that is mapped, whether or not it is touched. */
+uint64_t sb_machine_free_addresses(void);
+
+/* How much memory this process can still fill, as far as the system says, without being killed. */
 uint64_t sb_machine_free_memory(void);
 
 #endif

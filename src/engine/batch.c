@@ -46,10 +46,9 @@ static sb_status create_buffers(sb_batch_runner *runner, const sb_model *model,
         runner->samplers[runner->sampler_count++] = sampler;
     }
     sb_kv_shape shape = sb_model_kv_shape(model);
-    runner->pool = sb_kv_pool_create(&shape, options->kv_tokens / SB_PAGE_TOKENS);
+    runner->pool = sb_kv_pool_create(&shape, 0);
     if (!runner->pool)
-        return SB_FAIL(error, SB_ERR_NOMEM, "out of memory for a KV pool of %u tokens (kv_tokens)",
-                       options->kv_tokens);
+        return SB_FAIL_NOMEM(error);
     return sb_forward_create(model, runner->device, &runner->forward, error);
 }
 
@@ -82,6 +81,10 @@ void sb_batch_runner_free(sb_batch_runner *runner) {
     sb_free(runner->output_rows);
     sb_free(runner->outputs);
     sb_free(runner);
+}
+
+bool sb_batch_runner_grow_pool(sb_batch_runner *runner, uint32_t pages) {
+    return sb_kv_pool_grow(runner->pool, pages);
 }
 
 void sb_batch_runner_copy_page(void *runner, uint32_t to, uint32_t from) {

@@ -13,6 +13,9 @@ sb_status sb_batch_runner_create(const sb_model *model, sb_device *device,
                                  sb_error *error);
 void sb_batch_runner_free(sb_batch_runner *runner);
 
+/* The KV pool starts with no pages. Returns false without memory. */
+bool sb_batch_runner_grow_pool(sb_batch_runner *runner, uint32_t pages);
+
 /* The scheduler's `copy_page`. */
 void sb_batch_runner_copy_page(void *runner, uint32_t to, uint32_t from);
 

@@ -78,19 +78,24 @@ static uint32_t proposed_rows(const sb_order *order) {
     return (uint32_t)SB_MIN(order->request.proposed_count - order->request.verify, room);
 }
 
-void sb_choice_start(sb_choice *choice, sb_place scope) {
+bool sb_choice_reserve(sb_choice *choice, uint32_t count) {
+    sb_sequence *sequence = &choice->sequence;
+    return SB_RESERVE(sequence->tokens, choice->token_capacity, count) &&
+           SB_RESERVE(sequence->pages, choice->page_capacity, sb_divide_up(count, SB_PAGE_TOKENS));
+}
+
+void sb_choice_start(sb_choice *choice, sb_place scope, sb_group *group) {
     const sb_order *order = choice->order;
     sb_sequence *sequence = &choice->sequence;
     uint32_t prompt = order->prompt_count, proposed = proposed_rows(order);
     sequence->scope = scope;
+    sequence->group = group;
     sequence->count = order->generates ? prompt + proposed : prompt - 1;
     if (sb_choice_has_scored_prompt(choice))
         finish_prompt(choice);
     if (choice->ended)
         return;
-    sequence->pages = sb_alloc(sb_divide_up(order->max_length, SB_PAGE_TOKENS), sizeof(uint32_t));
-    if (!sequence->pages ||
-        !SB_RESERVE(sequence->tokens, choice->token_capacity, prompt + proposed)) {
+    if (!group || !sb_choice_reserve(choice, prompt + proposed)) {
         sb_error_set(&choice->error, SB_ERR_NOMEM, "out of memory");
         sb_choice_end(choice, SB_FINISH_ERROR);
         return;
@@ -304,7 +309,8 @@ static sb_status go_on(sb_choice *choice, sb_token token) {
     const sb_order *order = choice->order;
     if (choice->length > order->terms->kv_tokens)
         return SB_FAIL(&choice->error, SB_ERR_LIMIT,
-                       "the answer outgrew the KV pool: kv_tokens is %u", order->terms->kv_tokens);
+                       "the answer outgrew the KV pool after %u tokens: kv_tokens is %u",
+                       generated(choice), order->terms->kv_tokens);
     if (!choice->constraint_started)
         return SB_OK;
     return check_constraint(choice,
@@ -320,7 +326,7 @@ static sb_status generate(sb_choice *choice, const sb_row *row, sb_sampler *samp
     ending end = ending_by_token(order, token);
     bool shown = !end.ends || request->include_stop_string;
     bool may_stop = !end.ends && generated(choice) >= request->min_tokens;
-    if (!SB_RESERVE(choice->sequence.tokens, choice->token_capacity, choice->length + 1) ||
+    if (!sb_choice_reserve(choice, choice->length + 1) ||
         (shown && !sb_transcript_add(&choice->transcript, text_of(order, token), may_stop)))
         return SB_FAIL_NOMEM(&choice->error);
     sb_string text = sb_transcript_certain(&choice->transcript);

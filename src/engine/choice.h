@@ -16,7 +16,7 @@ typedef struct {
     const sb_order *order;
     uint32_t index;
     uint32_t length; /* of the prompt and the answer so far; guessed tokens may follow */
-    size_t token_capacity;
+    size_t token_capacity, page_capacity;
     uint32_t accepted, rejected; /* of the proposed tokens */
     sb_drafter drafter;
     uint32_t drafted; /* rows in this step */
@@ -47,8 +47,11 @@ typedef struct {
 void sb_choice_init(sb_choice *choice, sb_job *job, const sb_order *order, uint32_t offset);
 
 /* Readies the sequence for the scheduler, unless that ends the choice. The first choice alone
- * scores the prompt. */
-void sb_choice_start(sb_choice *choice, sb_place scope);
+ * scores the prompt. A NULL `group` means that memory ran out. */
+void sb_choice_start(sb_choice *choice, sb_place scope, sb_group *group);
+
+/* Makes room in its sequence for this many tokens. Returns false without memory. */
+bool sb_choice_reserve(sb_choice *choice, uint32_t count);
 
 /* How many drafted rows it could use in the step that was planned: none unless it is decoding. */
 uint32_t sb_choice_room_for_drafts(const sb_choice *choice);

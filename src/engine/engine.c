@@ -11,7 +11,6 @@
 #include <string.h>
 
 enum {
-    DEFAULT_CONTEXT = 8192,
     DEFAULT_MAX_BATCH = 64,
     DEFAULT_PREFILL_CHUNK = 512,
     DEFAULT_SPECULATION = 16,
@@ -19,6 +18,8 @@ enum {
     MAX_PREFILL_CHUNK = 1 << 20,
     MAX_KV_TOKENS = 1 << 30,
     LEAST_CACHE_BYTES = 256 << 20,
+    POOL_GROWTH_BYTES = 32 << 20,
+    WORKING_BYTES = 64 << 20, /* for all but the weights and the KV pool */
 };
 
 static const sb_vocabulary no_vocabulary;
@@ -28,14 +29,22 @@ static uint64_t page_bytes(const sb_model *model) {
     return SB_MAX(sb_kv_page_bytes(&shape), 1);
 }
 
-/* Room for a full batch of full contexts, as far as a quarter of the spare memory allows. */
+/* What other programs hold is left out, so that the same limits always give the same pool. */
+static uint64_t spare_memory(const sb_model *model) {
+    uint64_t memory = sb_machine_memory(), addresses = sb_machine_free_addresses();
+    uint64_t spare =
+        SB_MIN(memory - SB_MIN(sb_model_describe(model)->weight_bytes, memory), addresses);
+    return spare - SB_MIN(spare, (uint64_t)WORKING_BYTES);
+}
+
+/* Room for a full batch of full contexts as far as a quarter of the spare memory allows, and for
+ * one context as far as three quarters do. */
 static uint32_t default_kv_tokens(const sb_model *model, const sb_engine_options *options) {
-    uint64_t memory = sb_machine_memory(), weights = sb_model_describe(model)->weight_bytes;
-    uint64_t spare = memory > weights ? memory - weights : 0;
-    uint64_t affordable = spare / 4 / page_bytes(model) * SB_PAGE_TOKENS;
-    uint64_t wanted = (uint64_t)options->max_batch * sb_round_up(options->context, SB_PAGE_TOKENS);
-    uint64_t tokens = SB_MAX(SB_MIN(wanted, affordable), options->context);
-    return (uint32_t)SB_MIN(tokens, MAX_KV_TOKENS);
+    uint64_t spare = spare_memory(model) / page_bytes(model);
+    uint64_t context = sb_divide_up(options->context, SB_PAGE_TOKENS);
+    uint64_t pages =
+        SB_MAX(SB_MIN(options->max_batch * context, spare / 4), SB_MIN(context, spare * 3 / 4));
+    return (uint32_t)SB_MIN(SB_MAX(pages, 1) * SB_PAGE_TOKENS, MAX_KV_TOKENS);
 }
 
 /* How many pages may be kept for the prefix cache alone. A pool whose size was chosen is used in
@@ -66,7 +75,7 @@ static sb_status settle_options(const sb_model *model, sb_engine_options *option
         return SB_FAIL(error, SB_ERR_ARGUMENT, "context is %u, but the model's longest is %u",
                        options->context, longest);
     if (!options->context)
-        options->context = SB_MIN(longest, DEFAULT_CONTEXT);
+        options->context = longest;
     SB_TRY(settle("max_batch", &options->max_batch, DEFAULT_MAX_BATCH, MAX_BATCH, error));
     SB_TRY(settle("prefill_chunk", &options->prefill_chunk, DEFAULT_PREFILL_CHUNK,
                   MAX_PREFILL_CHUNK, error));
@@ -76,18 +85,24 @@ static sb_status settle_options(const sb_model *model, sb_engine_options *option
                        options->speculate, SB_MAX_SPECULATION);
     if (!options->speculate)
         options->speculate = DEFAULT_SPECULATION;
-    /* The default is checked too, since a small model can ask for any memory for each token. */
-    uint32_t tokens = options->kv_tokens ? options->kv_tokens : options->context;
-    uint64_t pages = sb_divide_up(tokens, SB_PAGE_TOKENS);
-    if (pages > sb_machine_memory() / page_bytes(model))
+    return SB_OK;
+}
+
+/* The default pool holds a whole context if that was chosen, and otherwise what fits. It is checked
+ * too, since a small model can ask for any memory for each token. */
+static sb_status settle_pool(const sb_model *model, const sb_engine_options *asked,
+                             sb_engine_options *options, sb_error *error) {
+    uint32_t standard = default_kv_tokens(model, options);
+    SB_TRY(settle("kv_tokens", &options->kv_tokens, SB_MAX(standard, asked->context), MAX_KV_TOKENS,
+                  error));
+    uint64_t pages = sb_divide_up(options->kv_tokens, SB_PAGE_TOKENS), memory = sb_machine_memory();
+    if (pages > memory / page_bytes(model))
         return SB_FAIL(error, SB_ERR_LIMIT,
                        "%s of %u would take %" PRIu64 " MiB, but there are %" PRIu64
                        " MiB of memory; set a smaller one",
-                       options->kv_tokens ? "kv_tokens" : "a context", tokens,
-                       pages * page_bytes(model) >> 20, sb_machine_memory() >> 20);
-    SB_TRY(settle("kv_tokens", &options->kv_tokens, default_kv_tokens(model, options),
-                  MAX_KV_TOKENS, error));
-    options->kv_tokens = (uint32_t)sb_round_up(options->kv_tokens, SB_PAGE_TOKENS);
+                       asked->kv_tokens || !asked->context ? "kv_tokens" : "a context",
+                       options->kv_tokens, pages * page_bytes(model) >> 20, memory >> 20);
+    options->kv_tokens = (uint32_t)pages * SB_PAGE_TOKENS;
     return SB_OK;
 }
 
@@ -138,13 +153,16 @@ static sb_status set_up(sb_engine *engine, const sb_model *model, const sb_vocab
     sb_engine_options *options = &engine->info.options;
     *options = *asked;
     SB_TRY(settle_options(model, options, error));
+    SB_TRY(sb_device_create(&options->compute, &engine->device, error));
+    /* Only now, since the threads' stacks count against a limit on address space. */
+    SB_TRY(settle_pool(model, asked, options, error));
+    engine->pool_growth = (uint32_t)sb_divide_up(POOL_GROWTH_BYTES, page_bytes(model));
     engine->terms = (sb_terms){.vocabulary = vocabulary,
                                .row_size = model_info->vocabulary_size,
                                .context = options->context,
                                .kv_tokens = options->kv_tokens};
     engine->speculation = sb_speculation_for(model_info, options);
     SB_TRY(list_textless_tokens(&engine->terms, error));
-    SB_TRY(sb_device_create(&options->compute, &engine->device, error));
     describe(engine, model_info);
     SB_TRY(sb_batch_runner_create(model, engine->device, options, &engine->runner, error));
     engine->scheduler = (sb_scheduler){

@@ -7,6 +7,7 @@
 
 #include "engine/batch.h"
 #include "engine/choice.h"
+#include "engine/groups.h"
 #include "engine/speculation.h"
 
 #include <pthread.h>
@@ -33,6 +34,7 @@ struct sb_job {
     bool in_outbox;
     sb_job *next_in_outbox;
     sb_place scope;
+    sb_group *group;
     uint32_t started, unfinished; /* of the choices */
     sb_choice choices[];
 };
@@ -42,11 +44,13 @@ struct sb_engine {
     char fingerprint[64];
     sb_terms terms;
     sb_speculation speculation;
+    uint32_t pool_growth; /* the pages that the KV pool takes at a time */
     sb_device *device;
 
     /* The stepping thread's */
     sb_batch_runner *runner;
     sb_scheduler scheduler;
+    sb_groups groups;
     sb_job *outbox;            /* jobs with events to send at the end of the step */
     sb_engine_counters tally;  /* but for those that are worked out when they are published */
     uint64_t choices_finished; /* in this step */

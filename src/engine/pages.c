@@ -12,19 +12,26 @@ typedef struct page_entry page_entry;
 struct page_entry {
     sb_place place;
     uint64_t serial; /* of the place after it */
-    uint32_t holders;
+    uint32_t number, holders;
     uint32_t count;            /* of tokens; a page with any is in the tree */
     page_entry *children[2];   /* those before it, and those after */
     page_entry *older, *newer; /* while nobody holds it */
     sb_token tokens[SB_PAGE_TOKENS];
 };
 
+typedef struct entry_block {
+    struct entry_block *earlier;
+    page_entry entries[];
+} entry_block;
+
 struct sb_pages {
-    page_entry *entries;
+    page_entry **entries; /* by number, for those that are backed */
+    size_t capacity;
+    entry_block *blocks;
     /* A treap, ordered by place and then as in a dictionary. The page that shares most with a text
      * is its neighbour in that order, however many others begin the same way. */
     page_entry *root;
-    uint32_t count, touched, held, idle, idle_limit;
+    uint32_t count, backed, touched, held, idle, idle_limit;
     uint64_t last_serial;
     /* A ring of the pages that were used and are not held: empty ones, then idle ones by age. */
     page_entry released;
@@ -34,21 +41,48 @@ sb_pages *sb_pages_create(uint32_t count, uint32_t idle_limit) {
     sb_pages *pages = SB_NEW(sb_pages);
     if (!pages)
         return NULL;
-    pages->entries = sb_alloc(count, sizeof *pages->entries);
     pages->count = count;
     pages->idle_limit = idle_limit;
     pages->released.older = pages->released.newer = &pages->released;
-    if (pages->entries)
-        return pages;
-    sb_pages_free(pages);
-    return NULL;
+    return pages;
 }
 
 void sb_pages_free(sb_pages *pages) {
     if (!pages)
         return;
+    while (pages->blocks) {
+        entry_block *block = pages->blocks;
+        pages->blocks = block->earlier;
+        sb_free(block);
+    }
     sb_free(pages->entries);
     sb_free(pages);
+}
+
+bool sb_pages_back(sb_pages *pages, uint32_t count) {
+    assert(pages->backed < count && count <= pages->count);
+    if (!SB_RESERVE(pages->entries, pages->capacity, count))
+        return false;
+    entry_block *block = sb_alloc(1, sizeof *block + (count - pages->backed) * sizeof(page_entry));
+    if (!block)
+        return false;
+    block->earlier = pages->blocks;
+    pages->blocks = block;
+    for (page_entry *entry = block->entries; pages->backed < count; entry++)
+        pages->entries[pages->backed++] = entry;
+    return true;
+}
+
+uint32_t sb_pages_count(const sb_pages *pages) {
+    return pages->count;
+}
+
+uint32_t sb_pages_backed(const sb_pages *pages) {
+    return pages->backed;
+}
+
+uint32_t sb_pages_touched(const sb_pages *pages) {
+    return pages->touched;
 }
 
 uint32_t sb_pages_held(const sb_pages *pages) {
@@ -68,7 +102,7 @@ sb_place sb_pages_new_scope(sb_pages *pages) {
 }
 
 sb_place sb_pages_place_after(const sb_pages *pages, uint32_t page) {
-    return (sb_place){.serial = pages->entries[page].serial};
+    return (sb_place){.serial = pages->entries[page]->serial};
 }
 
 typedef struct {
@@ -93,7 +127,7 @@ static int compare(const page_entry *entry, page_key key, uint32_t *same) {
 static bool precedes(const page_entry *a, const page_entry *b) {
     uint32_t same;
     int order = compare(a, (page_key){b->place, b->tokens, b->count}, &same);
-    return order ? order < 0 : a < b;
+    return order ? order < 0 : a->number < b->number;
 }
 
 static uint64_t priority(const page_entry *entry) {
@@ -117,7 +151,7 @@ static void insert(sb_pages *pages, page_entry *entry) {
 }
 
 void sb_pages_forget(sb_pages *pages, uint32_t page) {
-    page_entry *entry = &pages->entries[page];
+    page_entry *entry = pages->entries[page];
     assert(entry->holders == 1);
     if (!entry->count)
         return;
@@ -136,7 +170,7 @@ void sb_pages_forget(sb_pages *pages, uint32_t page) {
 }
 
 void sb_pages_hold(sb_pages *pages, uint32_t page) {
-    page_entry *entry = &pages->entries[page];
+    page_entry *entry = pages->entries[page];
     if (entry->holders++)
         return;
     entry->older->newer = entry->newer;
@@ -146,7 +180,7 @@ void sb_pages_hold(sb_pages *pages, uint32_t page) {
 }
 
 void sb_pages_release(sb_pages *pages, uint32_t page) {
-    page_entry *entry = &pages->entries[page];
+    page_entry *entry = pages->entries[page];
     assert(entry->holders > 0);
     if (--entry->holders)
         return;
@@ -158,27 +192,27 @@ void sb_pages_release(sb_pages *pages, uint32_t page) {
 }
 
 uint32_t sb_pages_take(sb_pages *pages) {
-    if (pages->held == pages->count)
+    if (pages->held == pages->backed)
         return SB_NO_PAGE;
     page_entry *oldest = pages->released.newer;
     bool recycle =
         oldest != &pages->released &&
-        (!oldest->count || pages->touched == pages->count || pages->idle > pages->idle_limit);
-    uint32_t page = recycle ? (uint32_t)(oldest - pages->entries) : pages->touched++;
+        (!oldest->count || pages->touched == pages->backed || pages->idle > pages->idle_limit);
+    uint32_t page = recycle ? oldest->number : pages->touched++;
     if (recycle) {
         sb_pages_hold(pages, page);
         sb_pages_forget(pages, page);
     } else {
-        pages->entries[page] = (page_entry){.holders = 1};
+        *pages->entries[page] = (page_entry){.number = page, .holders = 1};
         pages->held++;
     }
-    pages->entries[page].serial = ++pages->last_serial;
+    pages->entries[page]->serial = ++pages->last_serial;
     return page;
 }
 
 void sb_pages_record(sb_pages *pages, uint32_t page, sb_place place, const sb_token *tokens,
                      uint32_t count) {
-    page_entry *entry = &pages->entries[page];
+    page_entry *entry = pages->entries[page];
     assert(entry->holders == 1 && entry->count < count && count <= SB_PAGE_TOKENS);
     sb_pages_forget(pages, page);
     entry->place = place;
@@ -194,7 +228,7 @@ sb_page_match sb_pages_find(const sb_pages *pages, sb_place place, const sb_toke
         uint32_t same;
         int order = compare(entry, (page_key){place, tokens, count}, &same);
         if (same > best.count)
-            best = (sb_page_match){(uint32_t)(entry - pages->entries), same};
+            best = (sb_page_match){entry->number, same};
         entry = entry->children[order < 0];
     }
     return best;

@@ -25,8 +25,15 @@ int sb_place_compare(sb_place a, sb_place b);
 sb_pages *sb_pages_create(uint32_t count, uint32_t idle_limit);
 void sb_pages_free(sb_pages *pages);
 
+/* Says that the first `count` pages have memory behind them. At first none has, and only those that
+ * have can be taken. Nothing else here allocates. Returns false without memory. */
+bool sb_pages_back(sb_pages *pages, uint32_t count);
+
+uint32_t sb_pages_count(const sb_pages *pages);
+uint32_t sb_pages_backed(const sb_pages *pages);
+uint32_t sb_pages_touched(const sb_pages *pages); /* those that were ever taken, which come first */
 uint32_t sb_pages_held(const sb_pages *pages);
-uint32_t sb_pages_available(const sb_pages *pages);
+uint32_t sb_pages_available(const sb_pages *pages); /* backed or not */
 
 /* A first place that shares nothing with any other. */
 sb_place sb_pages_new_scope(sb_pages *pages);

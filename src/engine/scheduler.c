@@ -8,25 +8,9 @@
 /* Fewer common tokens than this cost less to compute twice than a step's wait does. */
 enum { WORTH_WAITING_FOR = 4 };
 
-static void insert_before(sb_sequence_list *list, sb_sequence *sequence, sb_sequence *next) {
-    sequence->list = list;
-    sequence->next = next;
-    sequence->previous = next ? next->previous : list->last;
-    *(sequence->previous ? &sequence->previous->next : &list->first) = sequence;
-    *(next ? &next->previous : &list->last) = sequence;
-    list->count++;
-}
-
-static void unlink_sequence(sb_sequence *sequence) {
-    sb_sequence_list *list = sequence->list;
-    if (!list)
-        return;
-    *(sequence->previous ? &sequence->previous->next : &list->first) = sequence->next;
-    *(sequence->next ? &sequence->next->previous : &list->last) = sequence->previous;
-    list->count--;
-    sequence->list = NULL;
-    sequence->previous = sequence->next = NULL;
-}
+/* A prompt that lacks this many times the pages of another will not need most of them before the
+ * other is under way. */
+enum { FAR_LONGER = 4 };
 
 static uint32_t pages_for(uint32_t tokens) {
     return (uint32_t)sb_divide_up(tokens, SB_PAGE_TOKENS);
@@ -61,16 +45,44 @@ static bool grow(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t tokens
 }
 
 void sb_scheduler_add(sb_scheduler *scheduler, sb_sequence *sequence) {
-    insert_before(&scheduler->waiting, sequence, NULL);
+    sb_queue_add(&scheduler->waiting, sequence);
 }
 
 void sb_scheduler_add_first(sb_scheduler *scheduler, sb_sequence *sequence) {
-    insert_before(&scheduler->waiting, sequence, scheduler->waiting.first);
+    sb_queue_add_first(&scheduler->waiting, sequence);
+}
+
+static void stop_running(sb_scheduler *scheduler, sb_sequence *sequence) {
+    shrink(scheduler, sequence, 0);
+    sb_sequence_unlink(sequence);
+    sequence->group->running--;
 }
 
 void sb_scheduler_remove(sb_scheduler *scheduler, sb_sequence *sequence) {
-    shrink(scheduler, sequence, 0);
-    unlink_sequence(sequence);
+    if (sequence->list == &scheduler->running) {
+        stop_running(scheduler, sequence);
+        sb_queue_count_finish(&scheduler->waiting, sequence->group);
+    } else if (sequence->list) {
+        sb_queue_remove(&scheduler->waiting, sequence);
+    }
+}
+
+static void preempt(sb_scheduler *scheduler, sb_sequence *sequence) {
+    stop_running(scheduler, sequence);
+    sb_queue_add_first(&scheduler->waiting, sequence);
+    sequence->counts_hits = false;
+    scheduler->preemptions++;
+}
+
+/* The newest sequence of the groups that run the most. It is never the oldest, unless that runs
+ * alone, so the oldest always advances. */
+static sb_sequence *first_to_give_way(const sb_scheduler *scheduler) {
+    sb_sequence *chosen = scheduler->running.last;
+    for (sb_sequence *sequence = chosen; sequence; sequence = sequence->previous) {
+        if (sequence->group->running > chosen->group->running)
+            chosen = sequence;
+    }
+    return chosen;
 }
 
 /* Puts a full page at `index`, in place of any that the sequence had started there. */
@@ -128,25 +140,85 @@ static void use_cache(sb_scheduler *scheduler, sb_sequence *sequence) {
     count_hits(scheduler, sequence, sequence->computed - before);
 }
 
-/* In order of arrival, while there are pages for every token that is known so far. */
-static void admit(sb_scheduler *scheduler) {
-    uint64_t promised = 0;
-    for (sb_sequence *sequence = scheduler->running.first; sequence; sequence = sequence->next) {
-        use_cache(scheduler, sequence);
-        promised += pages_lacking(sequence);
-    }
-    while (scheduler->waiting.first && scheduler->running.count < scheduler->max_batch) {
-        sb_sequence *sequence = scheduler->waiting.first;
-        share_cached_pages(scheduler, sequence);
-        if (promised + pages_lacking(sequence) > sb_pages_available(scheduler->pages)) {
+/* Whether another group runs so many more sequences that it should hand one place to this one. */
+static bool is_owed_a_place(const sb_scheduler *scheduler, const sb_group *group) {
+    const sb_sequence *other = first_to_give_way(scheduler);
+    return other && other->group->running > group->running + 1;
+}
+
+static bool has_place_for(const sb_scheduler *scheduler, const sb_group *group) {
+    return scheduler->running.count < scheduler->max_batch || is_owed_a_place(scheduler, group);
+}
+
+/* There must be pages for every token that is known so far. But the first sequence of a group may
+ * borrow those that a far longer prompt has yet to reach. */
+static bool has_pages_for(const sb_scheduler *scheduler, const sb_sequence *sequence) {
+    uint64_t needed = pages_lacking(sequence);
+    uint64_t most_for_one = sequence->group->running ? UINT64_MAX : FAR_LONGER * needed;
+    for (const sb_sequence *other = scheduler->running.first; other; other = other->next)
+        needed += SB_MIN(pages_lacking(other), most_for_one);
+    return needed <= sb_pages_available(scheduler->pages);
+}
+
+/* Starts the next sequence of a group that has a place. For its first, larger groups give up pages
+ * too, unless it needs more than half of the pool. */
+static bool try_to_start(sb_scheduler *scheduler, sb_group *group) {
+    sb_sequence *sequence = group->waiting.first;
+    share_cached_pages(scheduler, sequence);
+    bool may_displace =
+        !group->running && pages_lacking(sequence) <= sb_pages_count(scheduler->pages) / 2;
+    while (!has_pages_for(scheduler, sequence)) {
+        if (!may_displace || !is_owed_a_place(scheduler, group)) {
             shrink(scheduler, sequence, 0);
+            return false;
+        }
+        preempt(scheduler, first_to_give_way(scheduler));
+    }
+    if (scheduler->running.count == scheduler->max_batch)
+        preempt(scheduler, first_to_give_way(scheduler));
+    sb_queue_remove(&scheduler->waiting, sequence);
+    sb_sequence_link(sequence, &scheduler->running, NULL);
+    group->running++;
+    count_hits(scheduler, sequence, sequence->computed);
+    use_cache(scheduler, sequence);
+    return true;
+}
+
+/* The pages that may still start ahead of a waiting sequence: in all, half as many as it has. */
+static uint32_t patience(const sb_sequence *sequence) {
+    uint32_t in_all = pages_for(sequence->count) / 2;
+    return in_all - SB_MIN(sequence->overtaken, in_all);
+}
+
+/* While a group waits for its first pages, the first sequences of those behind it may start, as far
+ * as the patience of all whom they pass goes. */
+static void let_small_ones_pass(sb_scheduler *scheduler, sb_group *blocked) {
+    uint32_t allowed = patience(blocked->waiting.first), looks = scheduler->max_batch;
+    for (sb_group *group = blocked->next, *next; group && allowed && looks; group = next) {
+        next = group->next;
+        if (group->running)
+            continue;
+        looks--;
+        uint32_t size = pages_for(group->waiting.first->count);
+        if (size > allowed || !has_place_for(scheduler, group) || !try_to_start(scheduler, group)) {
+            allowed = SB_MIN(allowed, patience(group->waiting.first));
+            continue;
+        }
+        allowed -= size;
+        for (sb_group *passed = blocked; passed != next; passed = passed->next)
+            passed->waiting.first->overtaken += passed->running ? 0 : size;
+    }
+}
+
+static void admit(sb_scheduler *scheduler) {
+    for (sb_sequence *sequence = scheduler->running.first; sequence; sequence = sequence->next)
+        use_cache(scheduler, sequence);
+    for (sb_group *group;
+         (group = sb_queue_neediest(&scheduler->waiting)) && has_place_for(scheduler, group);) {
+        if (!try_to_start(scheduler, group)) {
+            let_small_ones_pass(scheduler, group);
             return;
         }
-        unlink_sequence(sequence);
-        insert_before(&scheduler->running, sequence, NULL);
-        count_hits(scheduler, sequence, sequence->computed);
-        use_cache(scheduler, sequence);
-        promised += pages_lacking(sequence);
     }
 }
 
@@ -177,10 +249,16 @@ static bool repeats_a_neighbour(const sb_scheduler *scheduler, const sb_sequence
     return false;
 }
 
+/* A prompt counts once for each running sequence of its group, so that many count as a long one. */
+static uint64_t prompt_length(const sb_sequence *sequence) {
+    return (uint64_t)rows_left(sequence) * sequence->group->running;
+}
+
 static sb_sequence *shortest_prompt(const sb_scheduler *scheduler) {
     sb_sequence *shortest = NULL;
     for (sb_sequence *sequence = scheduler->running.first; sequence; sequence = sequence->next) {
-        if (!sequence->considered && (!shortest || rows_left(sequence) < rows_left(shortest)))
+        if (!sequence->considered &&
+            (!shortest || prompt_length(sequence) < prompt_length(shortest)))
             shortest = sequence;
     }
     return shortest;
@@ -206,35 +284,45 @@ static void share_out_rows(sb_scheduler *scheduler) {
     }
 }
 
-static void preempt(sb_scheduler *scheduler, sb_sequence *sequence) {
-    sb_scheduler_remove(scheduler, sequence);
-    sb_scheduler_add_first(scheduler, sequence);
-    sequence->counts_hits = false;
-    scheduler->preemptions++;
-}
-
-/* The newest sequences give way. The oldest fits in the pool alone, so it always advances.
- * Returns whether any row is left in the plan. */
-static bool provide_pages(sb_scheduler *scheduler) {
-    bool any_rows = false;
+/* Gives every sequence pages for its rows, or else preempts one and returns it. */
+static sb_sequence *provide_pages(sb_scheduler *scheduler) {
     for (sb_sequence *sequence = scheduler->running.first; sequence; sequence = sequence->next) {
-        while (!grow(scheduler, sequence, sequence->computed + sequence->rows)) {
-            sb_sequence *newest = scheduler->running.last;
-            preempt(scheduler, newest);
-            if (newest == sequence)
-                return any_rows;
+        if (!grow(scheduler, sequence, sequence->computed + sequence->rows)) {
+            sb_sequence *preempted = first_to_give_way(scheduler);
+            preempt(scheduler, preempted);
+            return preempted;
         }
-        any_rows |= sequence->rows > 0;
     }
-    return any_rows;
+    return NULL;
 }
 
-void sb_scheduler_plan(sb_scheduler *scheduler) {
+static bool has_rows(const sb_scheduler *scheduler) {
+    const sb_sequence *sequence = scheduler->running.first;
+    while (sequence && !sequence->rows)
+        sequence = sequence->next;
+    return sequence != NULL;
+}
+
+uint32_t sb_scheduler_pages_wanted(const sb_scheduler *scheduler) {
+    enum { FOR_A_SEQUENCE = 2 }; /* one that is copied, and one that its rows start */
+    uint64_t sequences =
+        SB_MIN(scheduler->running.count + scheduler->waiting.count, (uint64_t)scheduler->max_batch);
+    uint64_t wanted = sb_pages_touched(scheduler->pages) + FOR_A_SEQUENCE * sequences +
+                      (sequences ? pages_for(scheduler->prefill_chunk) : 0);
+    return (uint32_t)SB_MIN(wanted, sb_pages_count(scheduler->pages));
+}
+
+sb_sequence *sb_scheduler_plan(sb_scheduler *scheduler) {
     admit(scheduler);
     do {
         share_out_rows(scheduler);
         scheduler->plans++;
-    } while (!provide_pages(scheduler) && scheduler->running.first);
+        for (sb_sequence *preempted; (preempted = provide_pages(scheduler));) {
+            if (!scheduler->running.first)
+                return preempted;
+        }
+    } while (scheduler->running.first && !has_rows(scheduler));
+    return NULL;
 }
 
 uint32_t sb_scheduler_spare_pages(const sb_scheduler *scheduler) {
@@ -248,7 +336,8 @@ uint32_t sb_scheduler_add_rows(sb_scheduler *scheduler, sb_sequence *sequence, u
                                uint32_t *spare_pages) {
     uint32_t held = sequence->page_count;
     uint32_t end = SB_MIN(sequence->count + wanted, (held + *spare_pages) * SB_PAGE_TOKENS);
-    grow(scheduler, sequence, end);
+    if (!grow(scheduler, sequence, end))
+        end = sequence->page_count * SB_PAGE_TOKENS;
     *spare_pages -= sequence->page_count - held;
     sequence->rows = end - sequence->computed;
     return end - sequence->count;

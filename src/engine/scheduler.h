@@ -3,34 +3,7 @@
 #ifndef SB_ENGINE_SCHEDULER_H
 #define SB_ENGINE_SCHEDULER_H
 
-#include "engine/pages.h"
-
-typedef struct sb_sequence sb_sequence;
-
-typedef struct {
-    sb_sequence *first, *last;
-    uint32_t count;
-} sb_sequence_list;
-
-struct sb_sequence {
-    /* Set by the owner. A scheduled sequence has computed <= logits_from < count, and fits in the
-     * pool alone. */
-    sb_token *tokens;
-    uint32_t count;       /* the tokens to compute, proposed ones included */
-    uint32_t logits_from; /* the first position whose logits are still needed */
-    sb_place scope;
-    uint32_t *pages;  /* with room for the longest that it can become */
-    bool counts_hits; /* cleared by preemption: finding its own pages again is no cache hit */
-
-    /* Kept by the scheduler, from zero */
-    uint32_t computed; /* positions whose keys and values are in the pool */
-    uint32_t rows;     /* in this step */
-    uint32_t page_count;
-    uint32_t hit_tokens;
-    bool considered; /* for this step's prompt rows */
-    sb_sequence_list *list;
-    sb_sequence *previous, *next;
-};
+#include "engine/queue.h"
 
 /* Fill in the first group of fields, and zero the rest. */
 typedef struct {
@@ -40,7 +13,7 @@ typedef struct {
     void *copy_context;
 
     sb_sequence_list running; /* oldest first */
-    sb_sequence_list waiting;
+    sb_queue waiting;
     uint64_t plans, preemptions, hit_tokens;
 } sb_scheduler;
 
@@ -50,10 +23,15 @@ void sb_scheduler_add_first(sb_scheduler *scheduler, sb_sequence *sequence);
 /* Releases its pages. It may be running, waiting or neither. */
 void sb_scheduler_remove(sb_scheduler *scheduler, sb_sequence *sequence);
 
+/* How many pages should be backed for the next step. With fewer, it is as if the
+ * pool were smaller. */
+uint32_t sb_scheduler_pages_wanted(const sb_scheduler *scheduler);
+
 /* Sets `rows` for every running sequence, and gives it pages for them. A sequence with one row to
  * go gets it; the others share `prefill_chunk` rows. If any sequence is there, some row is planned.
- * The cost does not depend on how many are waiting. */
-void sb_scheduler_plan(sb_scheduler *scheduler);
+ * The cost does not depend on how many are waiting. It returns NULL, or else a sequence that cannot
+ * go on even alone, since too few pages are backed; nothing is running then. */
+sb_sequence *sb_scheduler_plan(sb_scheduler *scheduler);
 
 /* After a plan: the pages that are left once every prompt has all of its own, and all sequences but
  * one have another to grow into. */

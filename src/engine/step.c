@@ -1,5 +1,7 @@
 /* One step: read the mailbox, plan, compute, and send out the events. */
+#include "base/error.h"
 #include "base/fpenv.h"
+#include "base/util.h"
 #include "engine/internal.h"
 #include "ops/attention.h"
 
@@ -32,6 +34,7 @@ static void retire(sb_engine *engine, sb_choice *choice) {
     engine->choices_finished++;
     if (--job->unfinished)
         return;
+    sb_groups_leave(&engine->groups, job->group);
     const sb_constraint *constraint = &job->order.request.constraint;
     if (constraint->release)
         constraint->release(constraint->context);
@@ -46,7 +49,7 @@ static void start_other_choices(sb_engine *engine, sb_job *job) {
     for (uint32_t i = job->order.request.choices; i-- > job->started;) {
         sb_choice *choice = &job->choices[i];
         if (sb_choice_has_scored_prompt(first))
-            sb_choice_start(choice, job->scope);
+            sb_choice_start(choice, job->scope, job->group);
         else
             sb_choice_fail(choice, &first->error);
         if (!choice->ended)
@@ -63,9 +66,10 @@ static void start_job(sb_engine *engine, sb_job *job) {
     job->scope = engine->info.options.no_prefix_cache
                      ? sb_pages_new_scope(engine->scheduler.pages)
                      : (sb_place){.scope = job->order.request.cache_scope};
+    job->group = sb_groups_join(&engine->groups, job->order.request.group);
     job->started = 1;
     engine->tally.prompt_tokens += job->order.prompt_count;
-    sb_choice_start(first, job->scope);
+    sb_choice_start(first, job->scope, job->group);
     if (first->ended)
         retire(engine, first);
     else
@@ -97,6 +101,31 @@ static void read_mail(sb_engine *engine, sb_job *mail) {
             start_job(engine, job);
         sb_job_release(job);
     }
+}
+
+/* The KV pool takes its memory just before it may be needed, since planning never allocates. */
+static void grow_pool(sb_engine *engine) {
+    sb_pages *pages = engine->scheduler.pages;
+    while (sb_pages_backed(pages) < sb_scheduler_pages_wanted(&engine->scheduler)) {
+        uint32_t count =
+            SB_MIN(sb_pages_backed(pages) + engine->pool_growth, sb_pages_count(pages));
+        if (!sb_batch_runner_grow_pool(engine->runner, count) || !sb_pages_back(pages, count))
+            return;
+    }
+}
+
+/* If memory runs out, sequences take turns in the pages that there are. */
+static void plan(sb_engine *engine) {
+    grow_pool(engine);
+    sb_choice *stuck = (sb_choice *)sb_scheduler_plan(&engine->scheduler);
+    if (!stuck)
+        return;
+    sb_error error;
+    sb_error_set(&error, SB_ERR_NOMEM, "out of memory for a KV pool of more than %u tokens",
+                 sb_pages_backed(engine->scheduler.pages) * SB_PAGE_TOKENS);
+    sb_choice_fail(stuck, &error);
+    retire(engine, stuck);
+    start_other_choices(engine, stuck->job);
 }
 
 static void count_batch(sb_engine *engine) {
@@ -194,7 +223,7 @@ bool sb_engine_step_locked(sb_engine *engine) {
 
     sb_fpenv mode = sb_fpenv_enter();
     read_mail(engine, mail);
-    sb_scheduler_plan(&engine->scheduler);
+    plan(engine);
     publish(engine); /* cancellations and admissions show before the forward pass, not after */
     if (engine->scheduler.running.first) {
         run_batch(engine);

@@ -19,6 +19,9 @@ typedef struct sb_kv_pool sb_kv_pool;
 size_t sb_kv_page_bytes(const sb_kv_shape *shape);
 sb_kv_pool *sb_kv_pool_create(const sb_kv_shape *shape, uint32_t pages); /* NULL without memory */
 void sb_kv_pool_free(sb_kv_pool *pool);
+
+/* Makes it at least this many pages, and moves none. Returns false without memory. */
+bool sb_kv_pool_grow(sb_kv_pool *pool, uint32_t pages);
 void sb_kv_pool_copy_page(sb_kv_pool *pool, uint32_t to, uint32_t from);
 
 /* Consecutive rows of a step that are consecutive positions of one sequence. */

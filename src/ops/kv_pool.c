@@ -28,17 +28,35 @@ sb_kv_pool *sb_kv_pool_create(const sb_kv_shape *shape, uint32_t pages) {
     if (!pool)
         return NULL;
     *pool = lay_out(shape);
-    pool->pages = sb_alloc_aligned(pages, pool->page_bytes);
-    if (pool->pages)
+    if (sb_kv_pool_grow(pool, pages))
         return pool;
-    sb_free(pool);
+    sb_kv_pool_free(pool);
     return NULL;
 }
 
 void sb_kv_pool_free(sb_kv_pool *pool) {
-    if (pool)
-        sb_free(pool->pages);
+    if (!pool)
+        return;
+    for (size_t i = 0; i < pool->block_count; i++)
+        sb_free(pool->blocks[i]);
+    sb_free(pool->blocks);
+    sb_free(pool->pages);
     sb_free(pool);
+}
+
+bool sb_kv_pool_grow(sb_kv_pool *pool, uint32_t pages) {
+    if (pages <= pool->page_count)
+        return true;
+    if (!SB_RESERVE(pool->pages, pool->page_capacity, pages) ||
+        !SB_RESERVE(pool->blocks, pool->block_capacity, pool->block_count + 1))
+        return false;
+    uint8_t *block = sb_alloc_aligned(pages - pool->page_count, pool->page_bytes);
+    if (!block)
+        return false;
+    pool->blocks[pool->block_count++] = block;
+    for (; pool->page_count < pages; block += pool->page_bytes)
+        pool->pages[pool->page_count++] = block;
+    return true;
 }
 
 void sb_kv_pool_copy_page(sb_kv_pool *pool, uint32_t to, uint32_t from) {

@@ -10,13 +10,14 @@
 struct sb_kv_pool {
     sb_kv_shape shape;
     size_t keys_bytes, value_panel_bytes, head_bytes, page_bytes;
-    uint8_t *pages;
+    uint8_t **pages;
+    void **blocks; /* one for each time that it grew; the pages lie in them */
+    size_t page_count, page_capacity, block_count, block_capacity;
 };
 
 static inline uint8_t *sb_kv_keys(const sb_kv_pool *pool, uint32_t page, uint32_t layer,
                                   size_t head) {
-    return pool->pages + page * pool->page_bytes +
-           ((size_t)layer * pool->shape.kv_heads + head) * pool->head_bytes;
+    return pool->pages[page] + ((size_t)layer * pool->shape.kv_heads + head) * pool->head_bytes;
 }
 
 /* The two halves of sb_op_attention(). */

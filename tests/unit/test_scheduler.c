@@ -6,10 +6,11 @@
 #include "ops/attention.h"
 #include "support/testing.h"
 
-enum { PAGE = SB_PAGE_TOKENS, MOST_PAGES = 256, MOST_TOKENS = 2048, MOST_SEQUENCES = 40 };
+enum { PAGE = SB_PAGE_TOKENS, MOST_PAGES = 256, MOST_TOKENS = 2048, MOST_SEQUENCES = 80 };
 
 typedef struct {
     sb_sequence sequence;
+    sb_group own_group;
     sb_token tokens[MOST_TOKENS];
     uint32_t pages[MOST_TOKENS / PAGE];
     uint32_t final_count;
@@ -21,7 +22,8 @@ static struct {
     uint64_t keys[MOST_PAGES][PAGE];
     actor actors[MOST_SEQUENCES];
     size_t actor_count;
-    uint32_t rows; /* computed so far */
+    sb_group *group; /* of the actors that are added; NULL: each has its own */
+    uint32_t rows;   /* computed so far */
     uint32_t most_drafts, drafts;
 } world;
 
@@ -31,13 +33,18 @@ static void copy_page(void *context, uint32_t to, uint32_t from) {
     memcpy(world.keys[to], world.keys[from], sizeof world.keys[to]);
 }
 
+static sb_pages *backed_pages(uint32_t count, uint32_t idle_limit) {
+    sb_pages *pages = sb_pages_create(count, idle_limit);
+    require(pages && sb_pages_back(pages, count));
+    return pages;
+}
+
 static void start_world(uint32_t pages, uint32_t idle_limit, uint32_t max_batch, uint32_t chunk) {
     memset(&world, 0, sizeof world);
-    world.scheduler = (sb_scheduler){.pages = sb_pages_create(pages, idle_limit),
+    world.scheduler = (sb_scheduler){.pages = backed_pages(pages, idle_limit),
                                      .max_batch = max_batch,
                                      .prefill_chunk = chunk,
                                      .copy_page = copy_page};
-    require(world.scheduler.pages);
 }
 
 /* Its tokens are zeros up to `shared`, and from there on its own. */
@@ -49,6 +56,7 @@ static actor *add_actor(uint32_t prompt, uint32_t answer, uint32_t shared) {
     self->sequence = (sb_sequence){.tokens = self->tokens,
                                    .count = prompt,
                                    .logits_from = prompt - 1,
+                                   .group = world.group ? world.group : &self->own_group,
                                    .pages = self->pages,
                                    .counts_hits = true};
     sb_scheduler_add(&world.scheduler, &self->sequence);
@@ -92,7 +100,7 @@ static bool step(void) {
     sb_scheduler *scheduler = &world.scheduler;
     if (!scheduler->running.count && !scheduler->waiting.count)
         return false;
-    sb_scheduler_plan(scheduler);
+    assert_null(sb_scheduler_plan(scheduler));
     uint32_t rows = 0, prompt_rows = 0;
     for (sb_sequence *sequence = scheduler->running.first; sequence; sequence = sequence->next) {
         assert_true(sequence->computed <= sequence->logits_from);
@@ -140,13 +148,16 @@ TEST(test_random_loads_read_back_their_own_keys_and_all_finish) {
         start_world(pages, seed % 3 ? UINT32_MAX : 1, max_batch,
                     1 + sb_random_below(&random, seed % 2 ? 4 : 200));
         world.most_drafts = seed % 5 < 2 ? 40 : 0;
-        while (world.actor_count < MOST_SEQUENCES) {
+        sb_group groups[3] = {0};
+        while (world.actor_count < MOST_SEQUENCES / 2) {
+            uint32_t group = sb_random_below(&random, 1 + seed % 7);
+            world.group = group < SB_COUNT(groups) && seed % 4 ? &groups[group] : NULL;
             uint32_t length = 1 + sb_random_below(&random, pages * PAGE);
             uint32_t prompt = 1 + sb_random_below(&random, length);
             add_actor(prompt, length - prompt + 1, sb_random_below(&random, 2 * length));
             for (uint32_t steps = sb_random_below(&random, 30); steps > 0; steps--)
                 step();
-            actor *victim = &world.actors[sb_random_below(&random, MOST_SEQUENCES)];
+            actor *victim = &world.actors[sb_random_below(&random, MOST_SEQUENCES / 2)];
             if (victim->sequence.list && sb_random_below(&random, 4) == 0)
                 finish(victim);
         }
@@ -179,6 +190,110 @@ TEST(test_a_stream_of_short_prompts_does_not_starve_a_long_one) {
         step();
     }
     assert_true(long_one->done);
+    end_world();
+}
+
+static void add_group(sb_group *group, size_t count, uint32_t prompt, uint32_t answer) {
+    world.group = group;
+    for (size_t i = 0; i < count; i++)
+        add_actor(prompt, answer, 0);
+    world.group = NULL;
+}
+
+static void take_steps(size_t count) {
+    for (size_t i = 0; i < count; i++)
+        require(step());
+}
+
+static size_t steps_until_done(const actor *self) {
+    size_t steps = 0;
+    for (; !self->done; steps++)
+        require(steps < 100000 && step());
+    return steps;
+}
+
+TEST(test_groups_share_the_batch_evenly_and_one_alone_fills_it) {
+    start_world(MOST_PAGES, UINT32_MAX, 12, 512);
+    sb_group groups[3] = {0};
+    for (uint32_t count = 1; count <= 3; count++) {
+        add_group(&groups[count - 1], 20, 5, 30);
+        take_steps(1);
+        uint64_t preemptions = world.scheduler.preemptions;
+        take_steps(3);
+        assert_int_equal(world.scheduler.preemptions, preemptions);
+        for (uint32_t i = 0; i < count; i++)
+            assert_int_equal(groups[i].running, 12 / count);
+    }
+    end_world();
+    assert_int_equal(world.rows, 60 * (5 + 29)); /* those that gave way lost no work */
+}
+
+TEST(test_a_newcomer_runs_unhindered_beside_a_group_that_fills_the_pool) {
+    for (size_t head_start = 1; head_start < 200; head_start += 13) {
+        start_world(16, UINT32_MAX, 64, 512);
+        sb_group group = {0};
+        add_group(&group, 40, 20, 100);
+        take_steps(head_start);
+        assert_int_equal(steps_until_done(add_actor(70, 50, 0)), 50);
+        end_world();
+    }
+}
+
+TEST(test_a_prompt_does_not_wait_for_the_many_shorter_ones_of_a_group) {
+    start_world(MOST_PAGES, UINT32_MAX, 64, 64);
+    sb_group group = {0};
+    add_group(&group, 60, 90, 1);
+    take_steps(1);
+    assert_in_range(steps_until_done(add_actor(96, 1, 0)), 1, 3);
+    end_world();
+}
+
+TEST(test_a_group_hands_on_the_only_place_after_its_turn) {
+    start_world(MOST_PAGES, UINT32_MAX, 1, 64);
+    sb_group group = {0};
+    add_group(&group, 60, 5, 1);
+    assert_int_equal(steps_until_done(add_actor(5, 1, 0)), 9);
+    end_world();
+}
+
+TEST(test_a_short_prompt_borrows_the_pages_that_a_long_one_has_yet_to_reach) {
+    start_world(60, UINT32_MAX, 8, 64);
+    actor *long_one = add_actor(60 * PAGE, 1, 0);
+    take_steps(1);
+    assert_int_equal(steps_until_done(add_actor(10, 3, 0)), 3);
+    actor *lasting = add_actor(10, 500, 0);
+    assert_in_range(steps_until_done(long_one), 1, 30);
+    assert_false(lasting->done);
+    end_world();
+}
+
+TEST(test_small_ones_pass_a_prompt_that_waits_for_pages_but_not_for_ever) {
+    start_world(20, UINT32_MAX, 8, 512);
+    add_actor(10 * PAGE, 10, 0);
+    actor *large = add_actor(20 * PAGE, 1, 0);
+    take_steps(1);
+    assert_int_equal(steps_until_done(add_actor(10, 1, 0)), 1);
+    /* These overlap, so the pool would never be empty. */
+    while (!large->done) {
+        require(world.actor_count < 30);
+        add_actor(10, 6, 0);
+        take_steps(2);
+    }
+    end_world();
+}
+
+TEST(test_sequences_take_turns_in_the_backed_pages_and_one_that_outgrows_them_is_named) {
+    start_world(1, UINT32_MAX, 8, 512);
+    sb_pages_free(world.scheduler.pages);
+    world.scheduler.pages = sb_pages_create(100, UINT32_MAX);
+    require(world.scheduler.pages && sb_pages_back(world.scheduler.pages, 3));
+    world.most_drafts = 40;
+    for (size_t i = 0; i < 4; i++)
+        add_actor(10, 80, 0);
+    run_to_the_end();
+    actor *large = add_actor(4 * PAGE, 1, 0);
+    assert_ptr_equal(sb_scheduler_plan(&world.scheduler), &large->sequence);
+    require(sb_pages_back(world.scheduler.pages, sb_scheduler_pages_wanted(&world.scheduler)));
     end_world();
 }
 
@@ -246,8 +361,7 @@ static uint32_t cache_one_token(sb_pages *pages, sb_token token) {
 }
 
 TEST(test_pages_come_from_the_empty_then_the_untouched_then_the_least_recently_used) {
-    sb_pages *pages = sb_pages_create(4, UINT32_MAX);
-    require(pages);
+    sb_pages *pages = backed_pages(4, UINT32_MAX);
     uint32_t first = cache_one_token(pages, 1), second = cache_one_token(pages, 2);
     sb_pages_hold(pages, first);
     sb_pages_release(pages, first);
@@ -264,8 +378,7 @@ TEST(test_pages_come_from_the_empty_then_the_untouched_then_the_least_recently_u
 }
 
 TEST(test_idle_pages_past_their_limit_are_recycled_before_new_memory_is_touched) {
-    sb_pages *pages = sb_pages_create(1000, 5);
-    require(pages);
+    sb_pages *pages = backed_pages(1000, 5);
     for (sb_token token = 0; token < 500; token++)
         assert_in_range(cache_one_token(pages, token), 0, 5);
     sb_pages_free(pages);
@@ -285,8 +398,7 @@ TEST(test_a_search_finds_the_longest_match_among_many_pages_that_start_alike) {
         sb_token tokens[PAGE];
         uint32_t count;
     } stored[COUNT], text;
-    sb_pages *pages = sb_pages_create(COUNT, UINT32_MAX);
-    require(pages);
+    sb_pages *pages = backed_pages(COUNT, UINT32_MAX);
     for (uint64_t random = 1, round = 0; round < 3000; round++) {
         text.place = (sb_place){{.low = sb_random_below(&random, 2)}, sb_random_below(&random, 2)};
         text.count = 1 + sb_random_below(&random, PAGE);
@@ -315,10 +427,18 @@ int main(void) {
         cmocka_unit_test(test_random_loads_read_back_their_own_keys_and_all_finish),
         cmocka_unit_test(test_a_long_prompt_stalls_neither_decoding_nor_a_short_prompt),
         cmocka_unit_test(test_a_stream_of_short_prompts_does_not_starve_a_long_one),
+        cmocka_unit_test(test_groups_share_the_batch_evenly_and_one_alone_fills_it),
+        cmocka_unit_test(test_a_newcomer_runs_unhindered_beside_a_group_that_fills_the_pool),
+        cmocka_unit_test(test_a_prompt_does_not_wait_for_the_many_shorter_ones_of_a_group),
+        cmocka_unit_test(test_a_group_hands_on_the_only_place_after_its_turn),
+        cmocka_unit_test(test_a_short_prompt_borrows_the_pages_that_a_long_one_has_yet_to_reach),
+        cmocka_unit_test(test_small_ones_pass_a_prompt_that_waits_for_pages_but_not_for_ever),
+        cmocka_unit_test(
+            test_sequences_take_turns_in_the_backed_pages_and_one_that_outgrows_them_is_named),
         cmocka_unit_test(test_prompts_that_arrive_together_compute_their_common_start_once),
+        cmocka_unit_test(test_drafts_leave_the_pages_that_others_will_need),
         cmocka_unit_test(
             test_a_hit_covers_generated_tokens_and_stops_before_the_logits_that_are_needed),
-        cmocka_unit_test(test_drafts_leave_the_pages_that_others_will_need),
         cmocka_unit_test(test_scopes_share_nothing),
         cmocka_unit_test(
             test_pages_come_from_the_empty_then_the_untouched_then_the_least_recently_used),

@@ -1,0 +1,57 @@
+/* A text as the scheduler sees it, and lists of them. */
+#ifndef SB_ENGINE_SEQUENCE_H
+#define SB_ENGINE_SEQUENCE_H
+
+#include "engine/pages.h"
+
+typedef struct sb_sequence sb_sequence;
+typedef struct sb_group sb_group;
+
+typedef struct {
+    sb_sequence *first, *last;
+    uint32_t count;
+} sb_sequence_list;
+
+struct sb_sequence {
+    /* Set by the owner. A scheduled sequence has computed <= logits_from < count, and fits in the
+     * pool alone. */
+    sb_token *tokens;
+    uint32_t count;       /* the tokens to compute, proposed ones included */
+    uint32_t logits_from; /* the first position whose logits are still needed */
+    sb_place scope;
+    sb_group *group;
+    uint32_t *pages;  /* with room for as many as its tokens can take */
+    bool counts_hits; /* cleared by preemption: finding its own pages again is no cache hit */
+
+    /* Kept by the scheduler, from zero */
+    uint32_t computed; /* positions whose keys and values are in the pool */
+    uint32_t rows;     /* in this step */
+    uint32_t page_count;
+    uint32_t hit_tokens;
+    uint32_t overtaken; /* the pages of those that started while it waited ahead of them */
+    bool considered;    /* for this step's prompt rows */
+    sb_sequence_list *list;
+    sb_sequence *previous, *next;
+};
+
+/* With `next` NULL, it goes last. */
+static inline void sb_sequence_link(sb_sequence *sequence, sb_sequence_list *list,
+                                    sb_sequence *next) {
+    sequence->list = list;
+    sequence->next = next;
+    sequence->previous = next ? next->previous : list->last;
+    *(sequence->previous ? &sequence->previous->next : &list->first) = sequence;
+    *(next ? &next->previous : &list->last) = sequence;
+    list->count++;
+}
+
+static inline void sb_sequence_unlink(sb_sequence *sequence) {
+    sb_sequence_list *list = sequence->list;
+    *(sequence->previous ? &sequence->previous->next : &list->first) = sequence->next;
+    *(sequence->next ? &sequence->next->previous : &list->last) = sequence->previous;
+    list->count--;
+    sequence->list = NULL;
+    sequence->previous = sequence->next = NULL;
+}
+
+#endif
