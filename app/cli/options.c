@@ -7,6 +7,7 @@
 #include "cli/suggestion.h"
 #include "io/input.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
@@ -15,12 +16,19 @@
 #include <strings.h>
 #include <unistd.h>
 
-enum { NAME_LIMIT = 40, TABLE_COUNT = 3 };
+enum { NAME_LIMIT = 40, TABLE_COUNT = 3, MOST_OPTIONS = 128 };
+
+typedef struct {
+    const option *entry;
+    const char *text;
+} given_value;
 
 typedef struct {
     const char *command;
     const option *tables[TABLE_COUNT];
     char **next; /* the rest of argv */
+    given_value values[MOST_OPTIONS];
+    size_t value_count;
 } parser;
 
 static bool refuse_number(const option *entry, const char *text, double max) {
@@ -76,6 +84,25 @@ static bool store_another_text(const option *entry, const char *text) {
     return true;
 }
 
+/* The values are not shown, since one may be a secret. */
+static bool is_only_value(parser *state, const option *entry, const char *text) {
+    for (size_t i = 0; i < state->value_count; i++) {
+        if (state->values[i].entry != entry)
+            continue;
+        if (strcmp(state->values[i].text, text) == 0)
+            return true;
+        char letter[8] = "";
+        if (entry->letter)
+            snprintf(letter, sizeof letter, " (-%c)", entry->letter);
+        report_note("--%s%s is given twice, with different values, and takes only one", entry->name,
+                    letter);
+        return false;
+    }
+    assert(state->value_count < MOST_OPTIONS);
+    state->values[state->value_count++] = (given_value){entry, text};
+    return true;
+}
+
 /* `attached` is what came after "=" or after the letter, or NULL. */
 static bool store(parser *state, const option *entry, const char *attached) {
     if (entry->given)
@@ -94,6 +121,8 @@ static bool store(parser *state, const option *entry, const char *attached) {
     state->next += !attached;
     if (entry->texts)
         return store_another_text(entry, text);
+    if (!is_only_value(state, entry, text))
+        return false;
     if (!entry->text)
         return entry->choice ? store_choice(entry, text) : store_number(entry, text);
     *entry->text = text;

@@ -16,7 +16,8 @@ typedef struct {
     size_t count;
 } option_texts;
 
-/* Set exactly one of the targets. It keeps its default unless the option is given. */
+/* Set exactly one of the targets. It keeps its default unless the option is given. A second,
+ * different value is refused, except by `texts`. */
 typedef struct {
     const char *name;  /* without the dashes */
     const char *value; /* what help calls the value, as "N"; NULL for a flag or a choice */
