@@ -4,22 +4,17 @@
 #include "base/clock.h"
 #include "base/util.h"
 #include "io/log.h"
-#include "samebits/openai.h"
 
-#include <event2/bufferevent.h>
 #include <event2/listener.h>
 #include <event2/thread.h>
-#include <stdlib.h>
-#include <string.h>
 #include <time.h>
 
-enum { MAX_HEADER_BYTES = 64 << 10, MAX_LOGGED_PATH = 100 };
+enum { MAX_LOGGED_PATH = 100 };
 
 static const struct timeval accept_pause = {.tv_usec = 100000};
 static const struct timeval abort_grace = {.tv_sec = 1};
 
-/* evhttp keeps the listener's callback argument for itself. */
-static _Thread_local httpd *running_server;
+_Thread_local httpd *httpd_running;
 
 static void write_log_line(const httpd_exchange *exchange, int status) {
     char when[32], path[MAX_LOGGED_PATH + 1];
@@ -50,81 +45,6 @@ uint64_t httpd_replies(const httpd *server, int status) {
     return server->replies[status];
 }
 
-typedef struct {
-    int status;
-    const char *reason, *code;
-    char message[160];
-} refusal;
-
-static refusal explain_refusal(const httpd *server, long status) {
-    if (status == HTTP_ENTITYTOOLARGE) {
-        refusal large = {413, "Content Too Large", "request_too_large", ""};
-        snprintf(large.message, sizeof large.message,
-                 "the request's body is over the limit of %zu bytes (--max-body-bytes)",
-                 server->options.max_body_bytes);
-        return large;
-    }
-    if (status == HTTP_EXPECTATIONFAILED)
-        return (refusal){417, "Expectation Failed", "expectation_failed",
-                         "the Expect header must be 100-continue"};
-    /* Not 501, which OpenAI's clients would send again. */
-    if (status == HTTP_NOTIMPLEMENTED)
-        return (refusal){405, "Method Not Allowed", "method_not_allowed", "unknown HTTP method"};
-    return (refusal){400, "Bad Request", "malformed_request",
-                     "the request is not valid HTTP/1.1, or its headers are over 64 KiB"};
-}
-
-/* The status of the HTML error page that `output` holds in full, or 0. */
-static long error_page_status(struct evbuffer *output) {
-    static const char version[] = "HTTP/1.x ", ending[] = "</HTML>\n";
-    char page[1024];
-    size_t length = evbuffer_get_length(output);
-    if (length < sizeof version + sizeof ending || length >= sizeof page)
-        return 0;
-    memcpy(page, evbuffer_pullup(output, -1), length);
-    page[length] = '\0';
-    if (strcmp(page + length - strlen(ending), ending) != 0)
-        return 0;
-    return strtol(page + strlen(version), NULL, 10);
-}
-
-/* evhttp 2.1 answers a request that it cannot read with a page of HTML, and has no hook for that.
- * So the page is replaced in the connection's output, before any of it is sent. */
-static void replace_error_page(struct evbuffer *output, const struct evbuffer_cb_info *change,
-                               void *context) {
-    httpd *server = context;
-    long page_status = server->writing || !change->n_added ? 0 : error_page_status(output);
-    if (page_status < HTTP_BADREQUEST)
-        return;
-    refusal why = explain_refusal(server, page_status);
-    httpd_account(server, NULL, why.status);
-    char *body = sb_openai_error_body(why.status, why.code, why.message);
-    if (!body)
-        return;
-    server->writing = true;
-    evbuffer_unfreeze(output, true);
-    evbuffer_drain(output, evbuffer_get_length(output));
-    evbuffer_freeze(output, true);
-    evbuffer_add_printf(output,
-                        "HTTP/1.1 %d %s\r\nContent-Type: application/json\r\n"
-                        "Content-Length: %zu\r\nConnection: close\r\n\r\n%s",
-                        why.status, why.reason, strlen(body), body);
-    server->writing = false;
-    sb_free(body);
-}
-
-static struct bufferevent *create_connection(struct event_base *loop, void *context) {
-    const httpd *server = context;
-    struct bufferevent *connection = bufferevent_socket_new(loop, -1, BEV_OPT_CLOSE_ON_FREE);
-    if (!connection)
-        return NULL;
-    evbuffer_add_cb(bufferevent_get_output(connection), replace_error_page, context);
-    /* evhttp's limits leave out some input, such as a chunk header that never ends. */
-    bufferevent_setwatermark(connection, EV_READ, 0,
-                             server->options.max_body_bytes + 2 * (size_t)MAX_HEADER_BYTES);
-    return connection;
-}
-
 static void handle_request(struct evhttp_request *request, void *context) {
     httpd *server = context;
     httpd_exchange *exchange = httpd_exchange_create(server, request);
@@ -144,7 +64,7 @@ static void handle_request(struct evhttp_request *request, void *context) {
 static void pause_accepting(struct evconnlistener *acceptor, void *evhttp) {
     (void)evhttp;
     evconnlistener_disable(acceptor);
-    evtimer_add(running_server->accept_timer, &accept_pause);
+    evtimer_add(httpd_running->accept_timer, &accept_pause);
 }
 
 static void resume_accepting(evutil_socket_t fd, short what, void *context) {
@@ -183,13 +103,13 @@ static bool set_up(httpd *server) {
     if (!server->evhttp || !server->accept_timer || !server->drop_timer)
         return false;
 
-    evhttp_set_max_headers_size(server->evhttp, MAX_HEADER_BYTES);
+    evhttp_set_max_headers_size(server->evhttp, HTTPD_MAX_HEADER_BYTES);
     evhttp_set_max_body_size(server->evhttp, (ev_ssize_t)server->options.max_body_bytes);
     /* Read a body that is too large to its end, or the client gets a reset in place of the 413. */
     evhttp_set_flags(server->evhttp, EVHTTP_SERVER_LINGERING_CLOSE);
     evhttp_set_timeout(server->evhttp, (int)SB_MIN(server->options.idle_seconds, INT32_MAX));
     evhttp_set_allowed_methods(server->evhttp, UINT16_MAX);
-    evhttp_set_bevcb(server->evhttp, create_connection, server);
+    evhttp_set_bevcb(server->evhttp, httpd_connection_create, server);
     evhttp_set_gencb(server->evhttp, handle_request, server);
     return true;
 }
@@ -223,8 +143,12 @@ sb_status httpd_create(listener *listening, const httpd_options *options, httpd 
         httpd_free(server);
         return SB_FAIL(error, SB_ERR_IO, "cannot start the server: out of memory or descriptors");
     }
-    *out = server;
-    return SB_OK;
+    sb_status status = heap_trimmer_open(&server->heap, server->loop, error);
+    if (status == SB_OK)
+        *out = server;
+    else
+        httpd_free(server);
+    return status;
 }
 
 void httpd_free(httpd *server) {
@@ -232,12 +156,14 @@ void httpd_free(httpd *server) {
         return;
     if (server->evhttp)
         evhttp_free(server->evhttp);
+    heap_trimmer_close(&server->heap);
     if (server->accept_timer)
         event_free(server->accept_timer);
     if (server->drop_timer)
         event_free(server->drop_timer);
     if (server->loop)
         event_base_free(server->loop);
+    sb_free(server->framings);
     sb_free(server);
 }
 
@@ -248,9 +174,9 @@ struct event_base *httpd_loop(const httpd *server) {
 void httpd_run(httpd *server, httpd_handler *handler, void *context) {
     server->handler = handler;
     server->handler_context = context;
-    running_server = server;
+    httpd_running = server;
     event_base_loop(server->loop, EVLOOP_NO_EXIT_ON_EMPTY);
-    running_server = NULL;
+    httpd_running = NULL;
 }
 
 void httpd_check_drained(httpd *server) {

@@ -93,6 +93,9 @@ void httpd_stream_begin(httpd_exchange *exchange);
 /* Sends and empties `events`. */
 void httpd_stream(httpd_exchange *exchange, struct evbuffer *events);
 
+/* Sends a line that clients ignore, between two events, unless something is still unsent. */
+void httpd_stream_comment(httpd_exchange *exchange, const char *text);
+
 /* Whether the client is so far behind that the handler should wait for `writable`. */
 bool httpd_stream_is_full(const httpd_exchange *exchange);
 

@@ -36,6 +36,7 @@ static void free_if_unused(httpd_exchange *exchange) {
         return;
     httpd *server = exchange->server;
     LIST_REMOVE(exchange, link);
+    heap_trimmer_count(&server->heap, exchange->traffic);
     event_free(exchange->hangup_watch);
     sb_free(exchange);
     httpd_check_drained(server);
@@ -93,6 +94,7 @@ httpd_exchange *httpd_exchange_create(httpd *server, struct evhttp_request *requ
         sb_free(exchange);
         return NULL;
     }
+    exchange->traffic = evbuffer_get_length(httpd_body(exchange));
     exchange->arrived = sb_clock_seconds();
     exchange->method = method_name(evhttp_request_get_command(request));
     memcpy(exchange->path, path, path_size);
@@ -184,6 +186,7 @@ static void release(httpd_exchange *exchange) {
 
 void httpd_reply(httpd_exchange *exchange, int status, const char *content_type,
                  struct evbuffer *body) {
+    exchange->traffic += body ? evbuffer_get_length(body) : 0;
     stop_observing(exchange, status);
     if (exchange->request) {
         /* evhttp would send a body even in reply to HEAD, and does not know the name of 429. */
@@ -253,6 +256,7 @@ void httpd_stream_begin(httpd_exchange *exchange) {
 }
 
 void httpd_stream(httpd_exchange *exchange, struct evbuffer *events) {
+    exchange->traffic += evbuffer_get_length(events);
     if (exchange->request) {
         begin_writing(exchange);
         evhttp_send_reply_chunk_with_cb(exchange->request, events, on_writable, exchange);
@@ -261,9 +265,21 @@ void httpd_stream(httpd_exchange *exchange, struct evbuffer *events) {
     evbuffer_drain(events, evbuffer_get_length(events));
 }
 
+static size_t unsent_bytes(const httpd_exchange *exchange) {
+    return exchange->request ? evbuffer_get_length(bufferevent_get_output(socket_of(exchange))) : 0;
+}
+
+void httpd_stream_comment(httpd_exchange *exchange, const char *text) {
+    struct evbuffer *comment = unsent_bytes(exchange) ? NULL : evbuffer_new();
+    if (!comment)
+        return;
+    if (evbuffer_add_printf(comment, ": %s\n\n", text) >= 0)
+        httpd_stream(exchange, comment);
+    evbuffer_free(comment);
+}
+
 bool httpd_stream_is_full(const httpd_exchange *exchange) {
-    return exchange->request &&
-           evbuffer_get_length(bufferevent_get_output(socket_of(exchange))) > MAX_UNSENT_BYTES;
+    return unsent_bytes(exchange) > MAX_UNSENT_BYTES;
 }
 
 void httpd_stream_end(httpd_exchange *exchange, int status) {

@@ -1,11 +1,15 @@
-/* What the server's connections (httpd.c) and its exchanges (httpd_exchange.c) share. */
+/* What the server's files, httpd*.c, share. */
 #ifndef SB_SERVER_HTTPD_PRIVATE_H
 #define SB_SERVER_HTTPD_PRIVATE_H
 
+#include "server/framing.h"
+#include "server/heap.h"
 #include "server/httpd.h"
 
 #include <event2/http.h>
 #include <sys/queue.h>
+
+enum { HTTPD_MAX_HEADER_BYTES = 64 << 10 };
 
 struct httpd {
     httpd_options options;
@@ -20,6 +24,9 @@ struct httpd {
     struct event *accept_timer, *drop_timer;
 
     LIST_HEAD(, httpd_exchange) exchanges;
+    framing *framings; /* of each connection, by its descriptor */
+    size_t framing_capacity;
+    heap_trimmer heap;
     bool aborting;
     bool writing; /* what is being added to a connection's output is ours, not evhttp's own */
     uint64_t replies[HTTPD_STATUS_LIMIT];
@@ -34,11 +41,18 @@ struct httpd_exchange {
     httpd_observer observer;
     bool streaming, ended, had_grace;
 
+    size_t traffic; /* bytes of the body and the reply */
     double arrived;
     const char *method;
     char peer[48], annotation[256];
     char path[];
 };
+
+/* While httpd_run() runs, for callbacks whose one argument is taken. */
+extern _Thread_local httpd *httpd_running;
+
+/* For evhttp_set_bevcb(), with the server as `context`. */
+struct bufferevent *httpd_connection_create(struct event_base *loop, void *context);
 
 /* NULL for lack of memory. */
 httpd_exchange *httpd_exchange_create(httpd *server, struct evhttp_request *request);
