@@ -44,7 +44,7 @@ class Server:
 def serve(*flags: object) -> Iterator[Server]:
     command = [str(SAMEBITS), "serve", "--host=127.0.0.1", "--port=0", "--quiet", "--threads=1"]
     command += [f"--max-body-bytes={MAX_BODY_BYTES}", *map(str, flags)]
-    environment = {**os.environ, "SAMEBITS_API_KEY": ""}
+    environment = {name: value for name, value in os.environ.items() if name != "SAMEBITS_API_KEY"}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
         try:
             assert process.stdout

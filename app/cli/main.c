@@ -63,6 +63,7 @@ static void fill_closed_streams(void) {
 
 int main(int argc, char **argv) {
     fill_closed_streams();
+    interrupt_end_at_once();
     if (argc < 2) {
         print_overview(stderr);
         return EXIT_BAD_INPUT;

@@ -1,10 +1,10 @@
 #include "server/api.h"
 
 #include "base/alloc.h"
+#include "base/util.h"
 #include "server/call.h"
 
 #include <openssl/crypto.h>
-#include <openssl/sha.h>
 #include <string.h>
 #include <strings.h>
 
@@ -13,21 +13,18 @@ enum { STARTER_THREADS = 8, LARGE_STARTER_THREADS = 2, PUMP_THREADS = 3 };
 struct api {
     httpd *http;
     call_context calls;
-    unsigned char key_hash[SHA256_DIGEST_LENGTH];
+    recorder_entry probe;
+    char key_hashes[][SHA256_HEX_SIZE];
 };
-
-static void hash_key(const char *key, unsigned char hash[SHA256_DIGEST_LENGTH]) {
-    SHA256((const unsigned char *)key, strlen(key), hash);
-}
 
 sb_status api_create(httpd *http, const api_options *options, api **out, sb_error *error) {
     *out = NULL;
-    api *self = SB_NEW(api);
+    api *self = sb_alloc_zeroed(1, sizeof *self + options->key_count * SHA256_HEX_SIZE);
     if (!self)
         return SB_FAIL_NOMEM(error);
     self->http = http;
-    if (options->key)
-        hash_key(options->key, self->key_hash);
+    for (size_t i = 0; i < options->key_count; i++)
+        sha256_hex(options->keys[i], strlen(options->keys[i]), self->key_hashes[i]);
     call_context *calls = &self->calls;
     calls->options = *options;
     calls->loop = httpd_loop(http);
@@ -37,7 +34,7 @@ sb_status api_create(httpd *http, const api_options *options, api **out, sb_erro
     if (status == SB_OK)
         status = workers_create(calls->loop, PUMP_THREADS, &calls->pumps, error);
     if (status == SB_OK && options->audit)
-        status = workers_create(calls->loop, 1, &calls->recorder, error);
+        status = recorder_create(calls->loop, options->audit, &calls->recorder, error);
     if (status == SB_OK)
         *out = self;
     else
@@ -51,22 +48,31 @@ void api_free(api *self) {
     workers_free(self->calls.starters);
     workers_free(self->calls.large_starters);
     workers_free(self->calls.pumps);
-    workers_free(self->calls.recorder);
+    recorder_free(self->calls.recorder);
     sb_free(self);
 }
 
-/* Hashes are compared, so that the time tells neither the key's bytes nor its length. */
-static bool is_authorized(const api *self, const httpd_exchange *exchange) {
+void api_reopen_log(api *self) {
+    if (self->calls.recorder)
+        recorder_reopen(self->calls.recorder);
+}
+
+/* The hash of the request's key, if that is one of ours. Hashes are compared, so that the time
+ * tells neither a key's bytes nor its length. */
+static const char *find_key(const api *self, const httpd_exchange *exchange) {
     static const char scheme[] = "Bearer ";
-    if (!self->calls.options.key)
-        return true;
     const char *header = httpd_header(exchange, "Authorization");
-    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
-        return false;
-    const char *key = header + strlen(scheme);
-    unsigned char hash[SHA256_DIGEST_LENGTH];
-    hash_key(key + strspn(key, " "), hash);
-    return CRYPTO_memcmp(hash, self->key_hash, sizeof hash) == 0;
+    if (!self->calls.options.key_count || !header ||
+        strncasecmp(header, scheme, strlen(scheme)) != 0)
+        return NULL;
+    const char *key = header + strlen(scheme), *found = NULL;
+    key += strspn(key, " ");
+    char hash[SHA256_HEX_SIZE];
+    sha256_hex(key, strlen(key), hash);
+    for (size_t i = 0; i < self->calls.options.key_count; i++)
+        if (CRYPTO_memcmp(hash, self->key_hashes[i], sizeof hash) == 0)
+            found = self->key_hashes[i];
+    return found;
 }
 
 /* Replies with 405 if the method is another. */
@@ -92,11 +98,40 @@ static void reply_with_text(httpd_exchange *exchange, const char *content_type, 
     sb_buffer_free(text);
 }
 
-static void serve_health(httpd_exchange *exchange) {
-    if (!require_method(exchange, "GET"))
+static void reply_with_health(void *exchange, sb_status log_status) {
+    if (log_status != SB_OK) {
+        httpd_reply_error(exchange, 503, "audit_log_failed", "the audit log cannot be written");
         return;
+    }
     sb_buffer text = {0};
     sb_buffer_append_text(&text, "{\"status\":\"ok\"}");
+    reply_with_text(exchange, "application/json", &text);
+}
+
+/* A load balancer sends no requests to a server that has failed, so its check has to try the log.
+ */
+static void serve_health(api *self, httpd_exchange *exchange) {
+    if (!require_method(exchange, "GET"))
+        return;
+    recorder *log = self->calls.recorder;
+    recorder_health health = log ? recorder_check(log) : RECORDER_WELL;
+    if (health == RECORDER_FAILED) {
+        self->probe = (recorder_entry){.done = reply_with_health, .context = exchange};
+        recorder_submit(log, &self->probe);
+    } else {
+        reply_with_health(exchange, health == RECORDER_WELL ? SB_OK : SB_ERR_IO);
+    }
+}
+
+static void serve_audit(const api *self, httpd_exchange *exchange) {
+    if (!require_method(exchange, "GET"))
+        return;
+    if (!self->calls.recorder) {
+        httpd_reply_error(exchange, 404, "no_audit_log", "this server has no --audit-log");
+        return;
+    }
+    sb_buffer text = {0};
+    sb_buffer_printf(&text, "{\"last_hash\":\"%s\"}", recorder_last_hash(self->calls.recorder));
     reply_with_text(exchange, "application/json", &text);
 }
 
@@ -117,9 +152,26 @@ static void refuse_unknown_route(httpd_exchange *exchange) {
                       sb_openai_route(versioned) ? "; the base URL must end in /v1" : "");
 }
 
-static void serve_route(api *self, httpd_exchange *exchange, const sb_route *route) {
+/* Some clients put a character set there, which does no harm. */
+static bool is_compression(const char *encoding) {
+    static const char *const names[] = {"gzip", "deflate", "br", "zstd"};
+    for (size_t i = 0; encoding && i < SB_COUNT(names); i++)
+        if (strcasecmp(encoding, names[i]) == 0)
+            return true;
+    return false;
+}
+
+static void serve_route(api *self, httpd_exchange *exchange, const sb_route *route,
+                        const char *key_hash) {
     if (!require_method(exchange, route->method))
         return;
+    const char *encoding = httpd_header(exchange, "Content-Encoding");
+    if (is_compression(encoding)) {
+        httpd_add_header(exchange, "Accept-Encoding", "identity");
+        httpd_reply_error(exchange, 415, "unsupported_encoding",
+                          "the body has Content-Encoding: %s; send it uncompressed", encoding);
+        return;
+    }
     uint32_t limit = self->calls.options.max_queue;
     if (strcmp(route->method, "POST") == 0 && self->calls.metrics.requests_in_progress >= limit) {
         httpd_add_header(exchange, "Retry-After", "1");
@@ -127,23 +179,26 @@ static void serve_route(api *self, httpd_exchange *exchange, const sb_route *rou
                           "the queue is full at %u requests (--max-queue); try again", limit);
         return;
     }
-    call_begin(&self->calls, exchange, route);
+    call_begin(&self->calls, exchange, route, key_hash);
 }
 
 void api_handle(void *context, httpd_exchange *exchange) {
     api *self = context;
     const char *path = httpd_path(exchange);
     const sb_route *route = sb_openai_route(path);
+    const char *key_hash = find_key(self, exchange);
     if (strcmp(path, "/health") == 0) {
-        serve_health(exchange);
-    } else if (!is_authorized(self, exchange)) {
+        serve_health(self, exchange);
+    } else if (self->calls.options.key_count && !key_hash) {
         httpd_add_header(exchange, "WWW-Authenticate", "Bearer");
         httpd_reply_error(exchange, 401, "invalid_api_key",
                           "the API key is missing or wrong; send it as Authorization: Bearer KEY");
     } else if (strcmp(path, "/metrics") == 0) {
         serve_metrics(self, exchange);
+    } else if (strcmp(path, "/audit") == 0) {
+        serve_audit(self, exchange);
     } else if (route) {
-        serve_route(self, exchange, route);
+        serve_route(self, exchange, route, key_hash);
     } else {
         refuse_unknown_route(exchange);
     }

@@ -2,29 +2,45 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/json.h"
 #include "base/util.h"
+#include "io/log.h"
 #include "io/output.h"
 #include "io/saved_lines.h"
+#include "server/audit_tail.h"
+#include "server/move_watch.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-/* Records hold prompts. */
-#define PRIVATE_FILE (S_IRUSR | S_IWUSR)
+#define RECORD_ENDING ",\"previous\":\"%s\"}\n"
+
+enum { MAX_PROBE_BYTES = 1 << 20, SUCCESSOR_PATIENCE_MS = 250, SUCCESSOR_POLL_MS = 2 };
+
+typedef struct {
+    int fd, watch;
+    bool damaged; /* a failed write may have left something after the first `intact` bytes */
+    off_t intact;
+} log_file;
 
 struct audit_log {
     char *path;
-    int fd;
     bool is_file; /* not a pipe or a terminal, which cannot be read back, cut or synced */
-    bool damaged; /* a failed write may have left something after `size` */
-    off_t size;
-    audit_link previous;
+    log_file file;
+    audit_link last;
+    bool cannot_reopen;
+    size_t failed_length;
+
+    /* What a failed sync goes back to */
+    bool has_unsynced;
+    off_t synced_size;
+    audit_link synced_last;
+    sb_error sync_failure;
 };
 
 audit_link audit_link_first(void) {
@@ -40,137 +56,55 @@ audit_link audit_link_after(const char *line, size_t length) {
     return link;
 }
 
-static sb_status write_line(int fd, const char *path, const char *line, size_t length, bool sync,
-                            sb_error *error) {
-    SB_TRY(output_write(fd, path, line, length, error));
-    SB_TRY(output_write(fd, path, "\n", 1, error));
-    return !sync || fsync(fd) == 0 ? SB_OK : SB_FAIL_ERRNO(error, "write", path);
+/* ---- Opening ---- */
+
+static void close_file(const log_file *file) {
+    if (file->watch >= 0)
+        close(file->watch);
+    if (file->fd >= 0)
+        close(file->fd);
 }
 
-/* Reads from just after the last newline before `end`, up to `end`. */
-static sb_status read_line_ending_at(const audit_log *log, off_t end, sb_buffer *line,
-                                     sb_error *error) {
-    char block[16384];
-    off_t start = end;
-    for (size_t kept = 0; start > 0 && !kept;) {
-        size_t length = (size_t)SB_MIN(start, (off_t)sizeof block);
-        if (pread(log->fd, block, length, start - (off_t)length) != (ssize_t)length)
-            return SB_FAIL_ERRNO(error, "read", log->path);
-        for (kept = length; kept && block[kept - 1] != '\n';)
-            kept--;
-        start -= (off_t)(length - kept);
-    }
-    while (start < end && !line->failed) {
-        ssize_t length =
-            pread(log->fd, block, (size_t)SB_MIN(end - start, (off_t)sizeof block), start);
-        if (length <= 0)
-            return SB_FAIL_ERRNO(error, "read", log->path);
-        sb_buffer_append(line, block, (size_t)length);
-        start += length;
-    }
-    return line->failed ? SB_FAIL_NOMEM(error) : SB_OK;
-}
-
-static bool is_blank(const sb_buffer *line) {
-    const char *text = sb_buffer_text(line);
-    return saved_lines_trim(&text, line->length) == 0;
-}
-
-/* The last line that is not blank, among the whole lines before `end`; or a blank one. */
-static sb_status read_last_line(const audit_log *log, off_t end, sb_buffer *line, sb_error *error) {
-    for (; end > 0 && is_blank(line); end -= (off_t)line->length + 1) {
-        sb_buffer_truncate(line, 0);
-        SB_TRY(read_line_ending_at(log, end - 1, line, error));
-    }
-    return SB_OK;
-}
-
-static bool is_record(const sb_buffer *line) {
-    json_t *record = NULL;
-    sb_json_parse(sb_buffer_text(line), line->length, &record, NULL);
-    bool chained = json_is_string(sb_json_member(record, "previous"));
-    json_decref(record);
-    return chained;
-}
-
-static bool is_start_of_record(const sb_buffer *line) {
-    static const char start[] = "{\"version\":";
-    const char *text = sb_buffer_text(line);
-    size_t length = saved_lines_trim(&text, line->length);
-    return strncmp(text, start, SB_MIN(length, strlen(start))) == 0;
-}
-
-static sb_status set_aside(audit_log *log, const sb_buffer *torn, sb_error *error) {
-    sb_buffer path = {0};
-    sb_buffer_printf(&path, "%s.torn", log->path);
-    if (path.failed)
-        return SB_FAIL_NOMEM(error);
-    int fd = open(path.bytes, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, PRIVATE_FILE);
-    log->size -= (off_t)torn->length;
-    sb_status status = fd < 0 ? SB_FAIL_ERRNO(error, "open", path.bytes)
-                              : write_line(fd, path.bytes, torn->bytes, torn->length, true, error);
-    if (status == SB_OK && ftruncate(log->fd, log->size) != 0)
-        status = SB_FAIL_ERRNO(error, "shorten", log->path);
-    if (fd >= 0)
-        close(fd);
-    sb_buffer_free(&path);
-    return status;
-}
-
-/* `tail` gets what follows the last newline, and `last` the line before that. */
-static sb_status continue_chain(audit_log *log, sb_buffer *last, sb_buffer *tail,
-                                size_t *torn_bytes, sb_error *error) {
-    SB_TRY(saved_lines_check_appendable(log->fd, log->path, error));
-    SB_TRY(read_line_ending_at(log, log->size, tail, error));
-    if (is_record(tail)) {
-        log->previous = audit_link_after(tail->bytes, tail->length);
-        log->size++;
-        return output_write(log->fd, log->path, "\n", 1, error);
-    }
-    SB_TRY(saved_lines_check_torn(sb_buffer_text(tail), tail->length, log->path, error));
-    SB_TRY(read_last_line(log, log->size - (off_t)tail->length, last, error));
-    bool has_lines = !is_blank(last);
-    if (has_lines ? !is_record(last) : !is_start_of_record(tail))
-        return SB_FAIL(error, SB_ERR_FORMAT,
-                       "%s is not an audit log: its last line is not a record", log->path);
-    if (has_lines)
-        log->previous = audit_link_after(last->bytes, last->length);
-    *torn_bytes = is_blank(tail) ? 0 : tail->length;
-    return *torn_bytes ? set_aside(log, tail, error) : SB_OK;
-}
-
-static sb_status open_locked(audit_log *log, sb_error *error) {
-    /* Were it open for reading too, a pipe would not tell when its reader has gone. */
-    struct stat file;
-    log->is_file = stat(log->path, &file) != 0 || S_ISREG(file.st_mode);
-    log->fd = open(log->path, (log->is_file ? O_RDWR : O_WRONLY) | O_CREAT | O_APPEND | O_CLOEXEC,
-                   PRIVATE_FILE);
-    if (log->fd < 0)
-        return SB_FAIL_ERRNO(error, "open", log->path);
-    if (!log->is_file)
-        return SB_OK;
-    if (flock(log->fd, LOCK_EX | LOCK_NB) != 0)
+static sb_status lock_and_mend(int fd, const char *path, audit_link *last, sb_error *error) {
+    if (flock(fd, LOCK_EX | LOCK_NB) != 0)
         return errno == EWOULDBLOCK
-                   ? SB_FAIL(error, SB_ERR_IO, "another process is writing to %s", log->path)
-                   : SB_FAIL_ERRNO(error, "lock", log->path);
-    output_sync_name(log->path);
-    log->size = lseek(log->fd, 0, SEEK_END);
-    return log->size < 0 ? SB_FAIL_ERRNO(error, "read", log->path) : SB_OK;
+                   ? SB_FAIL(error, SB_ERR_IO, "another process is writing to %s", path)
+                   : SB_FAIL_ERRNO(error, "lock", path);
+    output_sync_name(path);
+    return audit_tail_mend(fd, path, last, error);
 }
 
-sb_status audit_log_open(const char *path, audit_log **out, size_t *torn_bytes, sb_error *error) {
+/* Close *file even after a failure. */
+static sb_status open_file(const char *path, log_file *file, audit_link *last, sb_error *error) {
+    *file = (log_file){.fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, AUDIT_FILE_MODE),
+                       .watch = -1};
+    if (file->fd < 0)
+        return SB_FAIL_ERRNO(error, "open", path);
+    file->watch = move_watch_open(file->fd);
+    return lock_and_mend(file->fd, path, last, error);
+}
+
+static sb_status open_first(audit_log *log, sb_error *error) {
+    struct stat target;
+    log->is_file = stat(log->path, &target) != 0 || S_ISREG(target.st_mode);
+    if (!log->is_file) {
+        /* Were it open for reading too, a pipe would not tell when its reader has gone. */
+        log->file.fd = open(log->path, O_WRONLY | O_APPEND | O_CLOEXEC);
+        return log->file.fd < 0 ? SB_FAIL_ERRNO(error, "open", log->path) : SB_OK;
+    }
+    SB_TRY(open_file(log->path, &log->file, &log->last, error));
+    return *log->last.hex ? SB_OK : audit_tail_of_rotated(log->path, &log->last, error);
+}
+
+sb_status audit_log_open(const char *path, audit_log **out, sb_error *error) {
     *out = NULL;
-    *torn_bytes = 0;
     audit_log *log = SB_NEW(audit_log);
     if (!log)
         return SB_FAIL_NOMEM(error);
-    *log = (audit_log){.path = sb_strdup(path), .fd = -1, .previous = audit_link_first()};
-    sb_status status = log->path ? open_locked(log, error) : SB_FAIL_NOMEM(error);
-    sb_buffer last = {0}, tail = {0};
-    if (status == SB_OK && log->size)
-        status = continue_chain(log, &last, &tail, torn_bytes, error);
-    sb_buffer_free(&last);
-    sb_buffer_free(&tail);
+    *log = (audit_log){.path = sb_strdup(path), .file = {.fd = -1, .watch = -1}};
+    sb_status status = log->path ? open_first(log, error) : SB_FAIL_NOMEM(error);
+    if (!*log->last.hex)
+        log->last = audit_link_first();
     if (status == SB_OK)
         *out = log;
     else
@@ -181,34 +115,189 @@ sb_status audit_log_open(const char *path, audit_log **out, size_t *torn_bytes, 
 void audit_log_close(audit_log *log) {
     if (!log)
         return;
-    if (log->fd >= 0)
-        close(log->fd);
+    close_file(&log->file);
     sb_free(log->path);
     sb_free(log);
 }
 
-const char *audit_log_previous(const audit_log *log) {
-    return log->previous.hex;
+audit_link audit_log_last(const audit_log *log) {
+    return log->last;
 }
+
+/* ---- Writing to the open file ---- */
 
 /* Where blocks are copied on write, even shortening a file needs space, so it may work only later.
- */
-static bool repair(audit_log *log) {
-    log->damaged = !log->is_file || ftruncate(log->fd, log->size) != 0;
-    return !log->damaged;
+ * In a pipe, half a record can only be kept from spoiling the next. */
+static sb_status repair(audit_log *log, sb_error *error) {
+    log_file *file = &log->file;
+    if (file->damaged && !log->is_file)
+        SB_TRY(output_write(file->fd, log->path, "\n", 1, error));
+    else if (file->damaged && !audit_tail_cut(file->fd, file->intact))
+        return SB_FAIL_ERRNO(error, "shorten", log->path);
+    file->damaged = false;
+    return SB_OK;
 }
 
-sb_status audit_log_append(audit_log *log, const char *line, size_t length, sb_error *error) {
-    if (log->damaged && !repair(log))
-        return log->is_file
-                   ? SB_FAIL_ERRNO(error, "shorten", log->path)
-                   : SB_FAIL(error, SB_ERR_IO, "an earlier write to %s failed; restart", log->path);
-    sb_status status = write_line(log->fd, log->path, line, length, log->is_file, error);
+static void take_back_to(audit_log *log, off_t size) {
+    log->file.intact = log->file.damaged ? SB_MIN(log->file.intact, size) : size;
+    log->file.damaged = true;
+    repair(log, NULL);
+}
+
+/* The size is asked for each time, since logrotate's copytruncate may have emptied the file. */
+static sb_status find_end(audit_log *log, off_t *end, sb_error *error) {
+    SB_TRY(repair(log, error));
+    *end = log->is_file ? lseek(log->file.fd, 0, SEEK_END) : 0;
+    return *end < 0 ? SB_FAIL_ERRNO(error, "read", log->path) : SB_OK;
+}
+
+static sb_status write_line(audit_log *log, const char *line, size_t length, off_t *start,
+                            sb_error *error) {
+    SB_TRY(find_end(log, start, error));
+    sb_status status = output_write(log->file.fd, log->path, line, length, error);
     if (status != SB_OK) {
-        repair(log);
+        if (log->is_file || length > PIPE_BUF) /* A pipe takes a short line whole or not at all. */
+            take_back_to(log, *start);
         return status;
     }
-    log->size += (off_t)length + 1;
-    log->previous = audit_link_after(line, length);
+    if (!log->has_unsynced)
+        log->synced_last = log->last;
+    if (!log->has_unsynced || *start < log->synced_size)
+        log->synced_size = *start;
+    log->has_unsynced = log->is_file;
     return SB_OK;
+}
+
+/* A failure is kept for audit_log_sync(): a second fsync() would not repeat it. */
+static sb_status sync_file(audit_log *log, sb_error *error) {
+    bool failed = log->has_unsynced && fsync(log->file.fd) != 0;
+    log->has_unsynced = false;
+    if (!failed)
+        return SB_OK;
+    sb_error_from_errno(&log->sync_failure, "write", log->path);
+    log->last = log->synced_last;
+    take_back_to(log, log->synced_size);
+    return SB_FAIL(error, SB_ERR_IO, "%s", log->sync_failure.message);
+}
+
+sb_status audit_log_sync(audit_log *log, sb_error *error) {
+    sync_file(log, NULL);
+    move_watch_clear(log->file.watch);
+    sb_error failure = log->sync_failure;
+    log->sync_failure.status = SB_OK;
+    return failure.status == SB_OK ? SB_OK : SB_FAIL(error, failure.status, "%s", failure.message);
+}
+
+/* ---- Following the name ---- */
+
+static bool has_lost_name(const audit_log *log) {
+    return log->is_file && !output_still_has_name(log->file.fd, log->path);
+}
+
+/* logrotate creates the next file just after the rename, and then gives it its owner. It would
+ * move one that it found there out of the way, with the records in it. */
+static void wait_for_successor(const char *path) {
+    for (int waited = 0; waited < SUCCESSOR_PATIENCE_MS && access(path, R_OK | W_OK) != 0;
+         waited += SUCCESSOR_POLL_MS)
+        poll(NULL, 0, SUCCESSOR_POLL_MS);
+}
+
+/* The chain goes on from the last record written, whatever the next file holds: if that is a copy
+ * with records missing, `verify` must see the gap. */
+static sb_status change_file(audit_log *log, bool *kept_last_write, sb_error *error) {
+    if (!log->cannot_reopen)
+        wait_for_successor(log->path);
+    log_file next;
+    sb_status status = open_file(log->path, &next, &(audit_link){""}, error);
+    log->cannot_reopen = status != SB_OK;
+    *kept_last_write = move_watch_write_came_first(log->file.watch);
+    if (status == SB_OK)
+        status = sync_file(log, error);
+    if (status != SB_OK) {
+        close_file(&next);
+        return status;
+    }
+    repair(log, NULL);
+    close_file(&log->file);
+    log->file = next;
+    return SB_OK;
+}
+
+static void note_change(const audit_log *log) {
+    log_line("samebits: reopened %s; the chain goes on from %s", log->path, log->last.hex);
+}
+
+sb_status audit_log_reopen(audit_log *log, sb_error *error) {
+    if (!has_lost_name(log))
+        return SB_OK;
+    SB_TRY(change_file(log, &(bool){false}, error));
+    note_change(log);
+    return SB_OK;
+}
+
+/* If the file still has its name after the write, whoever moves it will find the line. If not, and
+ * the line may have come too late for a compressor, the next file gets it too. */
+static sb_status write_under_name(audit_log *log, const char *line, size_t length,
+                                  sb_error *error) {
+    audit_link after = audit_link_after(line, length - 1);
+    SB_TRY(audit_log_reopen(log, error));
+    for (bool is_kept = false; !is_kept;) {
+        off_t start;
+        SB_TRY(write_line(log, line, length, &start, error));
+        if (!has_lost_name(log))
+            break;
+        sb_status status = change_file(log, &is_kept, error);
+        if (status != SB_OK) {
+            take_back_to(log, start);
+            return status;
+        }
+        if (is_kept)
+            log->last = after;
+        note_change(log);
+    }
+    log->last = after;
+    return SB_OK;
+}
+
+sb_status audit_log_append(audit_log *log, char **record, size_t length, sb_error *error) {
+    size_t room = sizeof RECORD_ENDING + sizeof log->last.hex;
+    char *line = sb_realloc(*record, length + room, 1);
+    if (!line)
+        return SB_FAIL_NOMEM(error);
+    *record = line;
+    length--; /* the closing brace */
+    length += (size_t)snprintf(line + length, room, RECORD_ENDING, log->last.hex);
+    sb_status status = write_under_name(log, line, length, error);
+    if (status != SB_OK)
+        log->failed_length = length;
+    return status;
+}
+
+/* ---- Probing ---- */
+
+/* Spaces, which do no harm if a crash leaves them. */
+static sb_status write_padding(const audit_log *log, sb_error *error) {
+    char spaces[4096];
+    memset(spaces, ' ', sizeof spaces);
+    size_t total = SB_MIN(log->failed_length + 1, (size_t)MAX_PROBE_BYTES);
+    for (size_t at = 0; at < total; at += sizeof spaces)
+        SB_TRY(output_write(log->file.fd, log->path, spaces, SB_MIN(total - at, sizeof spaces),
+                            error));
+    return fsync(log->file.fd) == 0 ? SB_OK : SB_FAIL_ERRNO(error, "write", log->path);
+}
+
+sb_status audit_log_probe(audit_log *log, sb_error *error) {
+    if (!log->is_file) {
+        struct pollfd pipe_end = {.fd = log->file.fd, .events = POLLOUT};
+        struct stat target; /* A device, such as /dev/full, is ready even if it takes nothing. */
+        bool is_ready = fstat(pipe_end.fd, &target) == 0 && S_ISFIFO(target.st_mode) &&
+                        poll(&pipe_end, 1, 0) == 1 && pipe_end.revents == POLLOUT;
+        return is_ready ? SB_OK : SB_FAIL(error, SB_ERR_IO, "nothing reads %s", log->path);
+    }
+    off_t end;
+    SB_TRY(audit_log_reopen(log, error));
+    SB_TRY(find_end(log, &end, error));
+    sb_status status = write_padding(log, error);
+    take_back_to(log, end);
+    return status;
 }

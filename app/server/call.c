@@ -1,5 +1,6 @@
-/* A call runs as a series of tasks: start, a pump for each wake, and close. Only one is out at a
- * time. Between them the loop's thread sends what they left, and picks the next. */
+/* A call runs as a series of tasks: start, a pump for each wake, close, and the audit record.
+ * Only one is out at a time. Between them the loop's thread sends what they left, and picks the
+ * next. */
 #include "server/call.h"
 
 #include "base/alloc.h"
@@ -18,24 +19,25 @@ enum { LARGE_BODY_BYTES = 256 << 10 };
 typedef struct {
     call_context *shared;
     const sb_route *route;
-    const char *path;
-    char nonce[SB_DIGEST_TEXT_SIZE], id[SB_DIGEST_TEXT_SIZE];
+    const char *path, *cache_scope;
     int64_t seed, created;
     atomic_bool abandoned;
 
     /* The loop's thread alone */
     httpd_exchange *http;
-    struct event *wake;
+    struct event *wake, *keepalive;
     worker_task task;
     bool busy, woken, stalled;
     double arrived, first_token;
 
     /* Whichever thread has the call */
+    char nonce[SB_DIGEST_TEXT_SIZE], id[SB_DIGEST_TEXT_SIZE];
     sb_exchange *exchange;
+    recorder_entry entry;
     struct evbuffer *input, *output;
     sb_exchange_facts facts;
     char finish_reason[16];
-    bool streamed, done, recorded;
+    bool streamed, done;
     int status;
     sb_error failure;         /* of the server's own; it replaces the rest of the reply */
     const char *failure_code; /* NULL for a lack of memory */
@@ -61,22 +63,48 @@ static void wake_loop(void *event) {
     event_active(event, 0, 0);
 }
 
+/* The service hashes the nonce into the reply's id. With the same hash, a log line leads to its
+ * audit record. */
+static void set_nonce(call *self, sb_digest nonce) {
+    sb_digest_format(nonce, self->nonce);
+    sb_digest_format(sb_hash(self->nonce, strlen(self->nonce)), self->id);
+}
+
+static sb_digest hash_request(const call *self, const char *body, size_t length) {
+    sb_hasher hasher;
+    sb_hasher_start(&hasher);
+    sb_hasher_add_field(&hasher, self->path, strlen(self->path));
+    sb_hasher_add_field(&hasher, body, length);
+    sb_hasher_add_u64(&hasher, (uint64_t)self->seed);
+    return sb_hasher_digest(&hasher);
+}
+
+static void start_exchange(call *self, const char *body, size_t length) {
+    const api_options *server = &self->shared->options;
+    if (server->reproducible)
+        set_nonce(self, hash_request(self, body, length));
+    sb_exchange_options options = {.seed = self->seed,
+                                   .id = self->nonce,
+                                   .created = self->created,
+                                   .reproducible = server->reproducible,
+                                   .wake = wake_loop,
+                                   .wake_context = self->wake,
+                                   .cache_scope = self->cache_scope};
+    if (sb_exchange_start(server->service, self->path, body, length, &options, &self->exchange,
+                          &self->failure) == SB_OK)
+        pump(self);
+}
+
 static void start(void *context) {
     call *self = context;
     if (self->abandoned)
         return;
-    sb_exchange_options options = {.seed = self->seed,
-                                   .id = self->nonce,
-                                   .created = self->created,
-                                   .wake = wake_loop,
-                                   .wake_context = self->wake};
     size_t length = evbuffer_get_length(self->input);
     const char *body = length ? (const char *)evbuffer_pullup(self->input, -1) : "";
-    if (!body)
+    if (body)
+        start_exchange(self, body, length);
+    else
         sb_error_set(&self->failure, SB_ERR_NOMEM, "out of memory");
-    else if (sb_exchange_start(self->shared->options.service, self->path, body, length, &options,
-                               &self->exchange, &self->failure) == SB_OK)
-        pump(self);
     evbuffer_drain(self->input, length);
 }
 
@@ -88,20 +116,10 @@ static void close_exchange(void *context) {
 
 static void record_and_close(void *context) {
     call *self = context;
-    audit_log *log = self->shared->options.audit;
-    char *record = NULL;
-    size_t length;
     sb_error cause;
-    self->recorded = sb_exchange_record(self->exchange, audit_log_previous(log), &record, &length,
-                                        &cause) == SB_OK &&
-                     audit_log_append(log, record, length, &cause) == SB_OK;
-    if (!self->recorded) {
-        /* The cause names a path, which is for the operator and not for clients. */
-        log_line("samebits: the audit log failed: %s", cause.message);
-        sb_error_set(&self->failure, cause.status, "the audit log could not be written");
-        self->failure_code = "audit_log_failed";
-    }
-    sb_free(record);
+    if (sb_exchange_record(self->exchange, NULL, &self->entry.record, &self->entry.length,
+                           &cause) != SB_OK)
+        log_line("samebits: cannot make an audit record: %s", cause.message);
     close_exchange(self);
 }
 
@@ -116,6 +134,8 @@ static void submit(call *self, workers *pool, void (*run)(void *), void (*done)(
 static void call_free(call *self) {
     if (self->wake)
         event_free(self->wake);
+    if (self->keepalive)
+        event_free(self->keepalive);
     if (self->input)
         evbuffer_free(self->input);
     if (self->output)
@@ -164,11 +184,27 @@ static void finish(void *context) {
     call_free(self);
 }
 
-static void after_record(void *context) {
+static void after_record(void *context, sb_status status) {
     call *self = context;
-    self->shared->metrics.audit_records += self->recorded;
-    self->shared->metrics.audit_failures += !self->recorded;
+    self->shared->metrics.audit_records += status == SB_OK;
+    self->shared->metrics.audit_failures += status != SB_OK;
+    if (status == SB_ERR_NOMEM) {
+        sb_error_set(&self->failure, status, "out of memory for the audit record");
+    } else if (status != SB_OK) {
+        sb_error_set(&self->failure, status, "the audit log could not be written");
+        self->failure_code = "audit_log_failed";
+    }
     finish(self);
+}
+
+static void submit_record(void *context) {
+    call *self = context;
+    self->entry.done = after_record;
+    self->entry.context = self;
+    if (self->entry.record)
+        recorder_submit(self->shared->recorder, &self->entry);
+    else
+        after_record(self, SB_ERR_NOMEM);
 }
 
 static void after_pump(void *context);
@@ -180,8 +216,8 @@ static void advance(call *self) {
     if (self->done || self->abandoned || self->failure.status != SB_OK) {
         if (!self->exchange) {
             finish(self);
-        } else if (shared->options.audit && self->route->generates) {
-            submit(self, shared->recorder, record_and_close, after_record);
+        } else if (shared->recorder && self->route->generates) {
+            submit(self, shared->pumps, record_and_close, submit_record);
         } else {
             submit(self, shared->pumps, close_exchange, finish);
         }
@@ -194,6 +230,20 @@ static void advance(call *self) {
     }
 }
 
+static void postpone_keepalive(call *self) {
+    int64_t microseconds = (int64_t)(self->shared->options.keepalive_seconds * 1e6);
+    struct timeval silence = {.tv_sec = microseconds / 1000000, .tv_usec = microseconds % 1000000};
+    evtimer_add(self->keepalive, &silence);
+}
+
+/* Clients and proxies drop a stream that is silent for long, as through a queue or a prefill. */
+static void on_keepalive(evutil_socket_t fd, short what, void *context) {
+    (void)fd, (void)what;
+    call *self = context;
+    httpd_stream_comment(self->http, "keep-alive");
+    postpone_keepalive(self);
+}
+
 static void after_pump(void *context) {
     call *self = context;
     self->busy = false;
@@ -203,16 +253,21 @@ static void after_pump(void *context) {
                           self->first_token - self->arrived);
     }
     /* A stream's last events wait for its audit record. */
-    if (self->streamed && !self->done)
+    if (self->streamed && !self->done && evbuffer_get_length(self->output)) {
         httpd_stream(self->http, self->output);
+        postpone_keepalive(self);
+    }
     advance(self);
 }
 
 static void after_start(void *context) {
     call *self = context;
     self->shared->metrics.requests_preparing -= self->route->computes;
-    if (self->streamed)
+    httpd_add_header(self->http, "x-request-id", self->id);
+    if (self->streamed) {
         httpd_stream_begin(self->http);
+        postpone_keepalive(self);
+    }
     after_pump(self);
 }
 
@@ -240,10 +295,7 @@ static bool draw_identity(call *self) {
     } random;
     if (getentropy(&random, sizeof random) != 0)
         return false;
-    /* The service hashes the nonce into the reply's id. With the same hash, a log line leads to its
-     * audit record. */
-    sb_digest_format(random.nonce, self->nonce);
-    sb_digest_format(sb_hash(self->nonce, strlen(self->nonce)), self->id);
+    set_nonce(self, random.nonce);
     /* 53 bits, so that a client that reads numbers as doubles can send the seed back. */
     const int64_t *fixed = self->shared->options.default_seed;
     self->seed = fixed ? *fixed : (int64_t)(random.seed >> 11);
@@ -258,27 +310,29 @@ static call *call_create(call_context *shared, httpd_exchange *http, const sb_ro
     self->route = route;
     self->http = http;
     self->path = httpd_path(http);
-    self->created = time(NULL);
+    self->created = shared->options.reproducible ? 0 : time(NULL);
     self->arrived = sb_clock_seconds();
     self->wake = event_new(shared->loop, -1, 0, on_wake, self);
+    self->keepalive = evtimer_new(shared->loop, on_keepalive, self);
     self->input = evbuffer_new();
     self->output = evbuffer_new();
-    if (self->wake && self->input && self->output && draw_identity(self) &&
+    if (self->wake && self->keepalive && self->input && self->output && draw_identity(self) &&
         evbuffer_add_buffer(self->input, httpd_body(http)) == 0)
         return self;
     call_free(self);
     return NULL;
 }
 
-void call_begin(call_context *shared, httpd_exchange *http, const sb_route *route) {
+void call_begin(call_context *shared, httpd_exchange *http, const sb_route *route,
+                const char *cache_scope) {
     call *self = call_create(shared, http, route);
     if (!self) {
         httpd_reply_no_memory(http);
         return;
     }
+    self->cache_scope = cache_scope;
     shared->metrics.requests_in_progress++;
     shared->metrics.requests_preparing += route->computes;
-    httpd_add_header(http, "x-request-id", self->id);
     httpd_observe(
         http, (httpd_observer){.give_up = on_give_up, .writable = on_writable, .context = self});
     bool is_large = evbuffer_get_length(self->input) > LARGE_BODY_BYTES;

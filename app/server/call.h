@@ -4,6 +4,7 @@
 
 #include "server/api.h"
 #include "server/metrics.h"
+#include "server/recorder.h"
 #include "server/workers.h"
 
 /* What all calls share. Each kind of slow work has its own threads, so that neither a heap of long
@@ -13,12 +14,13 @@ typedef struct {
     struct event_base *loop;
     workers *starters;       /* parse, render, tokenise and compile */
     workers *large_starters; /* the same, for large bodies */
-    workers *pumps;          /* turn tokens into JSON */
-    workers *recorder;       /* one thread, which owns the audit log */
+    workers *pumps;          /* turn tokens into JSON, and answers into records */
+    recorder *recorder;      /* NULL without an audit log */
     metrics metrics;
 } call_context;
 
-/* Takes over the exchange. */
-void call_begin(call_context *shared, httpd_exchange *http, const sb_route *route);
+/* Takes over the exchange. `cache_scope` is borrowed, and may be NULL. */
+void call_begin(call_context *shared, httpd_exchange *http, const sb_route *route,
+                const char *cache_scope);
 
 #endif

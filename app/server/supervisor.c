@@ -2,8 +2,11 @@
 
 #include "base/file.h"
 #include "base/util.h"
+#include "io/interrupt.h"
+#include "io/log.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdatomic.h>
@@ -16,7 +19,10 @@
 extern char **environ;
 #endif
 
-enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
+enum { EXIT_STUCK = 3, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
+
+/* For requests that were told to give up, and wait for something else, such as a stalled log. */
+static const struct timeval abort_time = {.tv_sec = 10};
 
 static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP, SIGCHLD};
 
@@ -25,28 +31,64 @@ static const int ignored_signals[] = {SIGPIPE, SIGXFSZ};
 
 typedef struct {
     httpd *server;
+    const supervisor_options *options;
     struct timeval drain_time;
     struct event *signal_event, *deadline;
     pid_t child; /* 0 unless the command is running */
     int exit_status;
-    bool draining, interrupted;
+    bool draining, overdue, interrupted;
 } supervisor;
 
 /* libevent's signal events do not tell who sent a signal, so the handler is our own. */
 typedef struct {
     int number;
-    bool from_terminal;
+    bool from_terminal, asks_to_reopen;
 } signal_note;
 
 /* Its writing end. It is never closed, since any thread may be inside the handler. */
 static atomic_int signal_pipe = -1;
+
+static atomic_bool outlives_hangups, had_terminal, has_child, was_told_to_stop;
+
+static bool has_terminal(void) {
+    int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (terminal < 0)
+        return had_terminal && errno == EMFILE;
+    close(terminal);
+    return true;
+}
+
+static bool is_from_kernel(const siginfo_t *info) {
+    return info->si_code != SI_USER && info->si_code != SI_QUEUE;
+}
+
+/* When a terminal closes, the shell passes SIGHUP on just as logrotate would send it. */
+static bool asks_to_reopen(int number, const siginfo_t *info) {
+    return number == SIGHUP && outlives_hangups && !is_from_kernel(info) &&
+           (!had_terminal || has_terminal());
+}
+
+static void note_early_hangup(int number, siginfo_t *info, void *context) {
+    (void)context;
+    int saved = errno;
+    if (!asks_to_reopen(number, info))
+        interrupt_end_by(number);
+    errno = saved;
+}
 
 static void note_signal(int number, siginfo_t *info, void *context) {
     (void)context;
     int saved = errno;
     signal_note note = {0};
     note.number = number;
-    note.from_terminal = number == SIGINT && info->si_code != SI_USER;
+    note.from_terminal = number == SIGINT && is_from_kernel(info);
+    note.asks_to_reopen = asks_to_reopen(number, info);
+    /* Counted here, so that it works whatever holds up the loop. What Ctrl-C means is up to the
+     * command, which may be a shell or a debugger. */
+    bool asks_to_stop =
+        number != SIGCHLD && !note.asks_to_reopen && !(note.from_terminal && has_child);
+    if (asks_to_stop && atomic_exchange(&was_told_to_stop, true))
+        interrupt_end_soon(number);
     ssize_t written = write(signal_pipe, &note, sizeof note);
     (void)written; /* A full pipe holds enough signals already. */
     errno = saved;
@@ -64,14 +106,28 @@ static void stop(supervisor *self) {
 
 static void on_deadline(evutil_socket_t fd, short what, void *context) {
     (void)fd, (void)what;
-    stop(context);
+    supervisor *self = context;
+    if (self->overdue) {
+        log_line("samebits: gave up on requests that could not be ended");
+        log_flush();
+        _exit(EXIT_STUCK);
+    }
+    self->overdue = true;
+    evtimer_add(self->deadline, &abort_time);
+    stop(self);
+}
+
+static void set_child(supervisor *self, pid_t child) {
+    self->child = child;
+    has_child = child != 0;
+    interrupt_set_child(child);
 }
 
 static void reap_child(supervisor *self) {
     int status;
     if (!self->child || waitpid(self->child, &status, WNOHANG) != self->child)
         return;
-    self->child = 0;
+    set_child(self, 0);
     self->exit_status =
         WIFSIGNALED(status) ? EXIT_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
     stop(self);
@@ -82,9 +138,11 @@ static void on_signal(evutil_socket_t fd, short what, void *context) {
     supervisor *self = context;
     signal_note note;
     while (read(fd, &note, sizeof note) == sizeof note) {
-        self->interrupted |= note.number != SIGCHLD;
+        self->interrupted |= note.number != SIGCHLD && !note.asks_to_reopen;
         if (note.number == SIGCHLD)
             reap_child(self);
+        else if (note.asks_to_reopen)
+            self->options->reopen(self->options->ready_context);
         else if (!self->child)
             stop(self);
         else if (!note.from_terminal) /* Ctrl-C reaches the command by itself. */
@@ -109,14 +167,26 @@ static sb_status open_events(supervisor *self, sb_error *error) {
     return SB_OK;
 }
 
+static bool is_under_nohup(void) {
+    struct sigaction inherited;
+    return sigaction(SIGHUP, NULL, &inherited) == 0 && inherited.sa_handler == SIG_IGN;
+}
+
+void supervisor_outlive_hangups(void) {
+    outlives_hangups = true;
+    had_terminal = has_terminal();
+    struct sigaction action = {.sa_sigaction = note_early_hangup,
+                               .sa_flags = SA_SIGINFO | SA_RESTART};
+    sigemptyset(&action.sa_mask);
+    if (!is_under_nohup())
+        sigaction(SIGHUP, &action, NULL);
+}
+
 static void catch_signals(void) {
     struct sigaction action = {.sa_sigaction = note_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
     sigemptyset(&action.sa_mask);
     for (size_t i = 0; i < SB_COUNT(handled_signals); i++) {
-        struct sigaction inherited;
-        sigaction(handled_signals[i], NULL, &inherited);
-        bool under_nohup = handled_signals[i] == SIGHUP && inherited.sa_handler == SIG_IGN;
-        if (!under_nohup)
+        if (handled_signals[i] != SIGHUP || !is_under_nohup())
             sigaction(handled_signals[i], &action, NULL);
     }
     for (size_t i = 0; i < SB_COUNT(ignored_signals); i++)
@@ -127,7 +197,7 @@ static bool export_endpoint(const supervisor_options *options) {
     /* Clients refuse to start without a key, even for a server that needs none. */
     const char *key = options->api_key, *inherited = getenv("OPENAI_API_KEY");
     if (!key && (!inherited || !*inherited))
-        key = "samebits";
+        key = SUPERVISOR_STAND_IN_KEY;
     /* LangChain and LlamaIndex look at the older name first. */
     return setenv("OPENAI_BASE_URL", options->base_url, true) == 0 &&
            setenv("OPENAI_API_BASE", options->base_url, true) == 0 &&
@@ -146,17 +216,21 @@ static sb_status start_child(supervisor *self, const supervisor_options *options
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
 
     char *const *command = options->command;
-    int failure = posix_spawnp(&self->child, command[0], NULL, &attributes, command, environ);
+    pid_t child;
+    int failure = posix_spawnp(&child, command[0], NULL, &attributes, command, environ);
     posix_spawnattr_destroy(&attributes);
-    if (!failure)
+    if (!failure) {
+        set_child(self, child);
         return SB_OK;
+    }
     self->exit_status = failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     return SB_FAIL(error, SB_ERR_IO, "cannot run %s: %s", command[0], strerror(failure));
 }
 
 sb_status supervisor_run(httpd *server, httpd_handler *handler, void *context,
                          const supervisor_options *options, int *exit_status, sb_error *error) {
-    supervisor self = {.server = server, .drain_time.tv_sec = options->drain_seconds};
+    supervisor self = {
+        .server = server, .options = options, .drain_time.tv_sec = options->drain_seconds};
     sb_status status = open_events(&self, error);
     if (status == SB_OK) {
         catch_signals();

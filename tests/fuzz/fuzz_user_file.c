@@ -304,16 +304,14 @@ static exit_status judge_line(void *context, const verify_item *item) {
 
 static bool audit(sb_string file) {
     audit_log *log;
-    size_t torn;
     sb_error error = {0};
     fuzz_write("file.torn", (sb_string){0});
     char *path = (char *)fuzz_write("file", file);
-    if (!fuzz_succeeded(audit_log_open(path, &log, &torn, &error), &error))
+    if (!fuzz_succeeded(audit_log_open(path, &log, &error), &error))
         return false;
-    char line[256];
-    snprintf(line, sizeof line, "{\"url\":\"/\",\"response\":{\"id\":\"%s\"},\"previous\":\"%s\"}",
-             "appended", audit_log_previous(log));
-    require(audit_log_append(log, line, strlen(line), &error) == SB_OK, error.message);
+    char *record = sb_strdup("{\"url\":\"/\",\"response\":{\"id\":\"appended\"}}");
+    require(audit_log_append(log, &record, strlen(record), &error) == SB_OK, error.message);
+    sb_free(record);
     audit_log_close(log);
     log_verdict verdict = {0};
     if (verify_read(&(verify_reader){.take = judge_line, .context = &verdict}, &path, 1) == EXIT_OK)

@@ -8,6 +8,9 @@ import pytest
 from locations import BUILD, DEMO_MODEL, download_model, is_sanitized
 from tiny_models import write_model
 
+# A key of the developer's own would lock the tests out of their servers.
+os.environ.pop("SAMEBITS_API_KEY", None)
+
 # A sanitized build has no shared library for the Python package to load.
 if is_sanitized():
     collect_ignore_glob = ["test_package_*.py", "test_torch_*.py"]

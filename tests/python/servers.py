@@ -79,7 +79,10 @@ class Server:
     """As a context manager, it checks that the server ends cleanly: a sanitizer's report shows."""
 
     def __init__(self, model, *flags, env=None, limits=None):
-        self.start(["serve", "-m", model, "--port", 0, "--threads", 1, *flags], env, limits)
+        threads = (
+            [] if any(str(flag).startswith("--threads") for flag in flags) else ["--threads=1"]
+        )
+        self.start(["serve", "-m", model, "--port", 0, *threads, *flags], env, limits)
 
     def start(self, arguments, env, limits):
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
@@ -91,7 +94,7 @@ class Server:
             stdout=subprocess.PIPE,
             stderr=self._log,
             text=True,
-            env={**os.environ, "SAMEBITS_API_KEY": "", **(env or {})},
+            env={**os.environ, **(env or {})},
         )
         self.url = self.process.stdout.readline().strip()
         if not self.url:

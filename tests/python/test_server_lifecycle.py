@@ -45,11 +45,11 @@ def test_it_listens_on_loopback_and_warns_of_nothing(model):
         assert "warning" not in server.log()
 
 
-@pytest.mark.parametrize(("key", "warns"), [("", True), ("sesame", False)])
-def test_it_warns_when_exposed_without_a_key(samebits, tmp_path, key, warns):
+@pytest.mark.parametrize(("env", "warns"), [({}, True), ({"SAMEBITS_API_KEY": "sesame"}, False)])
+def test_it_warns_when_exposed_without_a_key(samebits, tmp_path, env, warns):
     # The folder holds no model, so the server ends before it accepts anyone.
     arguments = ["serve", "-m", tmp_path, "--host", "0.0.0.0", "--port", 0]
-    result = samebits(*arguments, env={"SAMEBITS_API_KEY": key}, status=2)
+    result = samebits(*arguments, env=env, status=2)
     assert ("anyone who can reach" in result.stderr) == warns
 
 
@@ -61,7 +61,7 @@ def test_a_port_in_use_is_an_error(samebits, model):
 
 @pytest.mark.parametrize("flags", [["--api-key", ""], ["--api-key", "a b"], ["--port", 65536]])
 def test_bad_flags_are_refused(samebits, model, flags):
-    samebits("serve", "-m", model, "--port", 0, *flags, "--", "true", status=2)
+    samebits("serve", "-m", model, *flags, "--", "true", status=2)
 
 
 def test_sigterm_lets_answers_finish_and_refuses_new_requests(model):
@@ -120,7 +120,7 @@ def test_a_slow_audit_log_does_not_cost_a_client_that_error(model, tmp_path):
 @pytest.mark.parametrize(("flags", "key"), [([], "samebits"), (["--api-key", "sesame"], "sesame")])
 def test_a_command_gets_a_working_url_and_key(samebits, model, flags, key):
     arguments = ["serve", "-m", model, "--default-seed", 7, *flags, "--", sys.executable, "-c"]
-    result = samebits(*arguments, CLIENT, env={"OPENAI_API_KEY": "", "SAMEBITS_API_KEY": ""})
+    result = samebits(*arguments, CLIENT, env={"OPENAI_API_KEY": ""})
     assert result.stdout == f"7 {key}\n"
 
 
