@@ -82,7 +82,8 @@ static void submit(sb_generation *generation, sb_request job, size_t first_choic
     const sb_prompt *prompt = generation->choices[first_choice].prompt;
     job.prompt = prompt->tokens;
     job.prompt_count = prompt->count;
-    job.reasoning = reasoning_markers(generation->request.output.reasoning);
+    if (!generation->request.replayed)
+        job.reasoning = reasoning_markers(generation->request.output.reasoning);
     job.group = (uintptr_t)generation;
     sb_running_job running = {.first_choice = first_choice, .open_choices = job.choices};
     sb_error error;
@@ -112,7 +113,8 @@ static void submit_claim(sb_generation *generation, size_t index, const sb_claim
     job.min_tokens = SB_MIN(job.min_tokens, claim->room);
     job.proposed = claim->tokens;
     job.proposed_count = claim->count;
-    job.verify = claim->count > 0;
+    /* A replay goes on past a wrong token, so that its digest can still show the weights. */
+    job.verify = claim->count > 0 && (claim->unfinished || !generation->request.replayed);
     submit(generation, job, index - job.first_choice, grammar, fault);
 }
 
@@ -128,7 +130,7 @@ void sb_generation_submit(sb_generation *generation, const sb_claim *claims, sb_
         sb_fault_out_of_memory(fault);
         return;
     }
-    sb_grammar *grammar = request->unmasked ? NULL : sb_grammar_cache_get(request, fault);
+    sb_grammar *grammar = request->replayed ? NULL : sb_grammar_cache_get(request, fault);
     for (size_t i = 0; i < count && !fault->status; i++) {
         if (claims)
             submit_claim(generation, i, &claims[i], grammar, fault);

@@ -66,7 +66,7 @@ typedef struct {
     sb_output_rules output; /* holds the tools, unless tool_choice is "none" */
     bool flat_tools;        /* they came without a "function" level, as in Responses */
     bool call_required, single_call;
-    bool unmasked; /* a record's tokens are replayed without the request's grammar */
+    bool replayed; /* from a record: no grammar, and a stop string counts wherever it falls */
 
     bool stream, stream_usage, echo;
     bool return_token_ids, tokens_as_ids;
