@@ -9,7 +9,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 static void print_overview(FILE *stream) {
     fputs("Usage: samebits COMMAND [OPTIONS]\n\n"
@@ -61,9 +66,19 @@ static void fill_closed_streams(void) {
             open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
 }
 
+/* glibc reserves 64 MiB of addresses for each thread that allocates, which `ulimit -v` counts. */
+static void share_heaps_under_a_limit(void) {
+#ifdef __GLIBC__
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        mallopt(M_ARENA_MAX, 2);
+#endif
+}
+
 int main(int argc, char **argv) {
     fill_closed_streams();
     interrupt_end_at_once();
+    share_heaps_under_a_limit();
     if (argc < 2) {
         print_overview(stderr);
         return EXIT_BAD_INPUT;

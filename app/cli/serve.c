@@ -170,6 +170,9 @@ static void announce(const void *context) {
                 self->flags->has_default_seed
                     ? ""
                     : "; samples without a seed will differ, unless you give --default-seed");
+    if (info->options.kv_tokens < info->options.context)
+        report_note("the KV pool holds %u tokens, so a longer request is refused",
+                    info->options.kv_tokens);
     if (!self->flags->command) { /* A command has stdout to itself. */
         puts(self->base_url);
         report_flush();

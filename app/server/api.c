@@ -116,7 +116,8 @@ static void serve_health(api *self, httpd_exchange *exchange) {
     recorder *log = self->calls.recorder;
     recorder_health health = log ? recorder_check(log) : RECORDER_WELL;
     if (health == RECORDER_FAILED) {
-        self->probe = (recorder_entry){.done = reply_with_health, .context = exchange};
+        self->probe =
+            (recorder_entry){.is_probe = true, .done = reply_with_health, .context = exchange};
         recorder_submit(log, &self->probe);
     } else {
         reply_with_health(exchange, health == RECORDER_WELL ? SB_OK : SB_ERR_IO);
@@ -139,7 +140,8 @@ static void serve_metrics(const api *self, httpd_exchange *exchange) {
     if (!require_method(exchange, "GET"))
         return;
     sb_buffer text = {0};
-    metrics_write(&text, &self->calls.metrics, self->calls.options.engine, self->http);
+    metrics_write(&text, &self->calls.metrics, self->calls.options.engine, self->http,
+                  self->calls.recorder);
     reply_with_text(exchange, "text/plain; version=0.0.4; charset=utf-8", &text);
 }
 

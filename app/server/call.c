@@ -6,7 +6,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/hash.h"
-#include "io/log.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -116,10 +115,7 @@ static void close_exchange(void *context) {
 
 static void record_and_close(void *context) {
     call *self = context;
-    sb_error cause;
-    if (sb_exchange_record(self->exchange, NULL, &self->entry.record, &self->entry.length,
-                           &cause) != SB_OK)
-        log_line("samebits: cannot make an audit record: %s", cause.message);
+    sb_exchange_record(self->exchange, NULL, &self->entry.record, &self->entry.length, NULL);
     close_exchange(self);
 }
 
@@ -186,8 +182,6 @@ static void finish(void *context) {
 
 static void after_record(void *context, sb_status status) {
     call *self = context;
-    self->shared->metrics.audit_records += status == SB_OK;
-    self->shared->metrics.audit_failures += status != SB_OK;
     if (status == SB_ERR_NOMEM) {
         sb_error_set(&self->failure, status, "out of memory for the audit record");
     } else if (status != SB_OK) {
@@ -201,10 +195,7 @@ static void submit_record(void *context) {
     call *self = context;
     self->entry.done = after_record;
     self->entry.context = self;
-    if (self->entry.record)
-        recorder_submit(self->shared->recorder, &self->entry);
-    else
-        after_record(self, SB_ERR_NOMEM);
+    recorder_submit(self->shared->recorder, &self->entry);
 }
 
 static void after_pump(void *context);

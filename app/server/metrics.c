@@ -35,7 +35,8 @@ static void write_histogram(sb_buffer *text, const char *name, const histogram *
     sb_buffer_printf(text, "samebits_%s_count %" PRIu64 "\n", name, count);
 }
 
-static void write_numbers(sb_buffer *text, const metrics *server, sb_engine *engine) {
+static void write_numbers(sb_buffer *text, const metrics *server, sb_engine *engine,
+                          recorder_counts audit) {
     sb_engine_counters now = sb_engine_read_counters(engine);
     const struct {
         const char *name, *type;
@@ -69,10 +70,10 @@ static void write_numbers(sb_buffer *text, const metrics *server, sb_engine *eng
          "Tokens of records that /v1/verify found right."},
         {"stalled_streams_total", "counter", server->stalled_streams,
          "Streams that had to wait for a slow reader."},
-        {"audit_records_total", "counter", server->audit_records,
-         "Records written to the audit log."},
-        {"audit_failures_total", "counter", server->audit_failures,
-         "Records that could not be written."},
+        {"audit_records_total", "counter", audit.records, "Records written to the audit log."},
+        {"audit_failures_total", "counter", audit.failures, "Records that could not be written."},
+        {"audit_commits_total", "counter", audit.commits, "Groups of records that shared a sync."},
+        {"audit_records_waiting", "gauge", audit.waiting, "Records that their replies wait for."},
     };
     for (size_t i = 0; i < SB_COUNT(numbers); i++) {
         write_heading(text, numbers[i].name, numbers[i].type, numbers[i].help);
@@ -80,13 +81,14 @@ static void write_numbers(sb_buffer *text, const metrics *server, sb_engine *eng
     }
 }
 
-void metrics_write(sb_buffer *text, const metrics *server, sb_engine *engine, const httpd *http) {
+void metrics_write(sb_buffer *text, const metrics *server, sb_engine *engine, const httpd *http,
+                   const recorder *audit) {
     const sb_engine_info *info = sb_engine_describe(engine);
     write_heading(text, "info", "gauge", "What this server computes with.");
     sb_buffer_printf(
         text, "samebits_info{fingerprint=\"%s\",numerics=\"%s\",kernels=\"%s\",release=\"%s\"} 1\n",
         info->fingerprint, info->numerics, info->kernels, sb_version());
-    write_numbers(text, server, engine);
+    write_numbers(text, server, engine, audit ? recorder_count(audit) : (recorder_counts){0});
 
     write_heading(text, "http_responses_total", "counter",
                   "Replies by status; 499 is a client that left.");

@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "samebits/engine.h"
 #include "server/httpd.h"
+#include "server/recorder.h"
 
 enum { HISTOGRAM_BOUNDS = 18 };
 
@@ -19,10 +20,12 @@ void histogram_observe(histogram *into, double seconds);
 typedef struct {
     uint64_t requests_in_progress;
     uint64_t requests_preparing; /* not yet submitted to the engine */
-    uint64_t stalled_streams, audit_records, audit_failures;
+    uint64_t stalled_streams;
     histogram request_seconds, first_token_seconds, token_seconds;
 } metrics;
 
-void metrics_write(sb_buffer *text, const metrics *server, sb_engine *engine, const httpd *http);
+/* `audit` may be NULL. */
+void metrics_write(sb_buffer *text, const metrics *server, sb_engine *engine, const httpd *http,
+                   const recorder *audit);
 
 #endif

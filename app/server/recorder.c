@@ -26,6 +26,7 @@ struct recorder {
     bool busy, failed, must_reopen;
     double busy_since;
     audit_link last;
+    recorder_counts counts;
 };
 
 /* ---- On the writer ---- */
@@ -37,6 +38,13 @@ static void note_failure(group *current, const sb_error *cause) {
     current->tried = current->failed = true;
 }
 
+static sb_status write_entry(audit_log *log, recorder_entry *entry, sb_error *error) {
+    if (entry->is_probe)
+        return audit_log_probe(log, error);
+    return entry->record ? audit_log_append(log, &entry->record, entry->length, error)
+                         : SB_FAIL_NOMEM(error);
+}
+
 static void write_group(void *context) {
     recorder *self = context;
     group *current = &self->current;
@@ -46,9 +54,7 @@ static void write_group(void *context) {
 
     recorder_entry *entry;
     STAILQ_FOREACH(entry, &current->entries, link) {
-        entry->status = entry->record
-                            ? audit_log_append(self->log, &entry->record, entry->length, &cause)
-                            : audit_log_probe(self->log, &cause);
+        entry->status = write_entry(self->log, entry, &cause);
         sb_free(entry->record);
         current->tried = true;
         if (entry->status != SB_OK)
@@ -78,8 +84,22 @@ static void start_group(recorder *self) {
     workers_submit(self->writer, &self->task);
 }
 
+static void count_group(recorder_counts *counts, const entry_queue *entries) {
+    uint64_t records_before = counts->records;
+    const recorder_entry *entry;
+    STAILQ_FOREACH(entry, entries, link) {
+        if (entry->is_probe)
+            continue;
+        counts->waiting--;
+        counts->records += entry->status == SB_OK;
+        counts->failures += entry->status != SB_OK;
+    }
+    counts->commits += counts->records > records_before;
+}
+
 static void after_group(void *context) {
     recorder *self = context;
+    count_group(&self->counts, &self->current.entries);
     recorder_entry *entry = STAILQ_FIRST(&self->current.entries);
     if (self->current.tried)
         self->failed = self->current.failed;
@@ -116,6 +136,7 @@ void recorder_free(recorder *self) {
 }
 
 void recorder_submit(recorder *self, recorder_entry *entry) {
+    self->counts.waiting += !entry->is_probe;
     STAILQ_INSERT_TAIL(&self->waiting, entry, link);
     start_group(self);
 }
@@ -130,6 +151,10 @@ recorder_health recorder_check(const recorder *self) {
         return self->failed ? RECORDER_FAILED : RECORDER_WELL;
     bool is_stalled = sb_clock_seconds() - self->busy_since > STALL_SECONDS;
     return self->failed || is_stalled ? RECORDER_FAILING : RECORDER_WELL;
+}
+
+recorder_counts recorder_count(const recorder *self) {
+    return self->counts;
 }
 
 const char *recorder_last_hash(const recorder *self) {

@@ -12,7 +12,8 @@ typedef struct recorder recorder;
 
 /* It must stay where it is until `done` is called, on the loop's thread. */
 typedef struct recorder_entry {
-    char *record; /* without `previous`; the recorder releases it. NULL asks for a probe. */
+    bool is_probe; /* it has no record, and asks whether one could be written */
+    char *record;  /* without `previous`; the recorder releases it. NULL if memory ran out. */
     size_t length;
     void (*done)(void *context, sb_status status); /* SB_OK once the record is on disk */
     void *context;
@@ -27,6 +28,10 @@ typedef enum {
     RECORDER_FAILING, /* the same, and it is trying again; or one write is taking seconds */
 } recorder_health;
 
+typedef struct {
+    uint64_t records, failures, commits, waiting;
+} recorder_counts;
+
 /* `log` is borrowed, and nobody else may use it meanwhile. */
 sb_status recorder_create(struct event_base *loop, audit_log *log, recorder **out, sb_error *error);
 
@@ -39,6 +44,7 @@ void recorder_submit(recorder *self, recorder_entry *entry);
 void recorder_reopen(recorder *self);
 
 recorder_health recorder_check(const recorder *self);
+recorder_counts recorder_count(const recorder *self);
 
 /* The hash of the newest record that is on disk. */
 const char *recorder_last_hash(const recorder *self);

@@ -18,8 +18,8 @@ CHAT, COMPLETIONS, RESPONSES = "/v1/chat/completions", "/v1/completions", "/v1/r
 PATIENCE = 300  # seconds; only a broken server takes this long
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
+def wait_until(condition, patience=PATIENCE):
+    deadline = time.monotonic() + patience
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)
@@ -151,6 +151,11 @@ class Server:
         lines = self.request("GET", "/metrics").body.decode().splitlines()
         samples = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
         return {name.removeprefix("samebits_"): float(value) for name, value in samples}
+
+    def memory(self, name):
+        """VmRSS or VmHWM, in bytes."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split(f"{name}:")[1].split()[0]) * 1024
 
     def wait_for(self, **expected):
         wait_until(lambda: expected.items() <= self.metrics().items())

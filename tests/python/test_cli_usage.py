@@ -42,6 +42,11 @@ def test_version(samebits):
         ("run hi --zzz", "samebits run --help"),
         ("run hi -m", "--model needs a value"),
         ("run hi --system --raw", "--system needs a value"),
+        ("serve -m a -m b", "--model (-m) is given twice"),
+        ("run hi -ma --model=b", "--model (-m) is given twice"),
+        ("run hi --seed 1 --seed 2", "--seed is given twice"),
+        ("run hi --dtype f32 --dtype bf16", "--dtype is given twice"),
+        ("proxy --cassettes a --cassettes b", "--cassettes is given twice"),
         ("run hi --raw=yes", "--raw takes no value"),
         ("run hi --raw --system s", "--system needs the chat template"),
         ("run hi --max-tokens -1", "from 0 to 4294967295, not '-1'"),
@@ -69,6 +74,7 @@ def test_flags_take_every_usual_form(samebits, tiny):
     expected = samebits("tokenize", "-m", tiny, stdin="--raw").stdout
     assert samebits("tokenize", f"--model={tiny}", "--", "--raw").stdout == expected
     assert samebits("tokenize", f"-m{tiny}", "-", stdin="--raw").stdout == expected
+    assert samebits("tokenize", "-m", tiny, "-m", tiny, "--", "--raw").stdout == expected
     assert samebits("tokenize", "-5", "--model", tiny).stdout == "[45, 53]\n"
 
 

@@ -1,5 +1,8 @@
 """Who may use a server: web pages, host names and keys."""
 
+import sys
+from pathlib import Path
+
 import pytest
 from servers import CHAT, Server, chat, read_reply
 
@@ -125,3 +128,28 @@ def test_a_star_allows_all(tiny):
 def test_what_no_request_could_match_is_refused(samebits, tiny, flag, value):
     result = samebits("serve", "-m", tiny, flag, value, "--", "true", status=2)
     assert f"{flag} needs" in result.stderr
+
+
+def test_an_empty_key_in_the_environment_opens_nothing(samebits, tiny):
+    result = samebits("serve", "-m", tiny, "--", "true", env={"SAMEBITS_API_KEY": ""}, status=2)
+    assert "SAMEBITS_API_KEY is empty" in result.stderr
+
+
+def test_each_key_lets_in_and_has_a_prefix_cache_of_its_own(tiny):
+    def cached_tokens(key):
+        body = chat("a private document " * 20, max_tokens=1)
+        reply = server.request("POST", CHAT, body, {"Authorization": f"Bearer {key}"})
+        assert reply.status == 200
+        return reply.json()["usage"]["prompt_tokens_details"]["cached_tokens"]
+
+    with Server(tiny, "--api-key", "first", "--api-key", "second") as server:
+        hits = [cached_tokens(key) > 0 for key in ["first", "second", "first", "second"]]
+        assert hits == [False, False, True, True]
+        server.request("GET", "/audit", None, {"Authorization": "Bearer third"}).error(401)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_key_does_not_stay_in_the_list_of_processes(tiny):
+    with Server(tiny, "--api-key=sesame") as server:
+        arguments = Path(f"/proc/{server.process.pid}/cmdline").read_bytes()
+    assert b"--api-key=" in arguments and b"sesame" not in arguments

@@ -28,6 +28,30 @@ opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 print(json.load(opener.open(request))["seed"], os.environ["OPENAI_API_KEY"])
 """
 
+# Prints whole replies, which it asks for twice over, and all at once if it has an argument.
+SUITE = """
+import concurrent.futures, json, os, sys, urllib.request
+def ask(request):
+    url, body = os.environ["OPENAI_BASE_URL"] + request[0], json.dumps(request[1]).encode()
+    reply = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, body)
+    return reply.headers["x-request-id"], reply.read()
+text = "one and the same " * 9
+messages = [{"role": "user", "content": text}]
+requests = [
+    ("/chat/completions", {"messages": messages, "max_tokens": 60, "logprobs": True}),
+    ("/chat/completions", {"messages": messages, "max_tokens": 60, "n": 3}),
+    ("/completions", {"prompt": [text, "b"], "max_tokens": 60, "n": 2}),
+    ("/responses", {"input": text, "max_output_tokens": 60}),
+]
+usage = {"/responses": {}}.get
+requests += [
+    (url, body | {"stream": True, "stream_options": usage(url, {"include_usage": True})})
+    for url, body in requests
+]
+with concurrent.futures.ThreadPoolExecutor(16 if sys.argv[1:] else 1) as pool:
+    print(*pool.map(ask, requests * 2), sep="\\n")
+"""
+
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
@@ -43,6 +67,12 @@ def test_it_listens_on_loopback_and_warns_of_nothing(model):
     with Server(model) as server:
         assert server.address[0] == "127.0.0.1"
         assert "warning" not in server.log()
+
+
+def test_it_says_when_samples_will_differ(model):
+    for flags, differ in [([], True), (["--default-seed", 0], False)]:
+        with Server(model, *flags) as server:
+            assert ("samples without a seed will differ" in server.log()) == differ
 
 
 @pytest.mark.parametrize(("env", "warns"), [({}, True), ({"SAMEBITS_API_KEY": "sesame"}, False)])
@@ -122,6 +152,17 @@ def test_a_command_gets_a_working_url_and_key(samebits, model, flags, key):
     arguments = ["serve", "-m", model, "--default-seed", 7, *flags, "--", sys.executable, "-c"]
     result = samebits(*arguments, CLIENT, env={"OPENAI_API_KEY": ""})
     assert result.stdout == f"7 {key}\n"
+
+
+def test_around_a_command_whole_replies_and_streams_repeat(samebits, model, tmp_path):
+    suite = ["--", sys.executable, "-c", SUITE]
+    log = tmp_path / "audit.jsonl"
+    first = samebits("serve", "-m", model, "--audit-log", log, *suite).stdout.splitlines()
+    flags = ["--default-seed", 0, "--max-batch", 3, "--prefill-chunk", 7]
+    second = samebits("serve", "-m", model, *flags, *suite, "at once").stdout.splitlines()
+    assert first == second == first[:8] * 2
+    assert len({line.split(",")[0] for line in first}) == 8
+    assert "16 match" in samebits("verify", log).stdout
 
 
 @pytest.mark.parametrize(
