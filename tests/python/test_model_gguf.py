@@ -167,6 +167,8 @@ def zeros_of(name):
         ({"keys": {"attention.causal": False}}, "llama.attention.causal has a value"),
         ({"keys": {"attention.sliding_window": 9}}, "which layers"),
         ({"keys": {"rope.dimension_count": 8}}, "llama.rope.dimension_count has a value"),
+        ({"keys": {"rope.dimension_count_swa": 8}}, "llama.rope.dimension_count_swa has a value"),
+        ({"keys": {"expert_group_count": 2}}, "llama.expert_group_count has a value"),
         ({"keys": {"rope.scaling.type": "longrope"}}, '"longrope" is not supported'),
         ({"keys": {"rope.freq_base": float("nan")}}, "RoPE base"),
         (

@@ -1,5 +1,6 @@
 /* A GGUF file's metadata, with the meaning that llama.cpp gives it. */
 #include "base/util.h"
+#include "format/adapters.h"
 #include "model/architectures.h"
 #include "model/files/configs.h"
 #include "model/rope.h"
@@ -95,6 +96,9 @@ static void refuse_unimplemented(reader *r, const sb_config *config) {
         allow_only(r, on[i], 1);
     allow_only(r, "attention.value_length", (float)config->head_size);
     allow_only(r, "rope.dimension_count", (float)config->head_size);
+    allow_only(r, "rope.dimension_count_swa", (float)config->head_size);
+    if (integer(r, "expert_group_count", 0) > 1)
+        refuse_last_key(r, SB_ERR_UNSUPPORTED, "has a value that is not supported");
 }
 
 static void read_rope(reader *r, sb_config *config) {
@@ -194,6 +198,7 @@ sb_status sb_config_from_gguf(const sb_gguf *gguf, const sb_catalogue *catalogue
                               float divisors[SB_MAX_HEAD_SIZE / 2], sb_config *config,
                               sb_error *error) {
     *config = (sb_config){.embedding_scale = 1, .activation = SB_ACTIVATION_SILU, .tied = true};
+    SB_TRY(sb_gguf_refuse_adapter(gguf, error));
     sb_gguf_string name = {0};
     SB_TRY(sb_gguf_get_string(gguf, "general.architecture", &name, error));
     if (!name.bytes)

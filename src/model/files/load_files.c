@@ -3,6 +3,7 @@
 #include "base/fpenv.h"
 #include "base/model_folder.h"
 #include "base/util.h"
+#include "format/adapters.h"
 #include "model/files/configs.h"
 #include "model/files/file_source.h"
 #include "model/files/memory.h"
@@ -13,10 +14,27 @@ typedef struct {
     float divisors[SB_MAX_HEAD_SIZE / 2];
 } model_files;
 
+/* With these keys, transformers takes the config or the weights from other files. */
+static sb_status refuse_other_files(const json_t *config, sb_error *error) {
+    if (json_array_size(json_object_get(config, "configuration_files")))
+        return SB_FAIL(error, SB_ERR_UNSUPPORTED,
+                       "configuration_files is not supported: use the file that is meant as "
+                       "config.json");
+    const json_t *weights = sb_json_member(config, "transformers_weights");
+    if (weights && !sb_json_is_text(weights, "model.safetensors") &&
+        !sb_json_is_text(weights, "model.safetensors.index.json"))
+        return SB_FAIL(error, SB_ERR_UNSUPPORTED,
+                       "transformers_weights may name only model.safetensors or "
+                       "model.safetensors.index.json: rename the file that it names");
+    return SB_OK;
+}
+
 static sb_status read_config_json(const char *path, sb_config *config, sb_error *error) {
     json_t *json;
     SB_TRY(sb_json_read_file(path, &json, error));
-    sb_status status = sb_config_from_hf(json, config, error);
+    sb_status status = refuse_other_files(json, error);
+    if (status == SB_OK)
+        status = sb_config_from_hf(json, config, error);
     json_decref(json);
     if (status != SB_OK)
         sb_error_prefix(error, "%s", path);
@@ -24,6 +42,7 @@ static sb_status read_config_json(const char *path, sb_config *config, sb_error 
 }
 
 static sb_status open_folder(const char *folder, model_files *files, sb_error *error) {
+    SB_TRY(sb_folder_refuse_adapter(folder, error));
     char *path;
     SB_TRY(sb_model_folder_find(folder, "config.json", &path, error));
     if (!path)
