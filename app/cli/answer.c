@@ -131,8 +131,8 @@ static sb_reply follow(sb_engine *engine, sb_exchange *exchange, bool quiet, sb_
     }
 }
 
-static exit_status conclude(sb_exchange *exchange, const sb_reply *reply,
-                            const answer_flags *flags) {
+static exit_status conclude(const model_session *session, sb_exchange *exchange,
+                            const sb_reply *reply, const answer_flags *flags) {
     if (reply->status != 200) {
         report_note("%s", reply->error_message);
         return reply->status < 500 ? EXIT_BAD_INPUT : EXIT_FAILED;
@@ -145,7 +145,8 @@ static exit_status conclude(sb_exchange *exchange, const sb_reply *reply,
     sb_exchange_facts facts = sb_exchange_describe(exchange);
     bool was_limited = flags->has_max_tokens && facts.completion_tokens == flags->max_tokens;
     if (strcmp(facts.finish_reason, "length") == 0 && !was_limited)
-        report_note("the answer ends here because the context is full; see --context");
+        report_note("the answer ends here because the context is full, at %u tokens",
+                    sb_engine_describe(session->engine)->options.context);
     return EXIT_OK;
 }
 
@@ -158,7 +159,7 @@ exit_status answer_stream(const model_session *session, const answer_flags *flag
     if (started != SB_OK)
         return report_error(&error);
     sb_reply reply = follow(session->engine, exchange, flags->json, text, interrupted);
-    exit_status status = conclude(exchange, &reply, flags);
+    exit_status status = conclude(session, exchange, &reply, flags);
     sb_exchange_free(exchange);
     return status;
 }

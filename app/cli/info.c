@@ -72,8 +72,9 @@ static void print_model(const model_session *session) {
                model->dtype, (double)model->weight_bytes / 1e6);
     report_row("vocabulary", "%u tokens", model->vocabulary_size);
     report_row("context", "%u tokens, of at most %u", engine->options.context, model->max_context);
-    report_row("KV pool", "%u tokens of %" PRIu64 " bytes", engine->options.kv_tokens,
-               model->kv_bytes_per_token);
+    report_row("KV pool", "up to %u tokens of %" PRIu64 " bytes%s", engine->options.kv_tokens,
+               model->kv_bytes_per_token,
+               engine->options.kv_tokens < engine->options.context ? ", less than a context" : "");
     report_row("chat template", "%s", sb_text_chat_template(session->text, false) ? "yes" : "none");
     putchar('\n');
 }

@@ -95,12 +95,11 @@ typedef struct {
     size_t length;
 } sb_string;
 
-/* Reasoning that may come before the answer. It starts with `open`, after nothing but whitespace,
- * and runs to the first `close`; the whitespace after that belongs to it too. Zeroed: none. */
+/* What starts and ends a part of the text. Zeroed: there is no such part. */
 typedef struct {
-    sb_string open; /* empty if the prompt has already opened it */
-    sb_string close;
-} sb_reasoning_markers;
+    sb_string open, close;
+} sb_markers;
+typedef sb_markers sb_reasoning_markers;
 
 #define SB_UNLIMITED UINT32_MAX
 enum { SB_NO_LOGPROBS = -1, SB_MAX_CHOICES = 4096, SB_MAX_STOP_BYTES = 1 << 20 };
@@ -153,11 +152,18 @@ typedef struct {
      * group, such as the prompts of one call. With 0, the job's choices are a group alone. */
     uint64_t group;
 
-    sb_reasoning_markers reasoning; /* stop strings do not apply to it */
+    /* Stop strings do not apply to reasoning. It starts with `open` after nothing but whitespace,
+     * or at once if `open` is empty. It runs to the first `close`, and over any whitespace there.
+     */
+    sb_markers reasoning;
 
     /* The `proposed` tokens are taken whatever would have been picked, so that the events and the
      * digest are those of that answer. */
     bool imposed;
+
+    /* Nor do stop strings cut a tool call: one that ends after an `open`, and before the last byte
+     * of the next `close`, does not count. With `close` empty, a call runs to the end. */
+    sb_markers calls;
 } sb_request;
 
 /* One greedy choice without logprobs, as long as the context allows, special tokens skipped. */

@@ -19,7 +19,7 @@ enum {
     MAX_KV_TOKENS = 1 << 30,
     LEAST_CACHE_BYTES = 256 << 20,
     POOL_GROWTH_BYTES = 32 << 20,
-    WORKING_BYTES = 64 << 20, /* for all but the weights and the KV pool */
+    WORKING_BYTES = 64 << 20, /* beside the weights, the KV pool and the activations */
 };
 
 static const sb_vocabulary no_vocabulary;
@@ -34,7 +34,8 @@ static uint64_t spare_memory(const sb_model *model) {
     uint64_t memory = sb_machine_memory(), addresses = sb_machine_free_addresses();
     uint64_t spare =
         SB_MIN(memory - SB_MIN(sb_model_describe(model)->weight_bytes, memory), addresses);
-    return spare - SB_MIN(spare, (uint64_t)WORKING_BYTES);
+    uint64_t working = WORKING_BYTES + DEFAULT_PREFILL_CHUNK * sb_model_row_bytes(model);
+    return spare - SB_MIN(spare, working);
 }
 
 /* Room for a full batch of full contexts as far as a quarter of the spare memory allows, and for

@@ -143,23 +143,33 @@ static sb_status compile_stop_strings(sb_order *order, const sb_request *request
     return rules->stops ? SB_OK : SB_FAIL_NOMEM(error);
 }
 
-static sb_status compile_reasoning(sb_order *order, const sb_request *request, sb_error *error) {
-    sb_string open = request->reasoning.open, close = request->reasoning.close;
-    SB_TRY(check_array("reasoning.open", open.bytes, open.length, error));
-    SB_TRY(check_array("reasoning.close", close.bytes, close.length, error));
-    if (open.length && !close.length)
-        return SB_FAIL(error, SB_ERR_ARGUMENT,
-                       "reasoning has an opening marker but no closing one");
-    if (close.length > SB_MAX_STOP_BYTES)
-        return SB_FAIL(error, SB_ERR_LIMIT, "reasoning.close has more than %d bytes",
-                       SB_MAX_STOP_BYTES);
-    if (!close.length || !request->stop_string_count)
+/* An empty marker leaves *finder NULL. */
+static sb_status compile_marker(const char *name, sb_string marker, sb_string_finder **finder,
+                                sb_error *error) {
+    SB_TRY(check_array(name, marker.bytes, marker.length, error));
+    if (marker.length > SB_MAX_STOP_BYTES)
+        return SB_FAIL(error, SB_ERR_LIMIT, "%s has more than %d bytes", name, SB_MAX_STOP_BYTES);
+    if (marker.length && !(*finder = finder_for(&marker, 1)))
+        return SB_FAIL_NOMEM(error);
+    return SB_OK;
+}
+
+/* Without stop strings they mean nothing, and no text need be held back for them. */
+static sb_status compile_markers(sb_order *order, const sb_request *request, sb_error *error) {
+    if (!request->stop_string_count)
         return SB_OK;
     sb_stop_rules *rules = &order->stop_rules;
-    rules->reasoning_open =
-        (sb_string){sb_strndup(open.length ? open.bytes : "", open.length), open.length};
-    rules->reasoning_close = finder_for(&close, 1);
-    return rules->reasoning_open.bytes && rules->reasoning_close ? SB_OK : SB_FAIL_NOMEM(error);
+    sb_string open = request->reasoning.open, close = request->reasoning.close;
+    SB_TRY(compile_marker("calls.open", request->calls.open, &rules->call_open, error));
+    SB_TRY(compile_marker("calls.close", request->calls.close, &rules->call_close, error));
+    SB_TRY(compile_marker("reasoning.close", close, &rules->reasoning_close, error));
+    if (!open.length)
+        return SB_OK;
+    if (!close.length)
+        return SB_FAIL(error, SB_ERR_ARGUMENT, "reasoning.open needs a reasoning.close");
+    SB_TRY(check_array("reasoning.open", open.bytes, open.length, error));
+    rules->reasoning_open = (sb_string){sb_memdup(open.bytes, open.length, 1), open.length};
+    return rules->reasoning_open.bytes ? SB_OK : SB_FAIL_NOMEM(error);
 }
 
 static sb_status list_ending_tokens(sb_order *order, sb_error *error) {
@@ -232,8 +242,9 @@ static sb_status measure(sb_order *order, const sb_request *request, sb_error *e
     uint32_t stored = open_ended ? order->prompt_count : order->max_length - 1;
     if (stored > terms->kv_tokens)
         return SB_FAIL(error, SB_ERR_LIMIT,
-                       "the prompt%s would need %u tokens of the KV pool, but kv_tokens is %u",
-                       open_ended ? "" : " and max_tokens", stored, terms->kv_tokens);
+                       "the prompt%s would need %u tokens of the KV pool, but kv_tokens is %u%s",
+                       open_ended ? "" : " and max_tokens", stored, terms->kv_tokens,
+                       prompt > terms->kv_tokens ? "" : "; lower max_tokens, or leave it out");
     return SB_OK;
 }
 
@@ -258,7 +269,7 @@ sb_status sb_order_init(sb_order *order, const sb_terms *terms, const sb_request
     copy->prompt = copy->stop_tokens = copy->shown_tokens = copy->proposed = NULL;
     copy->sampling.biases = NULL;
     copy->stop_strings = NULL;
-    copy->reasoning = (sb_reasoning_markers){0};
+    copy->reasoning = copy->calls = (sb_markers){0};
 
     SB_TRY(check_counts(request, error));
     SB_TRY(check_sampling(&request->sampling, error));
@@ -266,7 +277,7 @@ sb_status sb_order_init(sb_order *order, const sb_terms *terms, const sb_request
     SB_TRY(measure(order, request, error));
     SB_TRY(copy_arrays(order, request, error));
     SB_TRY(compile_stop_strings(order, request, error));
-    SB_TRY(compile_reasoning(order, request, error));
+    SB_TRY(compile_markers(order, request, error));
     SB_TRY(list_ending_tokens(order, error));
 
     copy->logprobs = SB_MIN(copy->logprobs, (int32_t)terms->row_size);
@@ -288,4 +299,6 @@ void sb_order_free(sb_order *order) {
     sb_free(order->stop_rules.stops);
     sb_free((void *)order->stop_rules.reasoning_open.bytes);
     sb_free(order->stop_rules.reasoning_close);
+    sb_free(order->stop_rules.call_open);
+    sb_free(order->stop_rules.call_close);
 }

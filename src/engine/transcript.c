@@ -13,6 +13,15 @@ sb_transcript sb_transcript_start(const sb_stop_rules *rules) {
     return (sb_transcript){.rules = rules, .stage = rules->reasoning_close ? first : SB_IN_ANSWER};
 }
 
+/* Whether the byte completes the marker. The search for the next one then starts afresh. */
+static bool completes(sb_transcript *transcript, const sb_string_finder *marker, char byte) {
+    if (!marker)
+        return false;
+    sb_finder_state state = sb_string_finder_advance(marker, transcript->marker, byte);
+    transcript->marker = state.match_length ? (sb_finder_state){0} : state;
+    return state.match_length > 0;
+}
+
 static sb_transcript_stage stage_after(sb_transcript *transcript, char byte) {
     const sb_stop_rules *rules = transcript->rules;
     switch (transcript->stage) {
@@ -24,9 +33,8 @@ static sb_transcript_stage stage_after(sb_transcript *transcript, char byte) {
         return transcript->opened < rules->reasoning_open.length ? SB_BEFORE_REASONING
                                                                  : SB_IN_REASONING;
     case SB_IN_REASONING:
-        transcript->closing =
-            sb_string_finder_advance(rules->reasoning_close, transcript->closing, byte);
-        return transcript->closing.match_length ? SB_AFTER_REASONING : SB_IN_REASONING;
+        return completes(transcript, rules->reasoning_close, byte) ? SB_AFTER_REASONING
+                                                                   : SB_IN_REASONING;
     default:
         return sb_is_json_space(byte) ? SB_AFTER_REASONING : SB_IN_ANSWER;
     }
@@ -44,14 +52,24 @@ static size_t skip_reasoning(sb_transcript *transcript, size_t at) {
     return at;
 }
 
+/* Whether a stop string that ends with this byte of the answer would cut a call. */
+static bool follow_calls(sb_transcript *transcript, char byte) {
+    const sb_stop_rules *rules = transcript->rules;
+    bool was_in_call = transcript->in_call;
+    if (completes(transcript, was_in_call ? rules->call_close : rules->call_open, byte))
+        transcript->in_call = !was_in_call;
+    return was_in_call && transcript->in_call;
+}
+
 /* Of the stop strings that end in the new text, the one that starts first wins. */
 static void find_stop(sb_transcript *transcript, size_t from) {
     const sb_stop_rules *rules = transcript->rules;
     size_t start = SIZE_MAX, end = 0;
     for (size_t at = from; at < transcript->held.length; at++) {
-        sb_finder_state state =
-            sb_string_finder_advance(rules->stops, transcript->state, transcript->held.bytes[at]);
-        if (at >= transcript->exempt && state.match_length && at + 1 - state.match_length < start) {
+        char byte = transcript->held.bytes[at];
+        sb_finder_state state = sb_string_finder_advance(rules->stops, transcript->state, byte);
+        bool counts = !follow_calls(transcript, byte) && at >= transcript->exempt;
+        if (counts && state.match_length && at + 1 - state.match_length < start) {
             end = at + 1;
             start = end - state.match_length;
             transcript->stop_index = state.match_index;

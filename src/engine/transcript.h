@@ -1,5 +1,5 @@
 /* An answer's text as it grows. It gives out only what is certain: whole characters that cannot be
- * the start of a stop string. Those apply to the answer, and not to any reasoning before it. */
+ * the start of a stop string. Those apply to the answer, and not to reasoning or tool calls. */
 #ifndef SB_ENGINE_TRANSCRIPT_H
 #define SB_ENGINE_TRANSCRIPT_H
 
@@ -11,7 +11,8 @@ typedef struct {
     sb_string_finder *stops;
     bool include_stop_string;
     sb_string reasoning_open;
-    sb_string_finder *reasoning_close; /* NULL: all the text is the answer */
+    sb_string_finder *reasoning_close;        /* NULL: all the text is the answer */
+    sb_string_finder *call_open, *call_close; /* NULL: it never comes */
 } sb_stop_rules;
 
 typedef enum {
@@ -24,10 +25,11 @@ typedef enum {
 typedef struct {
     const sb_stop_rules *rules;
     sb_transcript_stage stage;
-    size_t opened;           /* bytes of the opening marker so far */
-    sb_finder_state closing; /* of the search for the closing marker */
-    sb_finder_state state;   /* of the search for stop strings */
-    size_t exempt;           /* held bytes in which no stop string may end */
+    size_t opened;          /* bytes of the opening marker so far */
+    sb_finder_state marker; /* of the search for the next marker */
+    sb_finder_state state;  /* of the search for stop strings */
+    size_t exempt;          /* held bytes in which no stop string may end */
+    bool in_call;
     bool stopped;
     uint32_t stop_index;
     sb_buffer unfinished; /* the start of a character */

@@ -17,6 +17,9 @@ typedef struct {
 
 sb_kv_shape sb_model_kv_shape(const sb_model *model);
 
+/* About how much memory the activations of one row take. */
+uint64_t sb_model_row_bytes(const sb_model *model);
+
 /* The activations of one engine. The model and the device must outlive it. */
 typedef struct sb_forward sb_forward;
 

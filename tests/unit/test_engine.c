@@ -169,6 +169,19 @@ TEST(test_a_constraint_never_allows_an_id_without_text) {
     assert_reply(ask(request), "", SB_FINISH_LENGTH, 2);
 }
 
+TEST(test_a_stop_string_in_what_never_became_reasoning_counts_at_the_end) {
+    script lines = SCRIPT('\n', '<', '\n', '>', 'a', '\n', 'b');
+    sb_request request = scripted(&lines);
+    request.stop_strings = (const sb_string[]){{"z", 1}, {"\n", 1}};
+    request.stop_string_count = 2;
+    request.reasoning = (sb_markers){{"<", 1}, {">", 1}};
+    assert_reply(ask(request), "\n<\n>a", SB_FINISH_STOP_STRING, 6);
+    request.max_tokens = 1;
+    reply got = ask(request);
+    assert_reply(got, "", SB_FINISH_STOP_STRING, 1);
+    assert_int_equal(got.finish.stop_index, 1);
+}
+
 TEST(test_a_failing_constraint_ends_its_choice_with_an_error) {
     script lines = SCRIPT('a', -1);
     reply got = ask(scripted(&lines));
@@ -185,6 +198,20 @@ TEST(test_the_context_ends_an_answer_but_a_small_pool_only_fails_it) {
     got = ask_with((sb_engine_options){.context = 66, .kv_tokens = 64}, request);
     assert_int_equal(got.finish.reason, SB_FINISH_ERROR);
     assert_non_null(strstr(got.error.message, "kv_tokens is 64"));
+}
+
+TEST(test_an_imposed_answer_has_the_digest_that_it_had_when_it_was_picked) {
+    sb_request request = rig_request(bench, 0, 20, 12);
+    request.sampling.temperature = 1;
+    sb_answer claim = rig_alone(bench, request);
+    request.sampling.seed++;
+    request.verify = true;
+    request.proposed = claim.tokens;
+    request.proposed_count = 12;
+    assert_int_equal(rig_alone(bench, request).reason, SB_FINISH_MISMATCH);
+    request.imposed = true;
+    sb_answer imposed = rig_alone(bench, request);
+    assert_true(same_answer(&imposed, &claim));
 }
 
 TEST(test_verify_says_where_an_answer_differs) {
@@ -353,8 +380,10 @@ int main(void) {
         cmocka_unit_test(test_a_stop_string_may_span_tokens_and_end_inside_one),
         cmocka_unit_test(test_min_tokens_withholds_the_end_token),
         cmocka_unit_test(test_a_constraint_never_allows_an_id_without_text),
+        cmocka_unit_test(test_a_stop_string_in_what_never_became_reasoning_counts_at_the_end),
         cmocka_unit_test(test_a_failing_constraint_ends_its_choice_with_an_error),
         cmocka_unit_test(test_the_context_ends_an_answer_but_a_small_pool_only_fails_it),
+        cmocka_unit_test(test_an_imposed_answer_has_the_digest_that_it_had_when_it_was_picked),
         cmocka_unit_test(test_verify_says_where_an_answer_differs),
         cmocka_unit_test(test_draws_logprobs_and_digests_follow_from_the_logits_as_documented),
         cmocka_unit_test(test_the_prompt_is_scored_once_and_before_any_choice_speaks),

@@ -202,6 +202,7 @@ TEST(test_any_allocation_may_fail_without_a_leak_a_wrong_answer_or_a_broken_engi
     request->sampling.temperature = 1;
     request->sampling.biases = &(sb_logit_bias){5, 1000}; /* it loops, and so is drafted */
     request->stop_strings = &(sb_string){"never", 5};
+    request->reasoning = request->calls = (sb_markers){{"<", 1}, {">", 1}};
     request->proposed = request->shown_tokens = &(sb_token){7};
     request->sampling.bias_count = request->stop_string_count = 1;
     request->proposed_count = request->shown_token_count = 1;

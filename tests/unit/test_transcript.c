@@ -46,6 +46,13 @@ static const char *feed(reader *self, const char *bytes, bool may_stop) {
     return sb_buffer_text(&self->shown);
 }
 
+static void feed_in_pieces(reader *self, const char *text, size_t size) {
+    for (size_t at = 0; at < strlen(text) && !self->transcript.stopped; at += size) {
+        char piece[64] = "";
+        feed(self, strncat(piece, text + at, size), true);
+    }
+}
+
 static void end_with(reader *self, const char *expected) {
     sb_string rest = sb_transcript_finish(&self->transcript);
     sb_buffer_append(&self->shown, rest.bytes, rest.length);
@@ -54,6 +61,8 @@ static void end_with(reader *self, const char *expected) {
     sb_transcript_free(&self->transcript);
     sb_free(self->rules->stops);
     sb_free(self->rules->reasoning_close);
+    sb_free(self->rules->call_open);
+    sb_free(self->rules->call_close);
 }
 
 TEST(test_text_comes_out_in_whole_characters) {
@@ -101,10 +110,30 @@ TEST(test_stop_strings_apply_to_the_answer_wherever_the_tokens_are_cut) {
         size_t length = strlen(cases[i].text);
         for (size_t size = 1; size <= length; size++) {
             reader self = start_reasoning(cases[i].open, cases[i].stop);
-            for (size_t at = 0; at < length && !self.transcript.stopped; at += size) {
-                char piece[64] = "";
-                feed(&self, strncat(piece, cases[i].text + at, size), true);
-            }
+            feed_in_pieces(&self, cases[i].text, size);
+            end_with(&self, cases[i].kept);
+        }
+    }
+}
+
+TEST(test_a_stop_string_does_not_cut_a_call) {
+    static const struct {
+        const char *close, *stop, *text, *kept;
+    } cases[] = {
+        {"</c>", "\n", "a<c>\nb\n</c><c>\n</c>d\ne", "a<c>\nb\n</c><c>\n</c>d"},
+        {"</c>", "\n", "a\n<c>b</c>", "a"},
+        {"</c>", "</c>", "<c>b</c>d", "<c>b"},
+        {"</c>", "<c>", "a<c>b</c>", "a"},
+        {"</c>", "b", "<think><c></think>abc", "<think><c></think>a"},
+        {"", "b", "a<c>b</c>b", "a<c>b</c>b"},
+    };
+    for (size_t i = 0; i < SB_COUNT(cases); i++) {
+        sb_string close = {cases[i].close, strlen(cases[i].close)};
+        for (size_t size = 1; size <= strlen(cases[i].text); size++) {
+            reader self = start_reasoning("<think>", cases[i].stop);
+            self.rules->call_open = finder_for(&(sb_string){"<c>", 3}, 1);
+            self.rules->call_close = close.length ? finder_for(&close, 1) : NULL;
+            feed_in_pieces(&self, cases[i].text, size);
             end_with(&self, cases[i].kept);
         }
     }
@@ -198,6 +227,7 @@ int main(void) {
         cmocka_unit_test(test_the_start_of_a_stop_string_is_held_back_until_it_is_ruled_out),
         cmocka_unit_test(test_a_stop_string_does_not_count_before_min_tokens),
         cmocka_unit_test(test_stop_strings_apply_to_the_answer_wherever_the_tokens_are_cut),
+        cmocka_unit_test(test_a_stop_string_does_not_cut_a_call),
         cmocka_unit_test(test_reasoning_is_not_held_back_for_a_stop_string),
         cmocka_unit_test(test_min_tokens_covers_text_that_might_have_opened_reasoning),
         cmocka_unit_test(test_stop_strings_are_found_as_a_plain_search_finds_them),

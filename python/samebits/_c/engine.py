@@ -110,7 +110,7 @@ class sb_string(Structure):
         return string_at(self.bytes, self.length).decode() if self.length else ""
 
 
-class sb_reasoning_markers(Structure):
+class sb_markers(Structure):
     _fields_ = [("open", sb_string), ("close", sb_string)]
 
 
@@ -145,8 +145,9 @@ class sb_request(Structure):
         ("wake_context", c_void_p),
         ("cache_scope", sb_digest),
         ("group", c_uint64),
-        ("reasoning", sb_reasoning_markers),
+        ("reasoning", sb_markers),
         ("imposed", c_bool),
+        ("calls", sb_markers),
     ]
 
 
