@@ -46,11 +46,11 @@ static sb_status name_model(model_session *session, sb_error *error) {
     return sb_buffer_take(&name, &session->name, NULL, error);
 }
 
-static sb_status load(const model_flags *flags, const char *chat_template, session_stage stage,
-                      model_session *session, sb_error *error) {
+static sb_status load(const model_flags *flags, session_stage stage, model_session *session,
+                      sb_error *error) {
     const char *path = session->source.path;
     SB_TRY(name_model(session, error));
-    sb_text_options text_options = {.chat_template = chat_template};
+    sb_text_options text_options = {.chat_template = session->chat_template};
     sb_status status = sb_text_load(path, &text_options, &session->text, error);
     if (status != SB_OK && !(flags->tokenizer_is_optional && status != SB_ERR_NOMEM))
         return status;
@@ -61,28 +61,49 @@ static sb_status load(const model_flags *flags, const char *chat_template, sessi
     return sb_model_load(path, &weights, &session->model, error);
 }
 
-exit_status session_open(const model_flags *flags, session_stage stage, model_session *session) {
+exit_status session_open_with_template(const model_flags *flags, const char *chat_template,
+                                       session_stage stage, model_session *session) {
     *session = (model_session){0};
     if (!flags->model)
         return report_bad_input("name a model with -m: a folder, a GGUF file, or a name such as "
                                 "HuggingFaceTB/SmolLM2-135M-Instruct");
     sb_error error;
-    char *chat_template = NULL;
     if (flags->chat_template &&
-        input_read_text(flags->chat_template, &chat_template, NULL, &error) != SB_OK)
+        input_read_text(flags->chat_template, &session->chat_template, NULL, &error) != SB_OK)
         return report_error(&error);
+    if (!flags->chat_template && chat_template &&
+        !(session->chat_template = sb_strdup(chat_template)))
+        return report_no_memory();
 
     exit_status status = EXIT_OK;
     hub_options fetch = {.text_only = stage == SESSION_TEXT};
     if (hub_resolve(flags->model, &fetch, &session->source, &error) != SB_OK)
         status = report_external_error(&error);
-    else if (load(flags, chat_template, stage, session, &error) != SB_OK)
+    else if (load(flags, stage, session, &error) != SB_OK)
         status = report_error(&error);
     else if (stage >= SESSION_ENGINE)
         status = session_add_engine(session, flags);
     if (status == EXIT_OK && stage == SESSION_SERVICE)
         status = session_add_service(session, flags, (sb_openai_options){0});
-    sb_free(chat_template);
+    if (status != EXIT_OK)
+        session_close(session);
+    return status;
+}
+
+exit_status session_open(const model_flags *flags, session_stage stage, model_session *session) {
+    return session_open_with_template(flags, NULL, stage, session);
+}
+
+exit_status session_open_for_older_rules(const model_flags *flags, model_session *session) {
+    exit_status status = session_open(flags, SESSION_MODEL, session);
+    if (status != EXIT_OK)
+        return status;
+    model_flags older = *flags;
+    if (!older.context && sb_model_describe(session->model)->max_context > SB_RULES_1_CONTEXT)
+        older.context = SB_RULES_1_CONTEXT;
+    status = session_add_engine(session, &older);
+    if (status == EXIT_OK)
+        status = session_add_service(session, &older, (sb_openai_options){.reads_any_record = true});
     if (status != EXIT_OK)
         session_close(session);
     return status;
@@ -108,6 +129,8 @@ exit_status session_add_service(model_session *session, const model_flags *flags
         options.model_source = session->source.name;
     if (!options.dtype)
         options.dtype = (sb_dtype)flags->dtype;
+    options.chat_template = session->chat_template;
+    options.context_is_given = flags->context != 0;
     sb_error error;
     if (sb_openai_create(session->engine, session->model, session->text, &options,
                          &session->service, &error) != SB_OK)
@@ -121,6 +144,7 @@ void session_close(model_session *session) {
     sb_model_free(session->model);
     sb_text_free(session->text);
     sb_free(session->name);
+    sb_free(session->chat_template);
     hub_model_free(&session->source);
     *session = (model_session){0};
 }

@@ -18,6 +18,10 @@ typedef struct sb_exchange sb_exchange;
  * reply. Replies carry it as "text_rules". See docs/compatibility.md. */
 enum { SB_TEXT_RULES = 2 };
 
+/* A stored reply without that number has rules 1, and had this context unless one was given. */
+#define SB_RULES_1_RELEASE "0.1.0"
+#define SB_RULES_1_CONTEXT 8192u
+
 enum {
     SB_OPENAI_DEFAULT_MAX_PROMPTS = 2048,
     SB_OPENAI_DEFAULT_MAX_DEPTH = 128,
@@ -31,6 +35,10 @@ typedef struct {
     uint32_t max_prompts;      /* prompts times `n`, in one request */
     uint32_t max_depth;        /* nesting of a request's JSON */
     const char *chat_template; /* as in sb_text_options, so that records can hold it */
+
+    /* For /v1/verify. The engine's context was chosen, so it is also that of a record that names
+     * none. And records are the caller's own, so they may have any number of JSON values. */
+    bool context_is_given, reads_any_record;
 } sb_openai_options;
 
 /* `engine`, `model` and `text` must outlive the service. `options` may be NULL. */
@@ -79,6 +87,8 @@ typedef struct {
 
     /* Who is asking, such as an API key. Exchanges share cached prefixes only within a scope. */
     const char *cache_scope;
+
+    bool token_ids; /* as if the request had "return_token_ids": true */
 } sb_exchange_options;
 
 /* Parses, renders, tokenises, compiles and submits, all on the calling thread. A bad request or an
@@ -86,8 +96,8 @@ typedef struct {
  * only for lack of memory. Nothing is borrowed. `options` may be NULL.
  *
  * The body for /v1/verify is an exchange record, or {"input": LINE, "output": LINE} from a batch's
- * two files. Its reply holds "result" ("match", "differs", "other_model" or "incomplete"), a
- * "message", and where they are known "field", "choice" and "token". */
+ * two files. Its reply holds a "result" (see docs/audit.md), a "message", whether anything was
+ * "recomputed", and where they are known "field", "choice" and "token". */
 SB_API sb_status sb_exchange_start(sb_openai *service, const char *url, const char *body,
                                    size_t length, const sb_exchange_options *options,
                                    sb_exchange **out, sb_error *error);

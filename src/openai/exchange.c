@@ -49,11 +49,11 @@ static void start_generating(sb_exchange *exchange, const sb_exchange_options *o
     sb_api_request *request = &exchange->generation.request;
     sb_api_request_read(request, exchange->service, exchange->request,
                         exchange->endpoint->api->read, options->seed, &exchange->fault);
-    request->job.wake = options->wake;
-    request->job.wake_context = options->wake_context;
+    sb_asker asker = sb_asker_of(options);
+    sb_asker_sign(&asker, request);
     if (!exchange->fault.status)
         sb_generation_submit(&exchange->generation, NULL, &exchange->fault);
-    exchange->writer.token_ids = request->return_token_ids;
+    exchange->writer.token_ids = request->return_token_ids || options->token_ids;
     exchange->streamed =
         !exchange->fault.status && options->form == SB_REPLY_AS_ASKED && request->stream;
     exchange->gives_text = !exchange->fault.status && options->form == SB_REPLY_TEXT;
@@ -79,22 +79,22 @@ static void start(sb_exchange *exchange, const char *body, size_t length,
                      exchange->url);
         return;
     }
+    if (is_verification(endpoint)) {
+        sb_verification_start(&exchange->verification, exchange->service, body, length, options,
+                              &exchange->generation, &exchange->fault);
+        return;
+    }
     if (strcmp(endpoint->route.method, "POST") == 0) {
         sb_json_size limits = {exchange->service->max_depth, SB_MAX_REQUEST_VALUES,
                                SB_MAX_REQUEST_TOKEN_IDS};
-        if (is_verification(endpoint))
-            limits = (sb_json_size){limits.depth + SB_RECORD_DEPTH, SIZE_MAX, SIZE_MAX};
         exchange->request = sb_fields_parse(body, length, limits, &exchange->fault);
     }
     if (exchange->fault.status)
         sb_buffer_append(&exchange->unparsed, body, SB_MIN(length, (size_t)MAX_UNPARSED_KEPT));
     else if (endpoint->api)
         start_generating(exchange, options);
-    else if (endpoint->answer)
-        answer_at_once(exchange);
     else
-        sb_verification_start(&exchange->verification, exchange->service, exchange->request,
-                              options, &exchange->generation, &exchange->fault);
+        answer_at_once(exchange);
 }
 
 sb_status sb_exchange_start(sb_openai *service, const char *url, const char *body, size_t length,
@@ -139,14 +139,13 @@ static void take_text(sb_exchange *exchange) {
 
 static void write_body(sb_exchange *exchange) {
     sb_fault *fault = &exchange->fault;
-    if (is_verification(exchange->endpoint) && atomic_load(&exchange->cancelled))
-        sb_fault_set(fault, 503, NULL, NULL, "the verification was cancelled");
     exchange->writer.out = &exchange->body;
-    if (!fault->status && is_verification(exchange->endpoint))
-        sb_verification_conclude(&exchange->verification, &exchange->generation, &exchange->body,
-                                 fault);
-    else if (!fault->status && exchange->endpoint->api)
+    if (!fault->status && is_verification(exchange->endpoint)) {
+        exchange->body = exchange->verification.verdict;
+        exchange->verification.verdict = (sb_buffer){0};
+    } else if (!fault->status && exchange->endpoint->api) {
         exchange->endpoint->api->write_whole(&exchange->writer);
+    }
     if (exchange->body.failed)
         sb_fault_out_of_memory(fault);
     if (fault->status) {
@@ -155,9 +154,23 @@ static void write_body(sb_exchange *exchange) {
     }
 }
 
+/* Returns whether the engine's work is over. */
+static bool collect(sb_exchange *exchange, bool block) {
+    sb_fault *fault = &exchange->fault;
+    if (!is_verification(exchange->endpoint)) {
+        sb_generation_collect(&exchange->generation, block, fault);
+        return !exchange->generation.open_choices;
+    }
+    bool over =
+        sb_verification_advance(&exchange->verification, &exchange->generation, block, fault);
+    if (atomic_load(&exchange->cancelled))
+        sb_fault_set(fault, 503, NULL, NULL, "the verification was cancelled");
+    return over;
+}
+
 static void advance(sb_exchange *exchange, bool block) {
     sb_fault *fault = &exchange->fault;
-    sb_generation_collect(&exchange->generation, block, fault);
+    bool over = collect(exchange, block);
     exchange->writer.out = &exchange->events;
     if (exchange->streamed && !fault->status)
         exchange->endpoint->api->write_news(&exchange->writer);
@@ -166,7 +179,7 @@ static void advance(sb_exchange *exchange, bool block) {
     if (exchange->events.failed || exchange->reasoning.failed || exchange->text.failed)
         sb_fault_out_of_memory(fault);
 
-    exchange->done = fault->status || !exchange->generation.open_choices;
+    exchange->done = fault->status || over;
     if (!exchange->done)
         return;
     if (fault->status)
@@ -231,21 +244,6 @@ sb_exchange_facts sb_exchange_describe(const sb_exchange *exchange) {
     return facts;
 }
 
-static void write_engine(sb_buffer *out, const sb_openai *service) {
-    static const char *const dtypes[] = {[SB_DTYPE_AUTO] = "auto",
-                                         [SB_DTYPE_F32] = "f32",
-                                         [SB_DTYPE_BF16] = "bf16",
-                                         [SB_DTYPE_Q8_0] = "q8_0"};
-    sb_emit_object(out, "engine");
-    sb_emit_text(out, "model", service->model_source);
-    sb_emit_text(out, "dtype", dtypes[service->dtype]);
-    sb_emit_text(out, "numerics", service->engine_info->numerics);
-    sb_emit_integer(out, "context", service->engine_info->options.context);
-    sb_emit_text(out, "release", sb_version());
-    sb_emit_text(out, "fingerprint", service->engine_info->fingerprint);
-    sb_emit_object_end(out);
-}
-
 static void write_recorded_response(sb_buffer *out, sb_exchange *exchange) {
     sb_emit_key(out, "response");
     if (exchange->fault.status) {
@@ -274,7 +272,7 @@ sb_status sb_exchange_record(sb_exchange *exchange, const char *previous, char *
         sb_emit_string(&out, "request", sb_string_of_buffer(&exchange->unparsed));
     sb_emit_integer(&out, "status", exchange->fault.status ? exchange->fault.status : 200);
     write_recorded_response(&out, exchange);
-    write_engine(&out, exchange->service);
+    sb_record_write_engine(&out, exchange->service);
     if (previous)
         sb_emit_text(&out, "previous", previous);
     sb_emit_object_end(&out);

@@ -10,7 +10,7 @@
 
 /* Members that come in pieces. Any other is repeated whole, and the last one counts. */
 static const char *const pieced_texts[] = {"content", "reasoning", "reasoning_content", "arguments",
-                                           "text"};
+                                           "input", "text"};
 
 static json_t *join_objects(const json_t *objects);
 
@@ -130,7 +130,8 @@ static void shape_calls(json_t *message) {
     const json_t *calls = json_object_get(message, "tool_calls");
     for (size_t i = 0; i < json_array_size(calls); i++)
         json_object_del(json_array_get(calls, i), "index");
-    if (calls && sb_json_is_text(json_object_get(message, "content"), ""))
+    if ((calls || json_object_get(message, "function_call")) &&
+        sb_json_is_text(json_object_get(message, "content"), ""))
         json_object_del(message, "content");
 }
 

@@ -70,6 +70,8 @@ sb_status sb_openai_create(sb_engine *engine, const sb_model *model, const sb_te
         .dtype = given.dtype,
         .max_prompts = given.max_prompts ? given.max_prompts : SB_OPENAI_DEFAULT_MAX_PROMPTS,
         .max_depth = given.max_depth ? given.max_depth : SB_OPENAI_DEFAULT_MAX_DEPTH,
+        .context_is_given = given.context_is_given,
+        .reads_any_record = given.reads_any_record,
         .grammars = sb_grammar_cache_create(),
     };
     if (!service->model_name || !service->model_source || !service->grammars ||

@@ -18,6 +18,7 @@ struct sb_openai {
     char *chat_template; /* NULL unless it replaces the model's */
     sb_dtype dtype;
     uint32_t max_prompts, max_depth;
+    bool context_is_given, reads_any_record;
 
     sb_dialect plain_dialect, tool_dialect; /* a model may have a template for each case */
 

@@ -1,150 +1,151 @@
 #include "openai/verify.h"
 
 #include "base/util.h"
-#include "openai/difference.h"
-#include "openai/join.h"
-#include "openai/routes.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
-/* An exchange record, or a batch's two lines, in one shape. */
 typedef struct {
-    const char *url;
-    const json_t *request, *response;
-    int64_t status;
-    const char *fingerprint;
-    uint32_t context; /* 0 if it is not known */
-} record_view;
+    const char *result;
+    const sb_difference *difference; /* may be NULL */
+    const sb_generation *recomputed; /* may be NULL */
+    sb_buffer message;
+} verdict;
 
-static record_view view_exchange_record(sb_verification *verification, sb_fields *fields) {
-    record_view view = {0};
-    sb_field_require(fields, "version");
-    sb_field_integer(fields, "version", SB_RECORD_VERSION, SB_RECORD_VERSION, 0);
-    view.url = sb_field_name(fields, "url");
-    sb_field_require(fields, "request");
-    view.request = sb_field(fields, "request");
-    sb_field_require(fields, "status");
-    view.status = sb_field_integer(fields, "status", 0, 999, 0);
-    view.response = sb_field_object(fields, "response").object;
-    const json_t *events = view.response ? NULL : sb_field(fields, "events");
-    if (json_array_size(events) && !(view.response = verification->joined = sb_join_events(events)))
-        sb_fault_out_of_memory(fields->fault);
-    sb_fields engine = sb_field_object(fields, "engine");
-    view.fingerprint = sb_field_text(&engine, "fingerprint", NULL);
-    view.context = (uint32_t)sb_field_integer(&engine, "context", 1, UINT32_MAX, 0);
-    return view;
-}
-
-static record_view view_batch_lines(sb_fields *fields) {
-    sb_fields input = sb_field_object(fields, "input");
-    sb_fields output = sb_field_object(fields, "output");
-    sb_fields response = sb_field_object(&output, "response");
-    record_view view = {.status = sb_field_integer(&response, "status_code", 0, 999, 0)};
-    if (!response.object)
-        return view;
-    sb_field_require(&response, "status_code");
-    if (!json_equal(sb_field(&input, "custom_id"), sb_field(&output, "custom_id")))
-        sb_field_refuse(&output, "custom_id", "is not that of the input line");
-    view.url = sb_field_name(&input, "url");
-    view.request = sb_field(&input, "body");
-    view.response = sb_field_object(&response, "body").object;
-    return view;
-}
-
-static record_view view_record(sb_verification *verification, const json_t *record,
-                               sb_fault *fault) {
-    sb_fields fields = {.object = record, .fault = fault};
-    bool from_batch = sb_field(&fields, "input") && sb_field(&fields, "output");
-    record_view view =
-        from_batch ? view_batch_lines(&fields) : view_exchange_record(verification, &fields);
-    if (view.status != 200)
-        return view;
-    if (!view.response)
-        sb_field_refuse(&fields, "response", "is required");
-    const char *stated = json_string_value(sb_json_member(view.response, "system_fingerprint"));
-    view.fingerprint = stated ? stated : "no fingerprint";
-    return view;
-}
-
-/* The caller adds the message. */
-static sb_buffer *decide(sb_verification *verification, const char *result, const char *field) {
-    verification->result = result;
-    verification->field = field;
-    return &verification->message;
-}
-
-/* In Responses, the one choice's members are the response's own. */
-static const json_t *recorded_choice(const sb_verification *verification, size_t index) {
-    if (verification->api == &sb_responses_api)
-        return verification->response;
-    return json_array_get(json_object_get(verification->response, "choices"), index);
-}
-
-static const json_t *recorded_tokens(const sb_verification *verification, size_t index) {
-    return json_object_get(recorded_choice(verification, index), "token_ids");
-}
-
-/* Ids are taken as far as they could be right. What follows shows as a difference later. */
-static bool read_claim(const sb_verification *verification, sb_api_request *request, size_t index,
-                       sb_claim *claim) {
-    const json_t *ids = recorded_tokens(verification, index);
-    const json_t *choice = recorded_choice(verification, index);
-    size_t most = SB_MIN(json_array_size(ids), (size_t)request->job.max_tokens);
-    sb_token *tokens = sb_arena_alloc(&request->arena, most + 1, sizeof *tokens);
-    claim->tokens = tokens;
-    for (; tokens && claim->count < most; claim->count++) {
-        const json_t *item = json_array_get(ids, claim->count);
-        json_int_t id = json_is_integer(item) ? json_integer_value(item) : -1;
-        if (id < 0 || id >= request->service->model->vocabulary_size)
-            break;
-        tokens[claim->count] = (sb_token)id;
+static bool has_computed(const sb_generation *generation) {
+    for (size_t i = 0; generation && i < generation->choice_count; i++) {
+        const sb_choice *choice = &generation->choices[i];
+        if (choice->token_count || (choice->finished && choice->prompt_scores))
+            return true;
     }
-    if (verification->api == &sb_responses_api)
-        claim->unfinished = ids && sb_json_is_text(json_object_get(choice, "status"), "cancelled");
-    else
-        claim->unfinished = ids && json_is_null(json_object_get(choice, "finish_reason"));
-    return tokens;
+    return false;
 }
 
-/* An answer that the recorded context cut short must end at the same place. */
-static void fit_claim_to_context(const sb_openai *service, const sb_prompt *prompt,
-                                 uint32_t context, sb_claim *claim, sb_fault *fault) {
-    uint32_t ours = service->engine_info->options.context;
-    claim->room = SB_UNLIMITED;
-    if (!context || prompt->count > context)
-        return;
-    claim->count = SB_MIN(claim->count, context - prompt->count);
-    if (context < ours)
-        claim->room = context - (uint32_t)prompt->count;
-    if (prompt->count + claim->count > ours)
-        sb_fault_set(fault, 400, "context_length_exceeded", NULL,
-                     "the record needs a context of %zu tokens, and this engine has %u",
-                     prompt->count + claim->count, ours);
-}
-
-static void submit_claims(sb_verification *verification, const record_view *view,
-                          sb_generation *generation, sb_fault *fault) {
-    sb_api_request *request = &generation->request;
-    size_t count = request->prompt_count * request->job.choices;
-    sb_claim *claims = sb_arena_alloc(&request->arena, count, sizeof *claims);
-    for (size_t i = 0; i < count && !fault->status; i++) {
-        if (!claims || !read_claim(verification, request, i, &claims[i])) {
-            sb_fault_out_of_memory(fault);
-            return;
-        }
-        fit_claim_to_context(request->service, &request->prompts[i / request->job.choices],
-                             view->context, &claims[i], fault);
+static void pronounce(sb_verification *verification, verdict *found) {
+    sb_buffer *out = &verification->verdict;
+    const sb_difference *difference = found->difference;
+    sb_emit_object(out, NULL);
+    sb_emit_text(out, "result", found->result);
+    if (difference) {
+        sb_emit_text(out, "field", sb_buffer_text(&difference->path));
+        if (difference->choice >= 0)
+            sb_emit_integer(out, "choice", difference->choice);
+        if (difference->token >= 0)
+            sb_emit_integer(out, "token", difference->token);
+        out->failed |= difference->explanation.failed;
     }
-    verification->has_token_ids = recorded_tokens(verification, 0);
-    if (!fault->status)
-        sb_generation_submit(generation, claims, fault);
+    sb_emit_bool(out, "recomputed", has_computed(found->recomputed));
+    sb_emit_scratch(out, "message", &found->message);
+    sb_emit_object_end(out);
+}
+
+static const char *explanation(const sb_difference *difference) {
+    return sb_buffer_text(&difference->explanation);
+}
+
+static void pronounce_difference(sb_verification *verification, const sb_difference *difference) {
+    verdict found = {.result = "differs", .difference = difference};
+    sb_buffer_append_text(&found.message, explanation(difference));
+    if (verification->record.text_rules > SB_TEXT_RULES)
+        sb_buffer_printf(&found.message, "; it has text rules %u, which need a later release",
+                         verification->record.text_rules);
+    pronounce(verification, &found);
+}
+
+static const char *our_fingerprint(const sb_verification *verification) {
+    return verification->service->engine_info->fingerprint;
+}
+
+static bool has_other_fingerprint(const sb_verification *verification) {
+    const char *recorded = verification->record.fingerprint;
+    return recorded && strcmp(recorded, our_fingerprint(verification)) != 0;
+}
+
+static void note_other_fingerprint(sb_verification *verification) {
+    sb_buffer_printf(sb_difference_at(&verification->difference, "system_fingerprint"),
+                     "the record has %s, and this model and contract have %s",
+                     verification->record.fingerprint, our_fingerprint(verification));
+}
+
+static void pronounce_other_model(sb_verification *verification) {
+    note_other_fingerprint(verification);
+    verdict found = {.result = "other_model", .difference = &verification->difference};
+    sb_buffer_append_text(&found.message, explanation(found.difference));
+    pronounce(verification, &found);
+}
+
+/* A fingerprint covers the end tokens, so other text rules may give a model another. */
+static bool is_of_another_model(const sb_verification *verification) {
+    char ours[SB_DIGEST_TEXT_SIZE];
+    sb_digest_format(verification->service->model->hash, ours);
+    const sb_record *record = &verification->record;
+    return has_other_fingerprint(verification) &&
+           (!sb_record_is_older(record) || (record->weights && strcmp(record->weights, ours) != 0));
+}
+
+static const char *its_release(const sb_record *record) {
+    return record->release ? record->release : SB_RULES_1_RELEASE;
+}
+
+static bool is_whole(const sb_generation *generation) {
+    for (size_t i = 0; i < generation->choice_count; i++)
+        if (!generation->choices[i].finished)
+            return false;
+    return true;
+}
+
+/* With a difference from today's reply, only the tokens are vouched for. */
+static void pronounce_true(sb_verification *verification, const sb_generation *generation) {
+    const sb_difference *difference = &verification->difference;
+    verdict found = {.result = !is_whole(generation) ? "incomplete"
+                               : difference->found   ? "tokens_match"
+                                                     : "match",
+                     .difference = difference->found ? difference : NULL,
+                     .recomputed = generation};
+    sb_buffer_printf(&found.message, "%" PRIu64 " tokens recomputed",
+                     sb_generation_facts(generation).completion_tokens);
+    if (verification->replays && !verification->replay.checks_picks)
+        sb_buffer_append_text(&found.message,
+                              ", which give the digest; they were picked under a mask, so the picks "
+                              "are not checked");
+    if (!is_whole(generation))
+        sb_buffer_append_text(&found.message, "; the request was cancelled there");
+    if (difference->found)
+        sb_buffer_printf(&found.message, "; release %s can check all of it, since today %s",
+                         its_release(&verification->record), explanation(difference));
+    pronounce(verification, &found);
+}
+
+/* Today's reply is not the record's. */
+static void explain_difference(sb_verification *verification, sb_fault *fault) {
+    const sb_record *record = &verification->record;
+    if (!sb_record_is_older(record)) {
+        pronounce_difference(verification, &verification->difference);
+    } else if (record->has_token_ids) {
+        verification->replays = true;
+        sb_replay_start(&verification->replay, record, verification->service, &verification->asker,
+                        fault);
+    } else {
+        verdict found = {.result = "older_rules", .difference = &verification->difference};
+        sb_buffer_printf(&found.message,
+                         "it has no token ids, so only release %s can check it; today %s",
+                         its_release(record), explanation(found.difference));
+        if (has_other_fingerprint(verification))
+            sb_buffer_append_text(&found.message,
+                                  "; its fingerprint differs too, so it may be another model's");
+        pronounce(verification, &found);
+    }
 }
 
 /* A schema or a length is refused only when it is submitted. The jobs are dropped at once. */
-static void try_submitting(sb_generation *generation, sb_fault *refusal) {
-    sb_generation_submit(generation, NULL, refusal);
+static void try_submitting(const sb_record *record, sb_generation *generation, sb_fault *refusal) {
+    const sb_api_request *request = &generation->request;
+    for (size_t i = 0; record->context && i < request->prompt_count; i++)
+        if (request->prompts[i].count > record->context - (request->job.max_tokens > 0))
+            sb_fault_set(refusal, 400, NULL, NULL, "the prompt does not fit a context of %u tokens",
+                         record->context);
+    if (!refusal->status)
+        sb_generation_submit(generation, NULL, refusal);
     sb_generation_free(generation);
     *generation = (sb_generation){0};
 }
@@ -155,145 +156,147 @@ static bool holds_only_an_error(const json_t *response) {
 
 /* A record without an answer has nothing to recompute, but its refusal can be repeated. One that is
  * not repeated may still be true: a server's limits are not recorded. */
-static void judge_failure(sb_verification *verification, const record_view *view,
-                          const sb_fault *refusal) {
-    if (!holds_only_an_error(view->response))
-        sb_buffer_printf(decide(verification, "differs", "status"),
-                         "the status is %" PRId64 ", but the response is not an error",
-                         view->status);
-    else if (view->status && view->status == refusal->status)
-        sb_buffer_printf(decide(verification, "match", NULL), "refused then as now: %s",
-                         refusal->message);
-    else if (view->status >= 400 && view->status < 500 && !refusal->status)
-        sb_buffer_append_text(decide(verification, "incomplete", NULL),
-                              "the request was refused then, but is accepted here");
+static void judge_failure(sb_verification *verification, const sb_fault *refusal) {
+    int64_t status = verification->record.status;
+    if (!holds_only_an_error(verification->record.response)) {
+        sb_buffer_printf(sb_difference_at(&verification->difference, "status"),
+                         "the status is %" PRId64 ", but the response is not an error", status);
+        pronounce_difference(verification, &verification->difference);
+        return;
+    }
+    bool repeated = status && status == refusal->status;
+    verdict found = {.result = repeated ? "match" : "incomplete"};
+    if (repeated)
+        sb_buffer_printf(&found.message, "refused then as now: %s", refusal->message);
+    else if (status >= 400 && status < 500 && !refusal->status)
+        sb_buffer_append_text(&found.message, "the request was refused then, but is accepted here");
     else
-        sb_buffer_append_text(decide(verification, "incomplete", NULL),
-                              "the request failed, so there is no answer to check");
+        sb_buffer_append_text(&found.message, "the request failed, so there is no answer to check");
+    pronounce(verification, &found);
 }
 
-/* A cassette keeps the query string, which no endpoint reads. */
-static const sb_endpoint *find_endpoint(const char *url) {
-    char path[64];
-    snprintf(path, sizeof path, "%.*s", (int)SB_MIN(strcspn(url, "?"), sizeof path - 1), url);
-    return sb_endpoint_find(path);
+static void submit_claims(sb_verification *verification, sb_generation *generation,
+                          sb_fault *refusal, sb_fault *fault) {
+    const sb_record *record = &verification->record;
+    sb_asker_sign(&verification->asker, &generation->request);
+    /* What does not fit this engine says nothing against a record, unless the rules have changed. */
+    sb_fault *blame = sb_record_is_older(record) ? refusal : fault;
+    const sb_claim *claims = sb_record_claims(record, &generation->request, blame);
+    if (claims)
+        sb_generation_submit(generation, claims, blame);
 }
 
 void sb_verification_start(sb_verification *verification, const sb_openai *service,
-                           const json_t *record, const sb_exchange_options *options,
+                           const char *text, size_t length, const sb_exchange_options *options,
                            sb_generation *generation, sb_fault *fault) {
-    record_view view = view_record(verification, record, fault);
-    const sb_endpoint *endpoint = view.url ? find_endpoint(view.url) : NULL;
-    verification->api = endpoint ? endpoint->api : NULL;
-    verification->response = view.response;
-    if (view.status == 200 && !verification->api)
-        sb_fault_set(fault, 400, NULL, "url", "%s does not generate an answer", view.url);
+    verification->service = service;
+    verification->asker = sb_asker_of(options);
+    sb_record *record = &verification->record;
+    sb_record_read(record, service, text, length, fault);
     if (fault->status)
         return;
-    const char *ours = service->engine_info->fingerprint;
-    if (view.fingerprint && strcmp(view.fingerprint, ours) != 0) {
-        sb_buffer_printf(decide(verification, "other_model", "system_fingerprint"),
-                         "the record has %s, and this model and contract have %s", view.fingerprint,
-                         ours);
+    if (is_of_another_model(verification)) {
+        pronounce_other_model(verification);
         return;
     }
 
     sb_fault refusal = {0};
-    if (!json_is_object(view.request))
+    if (!record->request)
         sb_fault_set(&refusal, 400, NULL, NULL, "the body is not a JSON object");
-    else if (verification->api)
-        sb_api_request_read(&generation->request, service, view.request, verification->api->read,
-                            json_integer_value(json_object_get(view.response, "seed")), &refusal);
-    if (view.status == 400 && verification->api && !refusal.status)
-        try_submitting(generation, &refusal);
+    else if (record->api)
+        sb_api_request_read(&generation->request, service, record->request, record->api->read,
+                            sb_record_seed(record), &refusal);
+    if (record->status == 400 && record->api && !refusal.status)
+        try_submitting(record, generation, &refusal);
+    if (record->status == 200 && !refusal.status)
+        submit_claims(verification, generation, &refusal, fault);
+
     if (refusal.status >= 500) {
         *fault = refusal;
-    } else if (view.status != 200) {
-        judge_failure(verification, &view, &refusal);
+    } else if (record->status != 200) {
+        judge_failure(verification, &refusal);
     } else if (refusal.status) {
-        sb_buffer_printf(decide(verification, "differs", "request"),
-                         "the record has an answer, but its request is refused: %s",
-                         refusal.message);
-    } else {
-        generation->request.job.wake = options->wake;
-        generation->request.job.wake_context = options->wake_context;
-        submit_claims(verification, &view, generation, fault);
+        sb_generation_cancel(generation);
+        sb_buffer_printf(sb_difference_at(&verification->difference, "request"),
+                         "its request is refused: %s", refusal.message);
+        if (record->request)
+            explain_difference(verification, fault);
+        else
+            pronounce_difference(verification, &verification->difference);
     }
 }
 
-static void write_result(sb_buffer *out, const char *result, const char *field, int64_t choice,
-                         int64_t token, sb_buffer *message) {
-    sb_emit_object(out, NULL);
-    sb_emit_text(out, "result", result);
-    if (field)
-        sb_emit_text(out, "field", field);
-    if (choice >= 0)
-        sb_emit_integer(out, "choice", choice);
-    if (token >= 0)
-        sb_emit_integer(out, "token", token);
-    sb_emit_scratch(out, "message", message);
-    sb_emit_object_end(out);
-}
-
-/* A wrong prompt or token explains every other difference, so those are looked for first. */
-static bool find_first_cause(const json_t *recorded, const json_t *recomputed,
-                             sb_difference *found) {
-    static const char *const causes[] = {"prompt_token_ids", "token_ids", NULL};
-    for (size_t i = 0; i < SB_COUNT(causes); i++) {
-        if (sb_find_difference(recorded, recomputed, causes[i], found))
-            return true;
-        sb_buffer_free(&found->path);
-    }
-    return false;
-}
-
-static void compare(const sb_verification *verification, const sb_generation *generation,
-                    json_t *recomputed, sb_buffer *out) {
-    if (verification->joined && !generation->request.stream_usage &&
-        verification->api != &sb_responses_api)
-        json_object_del(recomputed, "usage");
-    sb_buffer message = {0};
-    sb_difference found;
-    if (find_first_cause(verification->response, recomputed, &found)) {
-        sb_difference_explain(&message, &found);
-        message.failed |= found.path.failed;
-        write_result(out, "differs", sb_buffer_text(&found.path), found.choice, found.token,
-                     &message);
-        sb_buffer_free(&found.path);
+/* A wrong prompt or token explains every other difference, so it is the one to report. */
+static void find_first_cause(sb_json_view recorded, sb_json_view recomputed, sb_difference *found) {
+    static const char *const prompt[] = {"prompt_token_ids", NULL};
+    static const char *const answer[] = {"token_ids", NULL};
+    static const char *const judged_apart[] = {"system_fingerprint", NULL};
+    sb_difference any = {0};
+    if (!sb_find_difference(recorded, recomputed, (sb_comparison){.except = judged_apart}, &any) ||
+        sb_find_difference(recorded, recomputed, (sb_comparison){.only = prompt}, found) ||
+        sb_find_difference(recorded, recomputed, (sb_comparison){.only = answer}, found)) {
+        sb_difference_free(&any);
         return;
     }
-    bool whole = true;
-    for (size_t i = 0; i < generation->choice_count; i++)
-        whole &= generation->choices[i].finished;
-    sb_buffer_printf(&message, "%" PRIu64 " tokens recomputed%s",
-                     sb_generation_facts(generation).completion_tokens,
-                     whole ? "" : "; the request was cancelled there");
-    write_result(out, whole ? "match" : "incomplete", NULL, -1, -1, &message);
+    sb_difference_free(found);
+    *found = any;
 }
 
-void sb_verification_conclude(sb_verification *verification, sb_generation *generation,
-                              sb_buffer *out, sb_fault *fault) {
-    if (verification->result) {
-        write_result(out, verification->result, verification->field, -1, -1,
-                     &verification->message);
-        return;
-    }
-    sb_buffer text = {0};
-    sb_writer writer = {.generation = generation,
-                        .request = &generation->request,
-                        .out = &text,
-                        .token_ids = verification->has_token_ids};
-    verification->api->write_whole(&writer);
-    json_t *recomputed = NULL;
-    if (text.failed || sb_json_parse(text.bytes, text.length, &recomputed, NULL) != SB_OK)
-        sb_fault_out_of_memory(fault);
-    else
-        compare(verification, generation, recomputed, out);
-    json_decref(recomputed);
+static void compare(sb_verification *verification, sb_generation *generation, sb_fault *fault) {
+    const sb_record *record = &verification->record;
+    sb_buffer text = sb_record_recompute(record, generation);
+    if (!text.failed)
+        find_first_cause(sb_record_response(record), (sb_json_view){text.bytes, text.length},
+                         &verification->difference);
+    bool failed = text.failed || verification->difference.explanation.failed;
     sb_buffer_free(&text);
+    if (failed) {
+        sb_fault_out_of_memory(fault);
+    } else if (verification->difference.found) {
+        explain_difference(verification, fault);
+    } else {
+        if (record->has_token_ids && has_other_fingerprint(verification))
+            note_other_fingerprint(verification);
+        pronounce_true(verification, generation);
+    }
+}
+
+static void judge_replay(sb_verification *verification, sb_fault *fault) {
+    sb_replay *replay = &verification->replay;
+    sb_replay_conclude(replay, &verification->record, fault);
+    if (replay->difference.explanation.failed)
+        sb_fault_out_of_memory(fault);
+    else if (replay->other_weights)
+        pronounce_other_model(verification);
+    else if (replay->difference.found)
+        pronounce_difference(verification, &replay->difference);
+    else
+        pronounce_true(verification, &replay->generation);
+}
+
+static bool is_over(const sb_verification *verification, const sb_fault *fault) {
+    return fault->status || verification->verdict.length || verification->verdict.failed;
+}
+
+bool sb_verification_advance(sb_verification *verification, sb_generation *generation, bool block,
+                             sb_fault *fault) {
+    for (; !is_over(verification, fault); block = false) {
+        sb_generation *running =
+            verification->replays ? &verification->replay.generation : generation;
+        sb_generation_collect(running, block, fault);
+        if (running->open_choices || fault->status)
+            break;
+        if (verification->replays)
+            judge_replay(verification, fault);
+        else
+            compare(verification, generation, fault);
+    }
+    return is_over(verification, fault);
 }
 
 void sb_verification_free(sb_verification *verification) {
-    sb_buffer_free(&verification->message);
-    json_decref(verification->joined);
+    sb_replay_free(&verification->replay);
+    sb_difference_free(&verification->difference);
+    sb_record_free(&verification->record);
+    sb_buffer_free(&verification->verdict);
 }

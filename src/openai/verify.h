@@ -1,35 +1,33 @@
 /* Checks an exchange record: its request is read and answered again, with the recorded tokens as
- * the engine's guess, and the two responses are compared. */
+ * the engine's guess, and the two responses are compared. If they differ and the record's text
+ * rules are older, its tokens are replayed. */
 #ifndef SB_OPENAI_VERIFY_H
 #define SB_OPENAI_VERIFY_H
 
-#include "openai/reply.h"
+#include "openai/replay.h"
 
-enum { SB_RECORD_VERSION = 1 };
-
-/* How much deeper a request lies in a record, or repeated in a recorded response. */
-enum { SB_RECORD_DEPTH = 4 };
-
-/* Start from {0}. It points into the record. */
+/* Start from {0}. */
 typedef struct {
-    const sb_api *api;
-    const json_t *response;
-    json_t *joined; /* owns `response`, if the record has a stream's events instead */
-    bool has_token_ids;
+    const sb_openai *service;
+    sb_asker asker;
+    sb_record record;
+    sb_difference difference; /* from today's reply */
 
-    /* Set when the result is known without computing. */
-    const char *result, *field;
-    sb_buffer message;
+    bool replays;
+    sb_replay replay;
+
+    sb_buffer verdict; /* the reply's body, once the result is known */
 } sb_verification;
 
-/* Submits what must be recomputed, if anything. A fault means that this is no record. */
+/* Submits what must be recomputed, if anything, as `generation`. A fault means that the text is no
+ * record. */
 void sb_verification_start(sb_verification *verification, const sb_openai *service,
-                           const json_t *record, const sb_exchange_options *options,
+                           const char *text, size_t length, const sb_exchange_options *options,
                            sb_generation *generation, sb_fault *fault);
 
-/* Writes the result, once the generation has ended. */
-void sb_verification_conclude(sb_verification *verification, sb_generation *generation,
-                              sb_buffer *out, sb_fault *fault);
+/* As sb_generation_collect(). Returns true once there is a verdict or a fault. */
+bool sb_verification_advance(sb_verification *verification, sb_generation *generation, bool block,
+                             sb_fault *fault);
 
 void sb_verification_free(sb_verification *verification);
 

@@ -28,6 +28,8 @@ class sb_openai_options(Structure):
         ("max_prompts", c_uint32),
         ("max_depth", c_uint32),
         ("chat_template", c_char_p),
+        ("context_is_given", c_bool),
+        ("reads_any_record", c_bool),
     ]
 
 
@@ -41,6 +43,7 @@ class sb_exchange_options(Structure):
         ("wake", c_void_p),
         ("wake_context", c_void_p),
         ("cache_scope", c_char_p),
+        ("token_ids", c_bool),
     ]
 
 
