@@ -31,6 +31,8 @@ typedef struct {
     const char *input_path;
     jsonl_reader *reader;
     batch_output output;
+    batch_engine engine;
+    batch_keeper keeper;
     batch_id_set seen;
     bool input_ended, has_begun;
 
@@ -58,7 +60,7 @@ static void count_outcome(batch_run *run, exit_status outcome) {
 /* `reply` is NULL for a line that could not be sent. */
 static void finish_line(batch_run *run, pending_line *line, const sb_reply *reply) {
     line->result.failed = reply && batch_reply_lacked_memory(reply);
-    batch_line_append(&line->result, &line->request, reply);
+    batch_line_append(&line->result, &line->request, reply, &run->engine);
     run->held_bytes += line->result.length;
     const char *problem = reply ? reply->error_message : line->request.problem.message;
     count_outcome(run, batch_line_outcome(reply));
@@ -74,6 +76,9 @@ static exit_status begin_output(batch_run *run) {
     if (run->has_begun)
         return EXIT_OK;
     run->has_begun = true;
+    exit_status status = batch_keeper_finish(&run->keeper);
+    if (status != EXIT_OK)
+        return status;
     run->bar = progress_start("batch", "lines", run->finished, jsonl_count(run->input_path));
     return batch_output_begin(&run->output);
 }
@@ -106,11 +111,12 @@ static exit_status take_record(batch_run *run, const jsonl_record *record) {
     sb_error error;
     bool is_done = false;
     exit_status status = EXIT_OK, outcome = EXIT_OK;
-    const char *fingerprint = sb_engine_describe(run->session->engine)->fingerprint;
-    if (batch_request_read(record, fingerprint, &run->seen, &line->request, &error) != SB_OK)
+    if (batch_request_read(record, run->engine.fingerprint, &run->seen, &line->request, &error) !=
+        SB_OK)
         status = report_failure(&error);
     else if (!run->has_begun)
-        status = batch_output_recall(&run->output, &line->request, &is_done, &outcome);
+        status =
+            batch_output_recall(&run->output, &run->keeper, &line->request, &is_done, &outcome);
     if (status == EXIT_OK && !is_done)
         return start_line(run, line);
     count_outcome(run, outcome);
@@ -180,6 +186,9 @@ static exit_status write_finished(batch_run *run) {
 }
 
 static exit_status process(batch_run *run) {
+    const sb_engine_info *info = sb_engine_describe(run->session->engine);
+    run->engine = (batch_engine){run->session->name, info->fingerprint, info->options.context};
+    run->keeper = (batch_keeper){.service = run->session->service, .engine = &run->engine};
     exit_status status = EXIT_OK;
     while (status == EXIT_OK && (!run->input_ended || run->oldest)) {
         status = admit(run);
@@ -239,8 +248,12 @@ static exit_status run_batch(const model_flags *flags, const char *input_path,
     if (jsonl_open(input_path, &run.reader, &error) != SB_OK)
         return report_error(&error);
     exit_status status = batch_output_open(output_path, input_path, mode, &run.output);
+    bool is_older = false;
     if (status == EXIT_OK)
-        status = session_open(flags, SESSION_SERVICE, &session);
+        status = batch_output_is_older(&run.output, &is_older);
+    if (status == EXIT_OK)
+        status = is_older ? session_open_for_older_rules(flags, &session)
+                          : session_open(flags, SESSION_SERVICE, &session);
     double start = sb_clock_seconds();
     if (status == EXIT_OK)
         status = process(&run);
@@ -249,6 +262,7 @@ static exit_status run_batch(const model_flags *flags, const char *input_path,
         status = closed;
     if (status == EXIT_OK)
         status = summarise(&run, sb_clock_seconds() - start, json && !run.output.is_stdout);
+    batch_keeper_free(&run.keeper);
     session_close(&session);
     jsonl_close(run.reader);
     sb_free(run.seen.slots);

@@ -20,7 +20,7 @@ static exit_status check_record(const jsonl_record *record, batch_id_set *seen, 
     sb_buffer line = {0};
     bool has_memory = batch_request_read(record, "", seen, &request, NULL) == SB_OK;
     if (has_memory && request.error_code)
-        batch_line_append(&line, &request, NULL);
+        batch_line_append(&line, &request, NULL, NULL);
     else if (has_memory)
         append_request(&line, &request);
     has_memory &= !line.failed;

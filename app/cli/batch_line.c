@@ -94,22 +94,29 @@ static const char *check(const jsonl_record *record, batch_id_set *seen, batch_r
     return NULL;
 }
 
-/* The id is what --resume recognises a result by. It ignores how the request was spaced, escaped
- * or wrapped, and where in the file it stands. A bad line's result needs no model. */
-static bool derive_id(const jsonl_record *record, const char *fingerprint, batch_request *request) {
-    sb_buffer content = {0};
-    if (request->error_code) {
-        sb_buffer_printf(&content, "%" PRIu64 "\n", record->line);
-        sb_buffer_append(&content, record->text, record->length);
-    } else {
-        sb_buffer_printf(&content, "%s\n%s\n", fingerprint, request->url);
-        sb_json_write(&content, request->custom_id, NULL);
-        sb_json_write(&content, request->body, NULL);
-    }
-    sb_digest_format(sb_hash(content.bytes, content.length), request->id);
-    bool derived = !content.failed;
-    sb_buffer_free(&content);
+static bool take_id(batch_request *request, sb_buffer *content) {
+    sb_digest_format(sb_hash(content->bytes, content->length), request->id);
+    bool derived = !content->failed;
+    sb_buffer_free(content);
     return derived;
+}
+
+/* The id is what --resume recognises a result by. It ignores how the request was spaced, escaped
+ * or wrapped, and where in the file it stands. */
+bool batch_request_identify(batch_request *request, const char *fingerprint) {
+    sb_buffer content = {0};
+    sb_buffer_printf(&content, "%s\n%s\n", fingerprint, request->url);
+    sb_json_write(&content, request->custom_id, NULL);
+    sb_json_write(&content, request->body, NULL);
+    return take_id(request, &content);
+}
+
+/* A bad line's result needs no model. */
+static bool identify_bad_line(batch_request *request, const jsonl_record *record) {
+    sb_buffer content = {0};
+    sb_buffer_printf(&content, "%" PRIu64 "\n", record->line);
+    sb_buffer_append(&content, record->text, record->length);
+    return take_id(request, &content);
 }
 
 sb_status batch_request_read(const jsonl_record *record, const char *fingerprint,
@@ -118,13 +125,30 @@ sb_status batch_request_read(const jsonl_record *record, const char *fingerprint
     if (!make_room(seen))
         return SB_FAIL_NOMEM(error);
     request->error_code = check(record, seen, request);
-    return derive_id(record, fingerprint, request) ? SB_OK : SB_FAIL_NOMEM(error);
+    bool identified = request->error_code ? identify_bad_line(request, record)
+                                          : batch_request_identify(request, fingerprint);
+    return identified ? SB_OK : SB_FAIL_NOMEM(error);
+}
+
+void batch_request_append(sb_buffer *out, const batch_request *request) {
+    json_t *body = json_copy((json_t *)request->body);
+    if (!sb_json_member(body, "seed"))
+        out->failed |= json_object_set_new(body, "seed", json_integer(request->seed)) != 0;
+    json_t *line = json_pack("{s:O, s:s, s:o}", "custom_id", request->custom_id, "url",
+                             request->url, "body", body);
+    if (line)
+        sb_json_write(out, line, NULL);
+    out->failed |= !line;
+    json_decref(line);
 }
 
 sb_status batch_request_start(const batch_request *request, sb_openai *service,
                               sb_exchange **exchange, sb_error *error) {
-    sb_exchange_options options = {
-        .form = SB_REPLY_WHOLE, .seed = request->seed, .id = request->id, .reproducible = true};
+    sb_exchange_options options = {.form = SB_REPLY_WHOLE,
+                                   .seed = request->seed,
+                                   .id = request->id,
+                                   .reproducible = true,
+                                   .token_ids = true};
     sb_buffer body = {0};
     sb_json_write(&body, request->body, NULL);
     sb_status status = body.failed ? SB_FAIL_NOMEM(error)
@@ -144,7 +168,15 @@ static void append_error(sb_buffer *line, const char *code, const char *message)
     sb_buffer_append_byte(line, '}');
 }
 
-void batch_line_append(sb_buffer *line, const batch_request *request, const sb_reply *reply) {
+static void append_engine(sb_buffer *line, const batch_engine *engine) {
+    sb_buffer_append_text(line, ",\"engine\":{\"name\":");
+    sb_json_write_string(line, engine->name, strlen(engine->name), false);
+    sb_buffer_printf(line, ",\"fingerprint\":\"%s\",\"context\":%u,\"text_rules\":%d}",
+                     engine->fingerprint, engine->context, SB_TEXT_RULES);
+}
+
+void batch_line_append(sb_buffer *line, const batch_request *request, const sb_reply *reply,
+                       const batch_engine *engine) {
     batch_line_append_start(line, request);
     sb_json_write(line, request->custom_id ? request->custom_id : json_null(), NULL);
     if (!reply) {
@@ -165,6 +197,7 @@ void batch_line_append(sb_buffer *line, const batch_request *request, const sb_r
                          batch_line_outcome(reply) == EXIT_BAD_INPUT ? "invalid_request"
                                                                      : "server_error",
                          reply->error_message);
+        append_engine(line, engine);
     }
     sb_buffer_append_text(line, "}\n");
 }
@@ -177,15 +210,4 @@ exit_status batch_line_outcome(const sb_reply *reply) {
     if (reply && reply->status == 200)
         return EXIT_OK;
     return reply && reply->status >= 500 ? EXIT_FAILED : EXIT_BAD_INPUT;
-}
-
-sb_status batch_line_read_outcome(const char *line, size_t length, exit_status *outcome) {
-    json_t *result;
-    if (length == 0 || line[length - 1] != '\n')
-        return SB_ERR_FORMAT;
-    SB_TRY(sb_json_parse(line, length, &result, NULL));
-    json_t *status = sb_json_member(sb_json_member(result, "response"), "status_code");
-    *outcome = batch_line_outcome(&(sb_reply){.status = (int)json_integer_value(status)});
-    json_decref(result);
-    return SB_OK;
 }

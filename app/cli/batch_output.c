@@ -1,7 +1,7 @@
 #include "cli/batch_output.h"
 
 #include "base/file.h"
-#include "base/util.h"
+#include "base/json_view.h"
 #include "io/output.h"
 #include "io/saved_lines.h"
 #include "io/terminal.h"
@@ -91,29 +91,46 @@ static exit_status read_earlier(batch_output *output, size_t *length) {
     return EXIT_OK;
 }
 
-/* A torn line may end anywhere, and after a power cut in zeros. */
-static bool could_begin_with(const char *line, const sb_buffer *start) {
-    return strncmp(line, sb_buffer_text(start), SB_MIN(strcspn(line, "\r\n"), start->length)) == 0;
+/* The outline of the line just read, or NULL if that is torn or lacks its newline. */
+static exit_status parse_earlier(const batch_output *output, size_t length, json_t **line) {
+    *line = NULL;
+    bool is_whole = output->line[length - 1] == '\n';
+    if (is_whole && sb_json_parse_outline(output->line, length, line, NULL) == SB_ERR_NOMEM)
+        return report_no_memory();
+    return EXIT_OK;
 }
 
-static exit_status judge(batch_output *output, const batch_request *request, size_t length,
-                         bool *found, exit_status *outcome) {
-    const char *text = output->line;
-    saved_lines_trim(&text, length);
+exit_status batch_output_is_older(batch_output *output, bool *is_older) {
+    *is_older = false;
+    exit_status status = EXIT_OK;
+    for (bool is_reply = false; !is_reply && status == EXIT_OK;) {
+        size_t length;
+        json_t *line = NULL;
+        status = read_earlier(output, &length);
+        if (!length || (status = parse_earlier(output, length, &line)) != EXIT_OK || !line)
+            break;
+        is_reply = sb_json_member(line, "response");
+        *is_older = batch_line_is_older(line);
+        json_decref(line);
+    }
+    if (output->earlier)
+        rewind(output->earlier);
+    output->line_number = 0;
+    return status;
+}
+
+static exit_status judge(batch_output *output, batch_keeper *keeper, const batch_request *request,
+                         size_t length, bool *found, exit_status *outcome) {
     uint64_t number = output->line_number;
-    sb_buffer start = {0};
-    batch_line_append_start(&start, request);
-    bool is_ours = could_begin_with(text, &start), out_of_memory = start.failed;
-    sb_buffer_free(&start);
-    sb_status parsed = batch_line_read_outcome(output->line, length, outcome);
-    *found = parsed == SB_OK;
-    if (out_of_memory || parsed == SB_ERR_NOMEM)
-        return report_no_memory();
-    if (!is_ours)
-        return report_bad_input("%s:%" PRIu64 " is not the result of input line %" PRIu64
-                                " on this "
-                                "model: --resume needs the same requests, model and --dtype",
-                                output->name, number, request->line);
+    batch_earlier_line earlier = {.file = output->name, .number = number, .text = output->line};
+    earlier.length = saved_lines_trim(&earlier.text, length);
+    exit_status status = parse_earlier(output, length, &earlier.outline);
+    *found = earlier.outline;
+    if (status == EXIT_OK)
+        status = batch_keeper_take(keeper, request, &earlier, outcome);
+    json_decref(earlier.outline);
+    if (status != EXIT_OK)
+        return status;
     if (*found) {
         output->kept_lines++;
         output->kept_bytes = ftello(output->earlier);
@@ -122,7 +139,7 @@ static exit_status judge(batch_output *output, const batch_request *request, siz
     sb_error error;
     if (saved_lines_check_torn(output->line, length, output->name, &error) != SB_OK)
         return report_error(&error);
-    exit_status status = read_earlier(output, &length);
+    status = read_earlier(output, &length);
     if (length)
         return report_bad_input("%s:%" PRIu64 " is damaged: delete it and the lines after it, then "
                                 "resume",
@@ -130,12 +147,12 @@ static exit_status judge(batch_output *output, const batch_request *request, siz
     return status;
 }
 
-exit_status batch_output_recall(batch_output *output, const batch_request *request, bool *found,
-                                exit_status *outcome) {
+exit_status batch_output_recall(batch_output *output, batch_keeper *keeper,
+                                const batch_request *request, bool *found, exit_status *outcome) {
     *found = false;
     size_t length;
     exit_status status = read_earlier(output, &length);
-    return length ? judge(output, request, length, found, outcome) : status;
+    return length ? judge(output, keeper, request, length, found, outcome) : status;
 }
 
 exit_status batch_output_begin(batch_output *output) {

@@ -3,8 +3,7 @@
 #ifndef SB_CLI_BATCH_OUTPUT_H
 #define SB_CLI_BATCH_OUTPUT_H
 
-#include "cli/batch_line.h"
-#include "cli/report.h"
+#include "cli/batch_keeper.h"
 
 #include <sys/types.h>
 
@@ -29,10 +28,14 @@ typedef struct {
 exit_status batch_output_open(const char *path, const char *input_path, batch_output_mode mode,
                               batch_output *output);
 
-/* Looks for the request's result in the next earlier line. Sets *outcome to what that line means
- * for the exit status, or *found to false if the earlier results end here. */
-exit_status batch_output_recall(batch_output *output, const batch_request *request, bool *found,
-                                exit_status *outcome);
+/* Whether the first reply among the earlier lines is of text rules 1. */
+exit_status batch_output_is_older(batch_output *output, bool *is_older);
+
+/* Looks for the request's result in the next earlier line, and hands it to `keeper`. Sets *outcome
+ * to what that line means for the exit status, or *found to false if the earlier results end here.
+ */
+exit_status batch_output_recall(batch_output *output, batch_keeper *keeper,
+                                const batch_request *request, bool *found, exit_status *outcome);
 
 /* Drops what was not recalled: a torn last line, or with OUTPUT_OVERWRITE everything. Until this
  * has been called, writing is not allowed. */

@@ -103,7 +103,8 @@ exit_status session_open_for_older_rules(const model_flags *flags, model_session
         older.context = SB_RULES_1_CONTEXT;
     status = session_add_engine(session, &older);
     if (status == EXIT_OK)
-        status = session_add_service(session, &older, (sb_openai_options){.reads_any_record = true});
+        status =
+            session_add_service(session, &older, (sb_openai_options){.reads_any_record = true});
     if (status != EXIT_OK)
         session_close(session);
     return status;

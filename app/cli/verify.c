@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/session.h"
 #include "cli/verify_sources.h"
+#include "io/input.h"
 #include "io/progress.h"
 #include "io/terminal.h"
 
@@ -9,26 +10,30 @@
 #include <string.h>
 
 /* Records in the engine at once. Their results are reported in the order of the files. */
-enum { WINDOW = 64 };
+enum { WINDOW = 64, WINDOW_BYTES = 64 << 20 };
 
-static const char *const result_names[RESULT_COUNT] = {"match", "incomplete", "differs",
-                                                       "other_model", "unreadable"};
+static const char *const result_names[RESULT_COUNT] = {
+    "match", "tokens_match", "incomplete", "differs", "other_model", "older_rules", "unreadable"};
 
 typedef struct {
     sb_exchange *exchange; /* NULL if reading settled it */
     json_t *report;
     verify_result result;
+    size_t bytes;
 } pending_record;
 
 typedef struct {
     model_flags given;
-    bool json;
+    bool json, strict;
+    verify_chain chain;
 
     model_session session;
     json_t *loaded_for; /* the `engine` of the record that the session was opened for */
 
     pending_record window[WINDOW];
     uint64_t started, finished, counts[RESULT_COUNT];
+    size_t held_bytes;
+    bool recomputed;
     json_t *reports; /* with --json */
     progress_bar progress;
 } verifier;
@@ -83,6 +88,7 @@ static void release_oldest(verifier *self) {
     pending_record *record = &self->window[self->finished++ % WINDOW];
     sb_exchange_free(record->exchange);
     json_decref(record->report);
+    self->held_bytes -= record->bytes;
 }
 
 static exit_status finish_oldest(verifier *self) {
@@ -90,6 +96,7 @@ static exit_status finish_oldest(verifier *self) {
     exit_status status = record->exchange ? merge_verdict(record) : EXIT_OK;
     if (status == EXIT_OK) {
         self->counts[record->result]++;
+        self->recomputed |= json_is_true(json_object_get(record->report, "recomputed"));
         if (self->json && json_array_append(self->reports, record->report) != 0)
             status = report_no_memory();
         else if (!self->json && record->result != RESULT_MATCH)
@@ -114,45 +121,45 @@ static int choice_named(const option_choice *choices, const json_t *name) {
     return choices->value;
 }
 
-/* The flags that were given, and the record's settings for those that were not. */
+/* The flags that were given, and the record's settings for those that were not. A record's
+ * context is applied to it alone, so that needs no engine of its own. */
 static model_flags flags_for(const verifier *self, const json_t *engine) {
     model_flags flags = self->given;
-    json_int_t context = json_integer_value(json_object_get(engine, "context"));
     if (!flags.model)
         flags.model = report_text(engine, "model");
     if (!flags.dtype)
         flags.dtype = choice_named(dtype_choices, json_object_get(engine, "dtype"));
     if (!flags.numerics)
         flags.numerics = choice_named(numerics_choices, json_object_get(engine, "numerics"));
-    if (!flags.context && context > 0 && context <= UINT32_MAX)
-        flags.context = (uint32_t)context;
     return flags;
 }
 
-static bool is_loaded(const verifier *self, const model_flags *wanted) {
+static bool has_template_of(const verifier *self, const json_t *engine) {
+    const json_t *loaded = sb_json_member(self->loaded_for, "chat_template");
+    const json_t *wanted = sb_json_member(engine, "chat_template");
+    return self->given.chat_template || loaded == wanted || json_equal(loaded, wanted);
+}
+
+static bool is_loaded(const verifier *self, const model_flags *wanted, const json_t *engine) {
     model_flags loaded = flags_for(self, self->loaded_for);
     return self->session.service && strcmp(loaded.model, wanted->model) == 0 &&
            loaded.dtype == wanted->dtype && loaded.numerics == wanted->numerics &&
-           loaded.context == wanted->context;
+           has_template_of(self, engine);
 }
 
-static exit_status open_session(verifier *self, model_flags flags) {
+static exit_status open_session(verifier *self, const model_flags *flags) {
     model_session *session = &self->session;
-    exit_status status = session_open(&flags, SESSION_MODEL, session);
+    exit_status status = session_open_with_template(
+        flags, report_text(self->loaded_for, "chat_template"), SESSION_ENGINE, session);
     if (status != EXIT_OK)
         return status;
-    /* A context that this model cannot have is a sign of another model, not of bad usage. */
-    if (!self->given.context)
-        flags.context = SB_MIN(flags.context, sb_model_describe(session->model)->max_context);
-    sb_engine_options options = model_flags_engine_options(&flags);
     sb_error error;
-    if (sb_engine_create(session->model, sb_text_vocabulary(session->text), &options,
-                         &session->engine, &error) != SB_OK ||
-        sb_engine_start(session->engine, &error) != SB_OK)
+    if (sb_engine_start(session->engine, &error) != SB_OK)
         return report_error(&error);
     /* The server that wrote the record may have had higher limits than the defaults. */
-    return session_add_service(session, &flags,
-                               (sb_openai_options){.max_prompts = 1 << 20, .max_depth = 1024 + 8});
+    sb_openai_options limits = {
+        .max_prompts = 1 << 20, .max_depth = 1024 + 8, .reads_any_record = true};
+    return session_add_service(session, flags, limits);
 }
 
 static exit_status load_model_for(verifier *self, const verify_item *item) {
@@ -160,7 +167,7 @@ static exit_status load_model_for(verifier *self, const verify_item *item) {
     if (!flags.model)
         return report_bad_input("%s:%" PRIu64 " names no model; give one with -m", item->path,
                                 item->line);
-    if (is_loaded(self, &flags))
+    if (is_loaded(self, &flags, item->engine))
         return EXIT_OK;
     exit_status status = finish_all(self);
     if (status != EXIT_OK)
@@ -174,7 +181,7 @@ static exit_status load_model_for(verifier *self, const verify_item *item) {
     if (!self->given.model)
         report_note("loading %s, which %s:%" PRIu64 " names (-m gives another)", flags.model,
                     item->path, item->line);
-    return open_session(self, flags);
+    return open_session(self, &flags);
 }
 
 /* A path, or a message that quotes bad input, need not be UTF-8. */
@@ -185,13 +192,16 @@ static json_t *repaired_text(const char *text) {
 static exit_status take_item(void *context, const verify_item *item) {
     verifier *self = context;
     exit_status status = item->body ? load_model_for(self, item) : EXIT_OK;
-    if (status == EXIT_OK && self->started - self->finished == WINDOW)
+    while (status == EXIT_OK &&
+           (self->started - self->finished == WINDOW ||
+            (self->held_bytes && self->held_bytes + item->length > WINDOW_BYTES)))
         status = finish_oldest(self);
     if (status != EXIT_OK)
         return status;
 
     pending_record *record = &self->window[self->started++ % WINDOW];
-    *record = (pending_record){.result = item->finding};
+    *record = (pending_record){.result = item->finding, .bytes = item->length};
+    self->held_bytes += item->length;
     record->report = json_pack(
         "{s:o, s:I, s:s*, s:s, s:s*, s:o}", "file", repaired_text(item->path), "line",
         (json_int_t)item->line, "id", item->id, "result", result_names[item->finding], "field",
@@ -210,9 +220,11 @@ static exit_status print_summary(const verifier *self, verify_result overall) {
         for (verify_result result = 0; result < RESULT_COUNT; result++)
             failed |= json_object_set_new(counts, result_names[result],
                                           json_integer((json_int_t)self->counts[result])) != 0;
-        json_t *summary = failed ? NULL
-                                 : json_pack("{s:s, s:O, s:O}", "result", result_names[overall],
-                                             "counts", counts, "records", self->reports);
+        const char *last_hash = self->chain.is_open ? self->chain.last.as_written.hex : NULL;
+        json_t *summary =
+            failed ? NULL
+                   : json_pack("{s:s, s:O, s:s*, s:O}", "result", result_names[overall], "counts",
+                               counts, "last_hash", last_hash, "records", self->reports);
         json_decref(counts);
         return report_json(summary);
     }
@@ -225,40 +237,58 @@ static exit_status print_summary(const verifier *self, verify_result overall) {
     return EXIT_OK;
 }
 
+static exit_status status_for(const verifier *self, verify_result worst) {
+    if (worst == RESULT_UNREADABLE)
+        return EXIT_BAD_INPUT;
+    if (worst == RESULT_DIFFERS || worst == RESULT_OTHER_MODEL || worst == RESULT_OLDER_RULES)
+        return EXIT_DIFFERENT;
+    if (!self->recomputed)
+        report_note("no record holds an answer, so nothing was recomputed");
+    return !self->recomputed || (self->strict && worst != RESULT_MATCH) ? EXIT_DIFFERENT : EXIT_OK;
+}
+
 static exit_status conclude(const verifier *self) {
-    static const struct {
-        verify_result result;
-        exit_status status;
-    } worst_first[] = {{RESULT_DIFFERS, EXIT_DIFFERENT},
-                       {RESULT_OTHER_MODEL, EXIT_DIFFERENT},
-                       {RESULT_UNREADABLE, EXIT_BAD_INPUT},
-                       {RESULT_INCOMPLETE, EXIT_OK},
-                       {RESULT_MATCH, EXIT_OK}};
+    static const verify_result worst_first[] = {
+        RESULT_DIFFERS,    RESULT_OTHER_MODEL,  RESULT_OLDER_RULES, RESULT_UNREADABLE,
+        RESULT_INCOMPLETE, RESULT_TOKENS_MATCH, RESULT_MATCH};
     for (size_t i = 0; i < SB_COUNT(worst_first); i++) {
-        if (!self->counts[worst_first[i].result])
+        verify_result worst = worst_first[i];
+        if (!self->counts[worst])
             continue;
-        exit_status status = print_summary(self, worst_first[i].result);
-        return status == EXIT_OK ? worst_first[i].status : status;
+        bool is_empty_match = !self->recomputed && worst <= RESULT_TOKENS_MATCH;
+        exit_status status = print_summary(self, is_empty_match ? RESULT_INCOMPLETE : worst);
+        return status == EXIT_OK ? status_for(self, worst) : status;
     }
     return report_bad_input("there are no records to verify");
 }
 
+static exit_status check_tail(verifier *self, const char *path) {
+    const char *problem = verify_chain_finish(&self->chain);
+    verify_item item = {.path = input_name(path), .line = self->chain.last.line};
+    verify_set_finding(&item, RESULT_DIFFERS, "last_hash", problem);
+    return problem ? take_item(self, &item) : EXIT_OK;
+}
+
 int command_verify(char **argv) {
     verifier self = {0};
-    verify_reader reader = {.take = take_item, .context = &self};
+    const char *last_hash = NULL;
+    bool ignore_chain = false;
     const option options[] = {
+        {"strict", NULL, "exit with 1 unless every record is a match", .flag = &self.strict},
+        {"last-hash", "HEX", "the SHA-256 of a line that the log must reach", .text = &last_hash},
         {"no-chain", NULL, "do not check `previous`, as for lines picked from a log",
-         .flag = &reader.ignore_chain},
+         .flag = &ignore_chain},
         {"json", NULL, "print every record's result as JSON", .flag = &self.json},
         {0},
     };
     const usage syntax = {
         .synopsis = "verify [-m MODEL] [OPTIONS] FILE_OR_FOLDER...",
         .about = "Recomputes the answers in audit logs, in files of exchange records, or in a "
-                 "batch's input and output files. The model, dtype, numerics and context are those "
-                 "that each record names, unless flags give others. Exits with 1 if a record "
-                 "differs or comes from another model.",
-        .example = "samebits verify audit.jsonl\n"
+                 "batch's input and output files. Give the files of one log oldest first. The "
+                 "model and its settings are those that each record names, unless flags give "
+                 "others. Exits with 1 if a record differs or cannot be checked, or if none holds "
+                 "an answer.",
+        .example = "samebits verify audit.jsonl.2.gz audit.jsonl.1 audit.jsonl\n"
                    "samebits verify -m HuggingFaceTB/SmolLM2-135M-Instruct in.jsonl out.jsonl",
         .options = options,
         .model = &self.given,
@@ -268,11 +298,18 @@ int command_verify(char **argv) {
     arguments given;
     if (!options_parse(&syntax, argv, &given))
         return given.exit;
+    if (last_hash && ignore_chain)
+        return report_bad_input("--last-hash needs the chain that --no-chain ignores: pick one");
+    if (last_hash && !verify_chain_expect(&self.chain, last_hash))
+        return report_bad_input("--last-hash must be a SHA-256, which has 64 hex digits");
     if (!(self.reports = json_array()))
         return report_no_memory();
 
     self.progress = progress_start("verifying", "records", 0, 0);
+    verify_reader reader = {take_item, &self, ignore_chain ? NULL : &self.chain};
     exit_status status = verify_read(&reader, given.operands, given.operand_count);
+    if (status == EXIT_OK)
+        status = check_tail(&self, given.operands[given.operand_count - 1]);
     if (status == EXIT_OK)
         status = finish_all(&self);
     progress_clear(&self.progress);

@@ -36,19 +36,6 @@ static size_t custom_id_length(const json_t *line, const char *text) {
     return SB_MAX(json_string_length(json_object_get(line, "custom_id")), text ? strlen(text) : 0);
 }
 
-/* The seed is written out, so that an answer cannot bring one of its own choosing. */
-static void append_as_sent(sb_buffer *out, const batch_request *request) {
-    json_t *body = json_copy((json_t *)request->body);
-    if (!sb_json_member(body, "seed"))
-        out->failed |= json_object_set_new(body, "seed", json_integer(request->seed)) != 0;
-    json_t *line = json_pack("{s:O, s:s, s:o}", "custom_id", request->custom_id, "url",
-                             request->url, "body", body);
-    if (line)
-        sb_json_write(out, line, NULL);
-    out->failed |= !line;
-    json_decref(line);
-}
-
 /* A bad or repeated line got an error line in the output, and has no answer to check. */
 static exit_status remember_input(void *state, const char *path, const jsonl_record *line) {
     (void)path;
@@ -60,7 +47,7 @@ static exit_status remember_input(void *state, const char *path, const jsonl_rec
     if (!failed && !request.error_code) {
         char digits[DIGITS_SIZE];
         sb_buffer sent = {0};
-        append_as_sent(&sent, &request);
+        batch_request_append(&sent, &request);
         const char *id = custom_id_text(line->value, digits);
         failed = sent.failed ||
                  json_object_setn_new(
@@ -111,9 +98,9 @@ exit_status verify_read_batch(const verify_reader *reader, const char *input, co
     batch files = {.reader = reader, .unanswered = json_object()};
     if (!files.unanswered)
         return report_no_memory();
-    exit_status status = verify_each_line(input, remember_input, &files);
+    exit_status status = verify_each_line(input, jsonl_open, remember_input, &files);
     if (status == EXIT_OK)
-        status = verify_each_line(output, read_output, &files);
+        status = verify_each_line(output, jsonl_open_replies, read_output, &files);
 
     const char *id;
     const json_t *entry;

@@ -3,54 +3,15 @@
 
 #include "base/util.h"
 #include "io/input.h"
-#include "io/saved_lines.h"
-#include "server/audit.h"
 
 #include <string.h>
 
 typedef struct {
     const verify_reader *reader;
-    audit_link expected, expected_if_compact; /* after the record before */
-    bool started, chained, was_spaced;
+    bool started, chained;
     uint64_t logged; /* records that name their engine, as those of an audit log do */
+    uint64_t last_line;
 } record_file;
-
-static void check_chain(record_file *file, const jsonl_record *line, const char *path,
-                        verify_item *item) {
-    const json_t *previous = sb_json_member(line->value, "previous");
-    file->chained |= previous != NULL;
-    if (!file->chained || file->reader->ignore_chain ||
-        sb_json_is_text(previous, file->expected.hex) ||
-        (file->was_spaced && sb_json_is_text(previous, file->expected_if_compact.hex)))
-        return;
-    if (file->was_spaced)
-        verify_set_finding(
-            item, RESULT_DIFFERS, "previous",
-            "the chain is broken: the record before this one was rewritten, and more than "
-            "its spacing changed; use the log as it was written, or --no-chain");
-    else if (file->started)
-        verify_set_finding(item, RESULT_DIFFERS, "previous",
-                           "the chain is broken: the line before this one was changed or removed");
-    else if (jsonl_count(path) > 1)
-        verify_set_finding(item, RESULT_DIFFERS, "previous",
-                           "the start of the log is missing; use --no-chain for an excerpt");
-    else /* One record, or a pipe, is how people hand over an excerpt. */
-        report_note("%s does not begin where its log did", input_name(path));
-}
-
-/* The server writes no white space between tokens, so indenting a log loses nothing. */
-static bool remember_links(record_file *file, const jsonl_record *line) {
-    sb_buffer compact = {0};
-    if (file->chained && line->value)
-        saved_lines_append_compact(&compact, line->text, line->length);
-    file->expected = audit_link_after(line->text, line->length);
-    file->was_spaced = compact.length && compact.length < line->length;
-    if (file->was_spaced)
-        file->expected_if_compact = audit_link_after(compact.bytes, compact.length);
-    bool remembered = !compact.failed;
-    sb_buffer_free(&compact);
-    return remembered;
-}
 
 /* Why a cassette cannot be recomputed, or NULL. A proxy records any path, not only answers. */
 static const char *cassette_obstacle(const json_t *record) {
@@ -61,12 +22,28 @@ static const char *cassette_obstacle(const json_t *record) {
         return NULL;
     if (json_is_true(json_object_get(record, "scrubbed")))
         return "the request was scrubbed, so it cannot be asked again";
+    const json_t *response = json_object_get(record, "response");
+    if (json_integer_value(json_object_get(record, "status")) > 200 &&
+        !json_object_get(response, "error") && !json_object_get(response, "choices") &&
+        !json_object_get(response, "output"))
+        return "the request failed, so there is no answer to check";
     size_t length = strcspn(url, "?");
     for (size_t i = 0; i < SB_COUNT(answering); i++)
         if (length == strlen(answering[i]) && strncmp(url, answering[i], length) == 0 &&
             sb_json_is_text(json_object_get(record, "method"), "POST"))
             return NULL;
     return "this request generates no answer";
+}
+
+static void check_link(record_file *file, const jsonl_record *line, verify_item *item) {
+    const json_t *previous = sb_json_member(line->value, "previous");
+    file->chained |= previous != NULL;
+    if (!file->chained || !file->reader->chain)
+        return;
+    const char *problem =
+        verify_chain_check(file->reader->chain, previous, item->path, !file->started);
+    if (problem)
+        verify_set_finding(item, RESULT_DIFFERS, "previous", problem);
 }
 
 static exit_status read_record(void *state, const char *path, const jsonl_record *line) {
@@ -76,8 +53,15 @@ static exit_status read_record(void *state, const char *path, const jsonl_record
                                 "-m MODEL IN.jsonl OUT.jsonl`",
                                 input_name(path));
     verify_item item = {.path = input_name(path), .line = line->line};
+    verify_chain *chain = file->reader->chain;
     const char *obstacle = cassette_obstacle(line->value);
-    if (line->is_cut_short && file->chained) {
+    bool is_torn = line->is_cut_short && (file->chained || (chain && chain->is_open));
+    if (chain && verify_chain_begin_line(chain, line) != SB_OK)
+        return report_no_memory();
+    /* The server writes a record again if its file was moved away at that very moment. */
+    if (chain && !file->started && verify_chain_repeats(chain))
+        return EXIT_OK;
+    if (is_torn) {
         verify_set_finding(&item, RESULT_INCOMPLETE, NULL,
                            "the log ends inside this record, whose reply was never completed");
     } else if (!line->value) {
@@ -93,18 +77,26 @@ static exit_status read_record(void *state, const char *path, const jsonl_record
         file->logged += item.engine != NULL;
         item.body = line->text;
         item.length = line->length;
-        check_chain(file, line, path, &item);
+        check_link(file, line, &item);
     }
     file->started = true;
-    if (!remember_links(file, line))
-        return report_no_memory();
+    file->last_line = line->line;
+    if (chain && !is_torn)
+        verify_chain_end_line(chain, file->chained);
     return file->reader->take(file->reader->context, &item);
 }
 
 exit_status verify_read_records(const verify_reader *reader, const char *path) {
-    record_file file = {.reader = reader, .expected = audit_link_first()};
-    exit_status status = verify_each_line(path, read_record, &file);
-    if (file.logged > 1 && !file.chained && !reader->ignore_chain)
+    record_file file = {.reader = reader};
+    exit_status status = verify_each_line(path, jsonl_open_replies, read_record, &file);
+    if (status != EXIT_OK || !reader->chain)
+        return status;
+    if (file.logged > 1 && !file.chained)
         report_note("%s has no chain, so a removed line would not show", input_name(path));
-    return status;
+    if (!file.chained || !verify_chain_is_back_at_start(reader->chain))
+        return EXIT_OK;
+    verify_item item = {.path = input_name(path), .line = file.last_line};
+    verify_set_finding(&item, RESULT_DIFFERS, "previous",
+                       "the first file goes on from this line: give the files oldest first");
+    return reader->take(reader->context, &item);
 }

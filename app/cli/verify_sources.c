@@ -10,10 +10,11 @@
 
 enum { MAX_FOLDER_DEPTH = 16 };
 
-exit_status verify_each_line(const char *path, verify_line_handler *handle, void *state) {
+exit_status verify_each_line(const char *path, verify_opener *open, verify_line_handler *handle,
+                             void *state) {
     sb_error error;
     jsonl_reader *lines;
-    if (jsonl_open(path, &lines, &error) != SB_OK)
+    if (open(path, &lines, &error) != SB_OK)
         return report_error(&error);
     exit_status status = EXIT_OK;
     for (jsonl_record line; status == EXIT_OK && jsonl_next(lines, &line);)
@@ -35,9 +36,26 @@ static int is_visible(const struct dirent *entry) {
     return entry->d_name[0] != '.';
 }
 
-static bool has_json_name(const char *path) {
-    const char *extension = strrchr(path, '.');
-    return extension && (strcmp(extension, ".json") == 0 || strcmp(extension, ".jsonl") == 0);
+/* Rotated logs too, such as audit.jsonl.2.gz and audit.jsonl-20260131. */
+static bool has_json_name(const char *name) {
+    const char *rest = NULL;
+    for (const char *at = name; (at = strstr(at, ".json")); at++)
+        rest = at + strlen(".json");
+    if (!rest)
+        return false;
+    rest += *rest == 'l';
+    rest += strspn(rest, ".-0123456789");
+    return !*rest || (rest[-1] == '.' && strcmp(rest, "gz") == 0);
+}
+
+/* A folder's files are in no order, so each has a chain of its own. */
+static exit_status read_file_of_folder(const verify_reader *reader, const char *path) {
+    if (reader->chain)
+        verify_chain_forget(reader->chain);
+    exit_status status = verify_read_records(reader, path);
+    if (reader->chain)
+        verify_chain_forget(reader->chain);
+    return status;
 }
 
 static exit_status read_folder(const verify_reader *reader, const char *folder, int depth) {
@@ -58,8 +76,8 @@ static exit_status read_folder(const verify_reader *reader, const char *folder, 
             status = report_no_memory();
         else if (sb_path_is_folder(path))
             status = read_folder(reader, path, depth + 1);
-        else if (has_json_name(path))
-            status = verify_read_records(reader, path);
+        else if (has_json_name(entries[i]->d_name))
+            status = read_file_of_folder(reader, path);
         sb_free(path);
     }
     for (int i = 0; i < count; i++)
@@ -72,7 +90,8 @@ static exit_status read_folder(const verify_reader *reader, const char *folder, 
 static bool first_record_has(const char *path, const char *member) {
     struct stat file;
     jsonl_reader *lines;
-    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || jsonl_open(path, &lines, NULL) != SB_OK)
+    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) ||
+        jsonl_open_replies(path, &lines, NULL) != SB_OK)
         return false;
     jsonl_record first;
     bool holds = jsonl_next(lines, &first) && json_object_get(first.value, "custom_id") &&

@@ -3,13 +3,16 @@
 #define SB_CLI_VERIFY_SOURCES_H
 
 #include "cli/report.h"
+#include "cli/verify_chain.h"
 #include "io/jsonl.h"
 
 typedef enum {
     RESULT_MATCH,
+    RESULT_TOKENS_MATCH,
     RESULT_INCOMPLETE,
     RESULT_DIFFERS,
     RESULT_OTHER_MODEL,
+    RESULT_OLDER_RULES,
     RESULT_UNREADABLE,
     RESULT_COUNT,
 } verify_result;
@@ -32,7 +35,7 @@ typedef struct {
     /* Any other status than EXIT_OK ends the reading, and is returned. */
     exit_status (*take)(void *context, const verify_item *item);
     void *context;
-    bool ignore_chain;
+    verify_chain *chain; /* NULL if it is not checked */
 } verify_reader;
 
 /* Failures are reported. Two files of which one is a batch's output are read as a batch. */
@@ -44,7 +47,9 @@ exit_status verify_read_batch(const verify_reader *reader, const char *input, co
 
 /* What they share. Any other status than EXIT_OK ends the reading. */
 typedef exit_status verify_line_handler(void *state, const char *path, const jsonl_record *line);
-exit_status verify_each_line(const char *path, verify_line_handler *handle, void *state);
+typedef sb_status verify_opener(const char *path, jsonl_reader **out, sb_error *error);
+exit_status verify_each_line(const char *path, verify_opener *open, verify_line_handler *handle,
+                             void *state);
 void verify_set_finding(verify_item *item, verify_result finding, const char *field,
                         const char *message);
 

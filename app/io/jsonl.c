@@ -1,33 +1,47 @@
 #include "io/jsonl.h"
 
 #include "base/alloc.h"
+#include "base/json_view.h"
 #include "base/utf8.h"
-#include "io/input.h"
 
 #include <string.h>
 #include <sys/stat.h>
 
-enum { RECORD_LIMIT_MIB = 256, LOOKAHEAD_LIMIT = 4096 };
+enum { RECORD_LIMIT_MIB = 256, LOOKAHEAD_LIMIT = 4096, KEPT_CAPACITY = 16 << 20 };
 
 struct jsonl_reader {
     text_input *input;
     sb_buffer text;
     json_t *value;
     uint64_t line;
-    bool started, in_array, too_long, out_of_memory;
+    bool of_replies, started, in_array, too_long, out_of_memory;
 };
 
-sb_status jsonl_open(const char *path, jsonl_reader **out, sb_error *error) {
-    *out = SB_NEW(jsonl_reader);
-    if (!*out)
+sb_status jsonl_open_input(text_input *input, jsonl_reader **out, sb_error *error) {
+    if (!(*out = SB_NEW(jsonl_reader))) {
+        input_close(input);
         return SB_FAIL_NOMEM(error);
-    (*out)->line = 1;
-    sb_status status = input_open(path, &(*out)->input, error);
-    if (status != SB_OK) {
-        sb_free(*out);
-        *out = NULL;
     }
-    return status;
+    **out = (jsonl_reader){.input = input, .line = 1};
+    return SB_OK;
+}
+
+sb_status jsonl_open(const char *path, jsonl_reader **out, sb_error *error) {
+    text_input *input;
+    *out = NULL;
+    SB_TRY(input_open(path, &input, error));
+    return jsonl_open_input(input, out, error);
+}
+
+sb_status jsonl_open_replies(const char *path, jsonl_reader **out, sb_error *error) {
+    const char *extension = strrchr(path, '.');
+    bool is_compressed = extension && strcmp(extension, ".gz") == 0;
+    text_input *input;
+    *out = NULL;
+    SB_TRY((is_compressed ? input_open_gzip : input_open)(path, &input, error));
+    SB_TRY(jsonl_open_input(input, out, error));
+    (*out)->of_replies = true;
+    return SB_OK;
 }
 
 void jsonl_close(jsonl_reader *reader) {
@@ -59,7 +73,8 @@ static int take(jsonl_reader *reader) {
 
 static int keep(jsonl_reader *reader) {
     int byte = take(reader);
-    if (reader->text.length < (size_t)RECORD_LIMIT_MIB << 20)
+    if (reader->text.length < (size_t)RECORD_LIMIT_MIB << 20 ||
+        (reader->of_replies && reader->text.bytes[0] == '{'))
         sb_buffer_append_byte(&reader->text, (char)byte);
     else
         reader->too_long = true;
@@ -128,6 +143,8 @@ static void trim_end(sb_buffer *text) {
 
 /* Collects the text of the next record, and returns the line where it starts, or 0 at the end. */
 static uint64_t scan(jsonl_reader *reader) {
+    if (reader->text.capacity > KEPT_CAPACITY)
+        sb_buffer_free(&reader->text);
     sb_buffer_truncate(&reader->text, 0);
     reader->too_long = false;
     skip_between_records(reader);
@@ -163,7 +180,8 @@ static sb_status parse(jsonl_reader *reader, const jsonl_record *record, sb_erro
     if (valid < record->length)
         return SB_FAIL(problem, SB_ERR_FORMAT, "byte 0x%02X is not UTF-8: save the file as UTF-8",
                        (unsigned char)record->text[valid]);
-    return sb_json_parse(record->text, record->length, &reader->value, problem);
+    return (reader->of_replies ? sb_json_parse_outline : sb_json_parse)(
+        record->text, record->length, &reader->value, problem);
 }
 
 bool jsonl_next(jsonl_reader *reader, jsonl_record *record) {

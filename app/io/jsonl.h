@@ -13,6 +13,7 @@
 #define SB_IO_JSONL_H
 
 #include "base/json.h"
+#include "io/input.h"
 
 typedef struct jsonl_reader jsonl_reader;
 
@@ -28,6 +29,14 @@ typedef struct {
 
 /* `path` is borrowed until jsonl_close(). */
 sb_status jsonl_open(const char *path, jsonl_reader **out, sb_error *error);
+
+/* The same for an input that is open already, which it takes over whatever the result. */
+sb_status jsonl_open_input(text_input *input, jsonl_reader **out, sb_error *error);
+
+/* For the replies that this program stores. They may be of any size, so each `value` is only an
+ * outline (see base/json_view.h). A name that ends in .gz is of a compressed file. */
+sb_status jsonl_open_replies(const char *path, jsonl_reader **out, sb_error *error);
+
 void jsonl_close(jsonl_reader *reader);
 
 /* False at the end, or if the input cannot be read. */

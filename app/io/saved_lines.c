@@ -50,6 +50,16 @@ size_t saved_lines_trim(const char **line, size_t length) {
     return (size_t)(end - *line);
 }
 
+bool saved_lines_is_compact(const char *json, size_t length) {
+    sb_nesting nesting = {0};
+    for (size_t at = 0; at < length; at++) {
+        sb_nesting_step(&nesting, json[at]);
+        if (!nesting.in_string && sb_is_json_space(json[at]))
+            return false;
+    }
+    return true;
+}
+
 void saved_lines_append_compact(sb_buffer *out, const char *json, size_t length) {
     size_t kept_from = 0;
     sb_nesting nesting = {0};

@@ -16,6 +16,8 @@ sb_status saved_lines_check_torn(const char *line, size_t length, const char *na
  * space at its end. */
 size_t saved_lines_trim(const char **line, size_t length);
 
+bool saved_lines_is_compact(const char *json, size_t length);
+
 /* Appends valid JSON without the white space between its tokens. */
 void saved_lines_append_compact(sb_buffer *out, const char *json, size_t length);
 

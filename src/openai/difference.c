@@ -19,11 +19,29 @@ static const char *const unpromised[][2] = {
 
 /* The answer and its proof, which a record cannot escape by lacking. */
 static const char *const required[] = {
-    "choices",  "message",         "output",    "content",          "text",
-    "reasoning", "reasoning_content", "tool_calls", "function", "function_call", "custom",
-    "name",     "arguments",       "input",     "finish_reason",    "status",
-    "digest",   "prompt_digest",   "token_ids", "prompt_token_ids", "logprobs",
-    "prompt_logprobs", NULL,
+    "choices",
+    "message",
+    "output",
+    "content",
+    "text",
+    "reasoning",
+    "reasoning_content",
+    "tool_calls",
+    "function",
+    "function_call",
+    "custom",
+    "name",
+    "arguments",
+    "input",
+    "finish_reason",
+    "status",
+    "digest",
+    "prompt_digest",
+    "token_ids",
+    "prompt_token_ids",
+    "logprobs",
+    "prompt_logprobs",
+    NULL,
 };
 
 /* Arrays with an entry for each generated token. */
@@ -115,9 +133,9 @@ static bool objects_differ(sb_json_view recorded, sb_json_view recomputed, sb_co
     for (sb_json_view name; !differ && (name = sb_walk_next(&walk)).bytes;) {
         json_t *parsed = parse_key(name, found);
         const char *key = parsed ? json_string_value(parsed) : "";
-        differ = member_differs(key, sb_walk_next(&walk),
-                                view_at(recomputed, json_object_get(unmatched, key)), comparison,
-                                found);
+        differ =
+            member_differs(key, sb_walk_next(&walk),
+                           view_at(recomputed, json_object_get(unmatched, key)), comparison, found);
         json_object_del(unmatched, key);
         json_decref(parsed);
     }

@@ -9,8 +9,8 @@
 #include <string.h>
 
 /* Members that come in pieces. Any other is repeated whole, and the last one counts. */
-static const char *const pieced_texts[] = {"content", "reasoning", "reasoning_content", "arguments",
-                                           "input", "text"};
+static const char *const pieced_texts[] = {"content",   "reasoning", "reasoning_content",
+                                           "arguments", "input",     "text"};
 
 static json_t *join_objects(const json_t *objects);
 

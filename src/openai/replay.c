@@ -98,8 +98,8 @@ static void submit(sb_replay *replay, const sb_record *record, sb_fault *fault) 
         take_end_tokens(replay, record, claims, count, fault);
 
     /* min_tokens is a mask too, of the end tokens. */
-    replay->checks_picks = !sb_language_is_needed(request) &&
-                           (replay->same_fingerprint || !request->job.min_tokens);
+    replay->checks_picks =
+        !sb_language_is_needed(request) && (replay->same_fingerprint || !request->job.min_tokens);
     request->job.imposed = !replay->checks_picks;
     request->replayed = true;
     if (!fault->status)
@@ -185,7 +185,8 @@ static void compare(sb_replay *replay, const sb_record *record, sb_json_view rec
     /* Processed logprobs follow from the mask, and the count of reasoning tokens from the text. */
     const sb_request *job = &replay->generation.request.job;
     const char *const except[] = {"completion_tokens_details", "output_tokens_details",
-                                  job->imposed && job->processed_logprobs ? "logprobs" : NULL, NULL};
+                                  job->imposed && job->processed_logprobs ? "logprobs" : NULL,
+                                  NULL};
     sb_json_view recorded = sb_record_response(record);
     sb_difference *found = &replay->difference;
     if (!sb_find_difference(recorded, recomputed, (sb_comparison){ids, NULL}, found)) {

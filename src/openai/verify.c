@@ -105,9 +105,9 @@ static void pronounce_true(sb_verification *verification, const sb_generation *g
     sb_buffer_printf(&found.message, "%" PRIu64 " tokens recomputed",
                      sb_generation_facts(generation).completion_tokens);
     if (verification->replays && !verification->replay.checks_picks)
-        sb_buffer_append_text(&found.message,
-                              ", which give the digest; they were picked under a mask, so the picks "
-                              "are not checked");
+        sb_buffer_append_text(
+            &found.message, ", which give the digest; they were picked under a mask, so the picks "
+                            "are not checked");
     if (!is_whole(generation))
         sb_buffer_append_text(&found.message, "; the request was cancelled there");
     if (difference->found)
@@ -179,7 +179,8 @@ static void submit_claims(sb_verification *verification, sb_generation *generati
                           sb_fault *refusal, sb_fault *fault) {
     const sb_record *record = &verification->record;
     sb_asker_sign(&verification->asker, &generation->request);
-    /* What does not fit this engine says nothing against a record, unless the rules have changed. */
+    /* What does not fit this engine says nothing against a record, unless the rules have changed.
+     */
     sb_fault *blame = sb_record_is_older(record) ? refusal : fault;
     const sb_claim *claims = sb_record_claims(record, &generation->request, blame);
     if (claims)
@@ -227,12 +228,16 @@ void sb_verification_start(sb_verification *verification, const sb_openai *servi
 }
 
 /* A wrong prompt or token explains every other difference, so it is the one to report. */
-static void find_first_cause(sb_json_view recorded, sb_json_view recomputed, sb_difference *found) {
+static void find_first_cause(const sb_record *record, sb_json_view recomputed,
+                             sb_difference *found) {
     static const char *const prompt[] = {"prompt_token_ids", NULL};
     static const char *const answer[] = {"token_ids", NULL};
-    static const char *const judged_apart[] = {"system_fingerprint", NULL};
+    /* The fingerprint is judged apart, and what a tool's `strict` defaults to is a text rule. */
+    const char *const excused[] = {"system_fingerprint",
+                                   sb_record_is_older(record) ? "strict" : NULL, NULL};
+    sb_json_view recorded = sb_record_response(record);
     sb_difference any = {0};
-    if (!sb_find_difference(recorded, recomputed, (sb_comparison){.except = judged_apart}, &any) ||
+    if (!sb_find_difference(recorded, recomputed, (sb_comparison){.except = excused}, &any) ||
         sb_find_difference(recorded, recomputed, (sb_comparison){.only = prompt}, found) ||
         sb_find_difference(recorded, recomputed, (sb_comparison){.only = answer}, found)) {
         sb_difference_free(&any);
@@ -246,7 +251,7 @@ static void compare(sb_verification *verification, sb_generation *generation, sb
     const sb_record *record = &verification->record;
     sb_buffer text = sb_record_recompute(record, generation);
     if (!text.failed)
-        find_first_cause(sb_record_response(record), (sb_json_view){text.bytes, text.length},
+        find_first_cause(record, (sb_json_view){text.bytes, text.length},
                          &verification->difference);
     bool failed = text.failed || verification->difference.explanation.failed;
     sb_buffer_free(&text);

@@ -145,13 +145,14 @@ void sb_check_prompt_wording(const sb_api_request *request, const sb_prompt *rec
 }
 
 /* The members of a choice that hold what the model wrote, and those that lead to them. */
-static const char *const worded[] = {"message", "output", "reasoning", "reasoning_content",
-                                     "content", "text",   "tool_calls", "function", "function_call",
-                                     "custom",  "name",   "arguments",  "input"};
+static const char *const worded[] = {"message",       "output", "reasoning",  "reasoning_content",
+                                     "content",       "text",   "tool_calls", "function",
+                                     "function_call", "custom", "name",       "arguments",
+                                     "input"};
 
 typedef struct {
     sb_buffer all;
-    const sb_buffer *spoken;        /* NULL, or where each piece must appear */
+    const sb_buffer *spoken;       /* NULL, or where each piece must appear */
     size_t used[SB_COUNT(worded)]; /* of `spoken`, by the earlier pieces of the same name */
     bool appear;
 } words;
