@@ -64,6 +64,30 @@ void sb_fields_close(sb_fields *fields) {
     fields->unread = NULL;
 }
 
+static bool is_among(const char *key, const char *const *keys) {
+    while (*keys && strcmp(*keys, key) != 0)
+        keys++;
+    return *keys;
+}
+
+void sb_fields_allow_only(sb_fields *fields, const char *const *keys) {
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)fields->object, key, value) {
+        if (!json_is_null(value) && !is_among(key, keys))
+            sb_field_refuse(fields, key, "is not a supported parameter");
+    }
+}
+
+json_t *sb_list_add(json_t **list, json_t *value, sb_fault *fault) {
+    if (!*list)
+        *list = json_array();
+    if (json_array_append_new(*list, value) == 0)
+        return value;
+    sb_fault_out_of_memory(fault);
+    return NULL;
+}
+
 void *sb_fields_alloc(sb_fields *fields, size_t count, size_t size) {
     void *memory = sb_arena_alloc(fields->arena, count ? count : 1, size);
     if (!memory)
@@ -86,6 +110,14 @@ static void join_path(char path[SB_PARAM_SIZE], const sb_fields *fields, const c
     snprintf(path, SB_PARAM_SIZE, "%.96s%s%.60s", fields->path, fields->path[0] ? "." : "", key);
 }
 
+const char *sb_field_path(sb_fields *fields, const char *key) {
+    char path[SB_PARAM_SIZE];
+    join_path(path, fields, key);
+    sb_buffer copy = {0};
+    sb_buffer_append_text(&copy, path);
+    return sb_fields_keep(fields, &copy).bytes;
+}
+
 void sb_field_refuse(sb_fields *fields, const char *key, const char *format, ...) {
     char path[SB_PARAM_SIZE], reason[512];
     join_path(path, fields, key);
@@ -101,12 +133,27 @@ json_t *sb_field(sb_fields *fields, const char *key) {
     return sb_json_member(fields->object, key);
 }
 
+/* Some clients have one type of number, and write 16 as 16.0. */
+static bool read_whole_number(const json_t *value, int64_t *number) {
+    if (!json_is_real(value)) {
+        *number = json_integer_value(value);
+        return json_is_integer(value);
+    }
+    double real = json_real_value(value);
+    *number = real > -0x1p53 && real < 0x1p53 ? (int64_t)real : 0;
+    return (double)*number == real;
+}
+
 void sb_field_only(sb_fields *fields, const char *key, const char *neutral) {
     const json_t *value = sb_field(fields, key);
     if (!value)
         return;
     sb_buffer text = {0};
-    sb_json_write(&text, value, NULL);
+    int64_t number;
+    if (read_whole_number(value, &number))
+        sb_buffer_printf(&text, "%" PRId64, number);
+    else
+        sb_json_write(&text, value, NULL);
     if (text.failed)
         sb_fault_out_of_memory(fields->fault);
     else if (strcmp(sb_buffer_text(&text), neutral) != 0)
@@ -142,6 +189,10 @@ sb_fields sb_field_object(sb_fields *fields, const char *key) {
     return descend(fields, key, sb_field(fields, key));
 }
 
+sb_fields sb_field_unwrap(sb_fields *fields, const char *key) {
+    return sb_field(fields, key) ? sb_field_object(fields, key) : *fields;
+}
+
 sb_fields sb_field_item(sb_fields *fields, const char *key, size_t index) {
     char indexed[60];
     snprintf(indexed, sizeof indexed, "%s[%zu]", key, index);
@@ -152,17 +203,6 @@ bool sb_field_bool(sb_fields *fields, const char *key, bool otherwise) {
     json_t *value = sb_field(fields, key);
     value = expect(fields, key, value, json_is_boolean(value), "a boolean");
     return value ? json_is_true(value) : otherwise;
-}
-
-/* Some clients have one type of number, and write 16 as 16.0. */
-static bool read_whole_number(const json_t *value, int64_t *number) {
-    if (!json_is_real(value)) {
-        *number = json_integer_value(value);
-        return json_is_integer(value);
-    }
-    double real = json_real_value(value);
-    *number = real > -0x1p53 && real < 0x1p53 ? (int64_t)real : 0;
-    return (double)*number == real;
 }
 
 int64_t sb_field_integer(sb_fields *fields, const char *key, int64_t least, int64_t most,
@@ -192,6 +232,15 @@ sb_string sb_field_string(sb_fields *fields, const char *key) {
     json_t *value = sb_field(fields, key);
     value = expect(fields, key, value, json_is_string(value), "a string");
     return (sb_string){json_string_value(value), json_string_length(value)};
+}
+
+sb_string sb_field_as_text(sb_fields *fields, const char *key) {
+    const json_t *value = sb_field(fields, key);
+    if (!value || json_is_string(value))
+        return sb_field_string(fields, key);
+    sb_buffer text = {0};
+    sb_json_write(&text, value, NULL);
+    return sb_fields_keep(fields, &text);
 }
 
 const char *sb_field_text(sb_fields *fields, const char *key, const char *otherwise) {

@@ -118,6 +118,13 @@ static void submit_claim(sb_generation *generation, size_t index, const sb_claim
     submit(generation, job, index - job.first_choice, grammar, fault);
 }
 
+static void note_unenforced(sb_api_request *request, const sb_grammar *grammar, sb_fault *fault) {
+    size_t count;
+    const char *const *paths = sb_grammar_unenforced(grammar, &count);
+    for (size_t i = 0; i < count && !fault->status; i++)
+        sb_list_add(&request->unenforced, json_string_nocheck(paths[i]), fault);
+}
+
 void sb_generation_submit(sb_generation *generation, const sb_claim *claims, sb_fault *fault) {
     sb_api_request *request = &generation->request;
     size_t count = request->prompt_count * request->job.choices;
@@ -131,6 +138,7 @@ void sb_generation_submit(sb_generation *generation, const sb_claim *claims, sb_
         return;
     }
     sb_grammar *grammar = request->replayed ? NULL : sb_grammar_cache_get(request, fault);
+    note_unenforced(request, grammar, fault);
     for (size_t i = 0; i < count && !fault->status; i++) {
         if (claims)
             submit_claim(generation, i, &claims[i], grammar, fault);
@@ -265,7 +273,9 @@ const char *sb_choice_finish_reason(const sb_choice *choice) {
         return NULL;
     if (choice->end.reason == SB_FINISH_LENGTH)
         return "length";
-    return choice->output.call_count ? "tool_calls" : "stop";
+    if (!choice->output.call_count || sb_choice_stopped_in_call(choice))
+        return "stop";
+    return choice->output.rules->legacy_calls ? "function_call" : "tool_calls";
 }
 
 sb_exchange_facts sb_generation_facts(const sb_generation *generation) {

@@ -73,8 +73,14 @@ void sb_generation_free(sb_generation *generation);
 
 sb_exchange_facts sb_generation_facts(const sb_generation *generation);
 
-/* "stop", "length" or "tool_calls"; NULL unless it is finished. */
+/* "stop", "length", "tool_calls" or "function_call"; NULL unless it is finished. */
 const char *sb_choice_finish_reason(const sb_choice *choice);
+
+/* A stop rule cut its last call, which a client must then not run. */
+static inline bool sb_choice_stopped_in_call(const sb_choice *choice) {
+    return choice->output.cut_call && (choice->end.reason == SB_FINISH_STOP_STRING ||
+                                       choice->end.reason == SB_FINISH_STOP_TOKEN);
+}
 
 /* From here on its prompt's logprobs are known. */
 static inline bool sb_choice_has_begun(const sb_choice *choice) {

@@ -41,16 +41,16 @@ static sb_digest make_part_id(sb_output *output, const char *name) {
     return sb_hasher_digest(&hasher);
 }
 
-static sb_part *add_part(sb_output *output, sb_part_kind kind, const char *name) {
+static sb_part *add_part(sb_output *output, sb_part_kind kind, const sb_tool *tool) {
     if (!SB_RESERVE(output->parts, output->part_capacity, output->part_count + 1)) {
         output->failed = true;
         return NULL;
     }
     size_t end_of_last = output->part_count ? last_part(output)->end_token : 0;
-    sb_digest id = make_part_id(output, name);
+    sb_digest id = make_part_id(output, tool ? tool->name : "");
     sb_part *part = &output->parts[output->part_count++];
     *part = (sb_part){.kind = kind,
-                      .name = name,
+                      .tool = tool,
                       .call_index = output->call_count,
                       .id = id,
                       .first_token = SB_MAX(end_of_last, output->reasoning_tokens),
@@ -66,7 +66,7 @@ static void put(sb_output *output, sb_part_kind kind, const char *bytes, size_t 
         return;
     output->trimming = false;
     bool continues = output->part_count && last_part(output)->kind == kind;
-    sb_part *part = continues ? last_part(output) : add_part(output, kind, "");
+    sb_part *part = continues ? last_part(output) : add_part(output, kind, NULL);
     if (!part)
         return;
     sb_buffer_append(&part->text, bytes, length);
@@ -199,14 +199,25 @@ static json_t *parse_held(sb_output *output, const char *closing) {
 static bool start_call(sb_output *output, const json_t *call) {
     const sb_output_rules *rules = output->rules;
     const json_t *name = json_object_get(call, "name");
-    for (size_t i = 0; i < rules->tool_count; i++) {
-        if (rules->tools[i].callable && sb_json_is_text(name, rules->tools[i].name)) {
-            drop_held(output);
-            output->trimming = false;
-            return add_part(output, SB_PART_CALL, rules->tools[i].name);
-        }
-    }
-    return false;
+    if (!json_is_string(name) || strlen(json_string_value(name)) != json_string_length(name))
+        return false;
+    const sb_tool *tool = sb_tool_find(rules->tools, rules->tool_count, json_string_value(name));
+    if (!tool || !tool->callable)
+        return false;
+    drop_held(output);
+    output->trimming = false;
+    output->input = (sb_custom_input){0};
+    return add_part(output, SB_PART_CALL, tool);
+}
+
+static void put_argument_byte(sb_output *output, char c) {
+    sb_part *call = last_part(output);
+    if (call->tool->custom)
+        sb_custom_input_feed(&output->input, c, &call->text);
+    else
+        sb_buffer_append_byte(&call->text, c);
+    call->end_token = output->tokens;
+    output->failed |= call->text.failed;
 }
 
 static const json_t *arguments_of(const sb_output *output, const json_t *call) {
@@ -219,7 +230,7 @@ static void judge_call_head(sb_output *output) {
     json_t *call = parse_held(output, "}}");
     output->state = IN_HELD_CALL;
     if (json_is_object(arguments_of(output, call)) && start_call(output, call)) {
-        put(output, SB_PART_CALL, "{", 1);
+        put_argument_byte(output, '{');
         output->state = IN_ARGUMENTS;
     }
     json_decref(call);
@@ -227,14 +238,17 @@ static void judge_call_head(sb_output *output) {
 
 static void put_arguments(sb_output *output, const json_t *arguments) {
     static const sb_json_style spaced = {.item_separator = ", ", .key_separator = ": "};
-    sb_buffer *text = &last_part(output)->text;
+    sb_buffer text = {0};
     if (json_is_string(arguments))
-        sb_buffer_append(text, json_string_value(arguments), json_string_length(arguments));
+        sb_buffer_append(&text, json_string_value(arguments), json_string_length(arguments));
     else if (arguments)
-        sb_json_write(text, arguments, &spaced);
+        sb_json_write(&text, arguments, &spaced);
     else
-        sb_buffer_append_text(text, "{}");
-    output->failed |= text->failed;
+        sb_buffer_append_text(&text, "{}");
+    for (size_t i = 0; i < text.length; i++)
+        put_argument_byte(output, text.bytes[i]);
+    output->failed |= text.failed;
+    sb_buffer_free(&text);
 }
 
 /* Any other member could hold the arguments, which the call would then lose. */
@@ -279,7 +293,7 @@ static void read_call(sb_output *output, char c) {
     sb_nesting_step(&output->nesting, c);
     size_t depth = output->nesting.depth;
     if (output->state == IN_ARGUMENTS) {
-        put(output, SB_PART_CALL, &c, 1);
+        put_argument_byte(output, c);
         output->state = depth == 1 ? IN_CALL_TAIL : IN_ARGUMENTS;
     } else if (output->state == IN_CALL_TAIL) {
         read_call_tail(output, c);
@@ -361,6 +375,7 @@ void sb_output_feed(sb_output *output, sb_string text, size_t tokens) {
 void sb_output_finish(sb_output *output) {
     if (output->state != AFTER_CALL)
         release_held(output, output->state == IN_REASONING ? SB_PART_REASONING : SB_PART_TEXT);
+    output->cut_call = output->state == IN_ARGUMENTS;
     output->finished = true;
 }
 

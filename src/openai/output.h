@@ -6,7 +6,9 @@
 
 #include "base/json.h"
 #include "base/json_nesting.h"
+#include "openai/custom_input.h"
 #include "openai/dialect.h"
+#include "openai/tool.h"
 #include "samebits/engine.h"
 
 typedef enum {
@@ -15,16 +17,6 @@ typedef enum {
     SB_REASONING_OPEN,     /* the prompt ends with <think> */
 } sb_reasoning;
 
-typedef struct {
-    const char *name;
-    const json_t *definition;    /* {"name", "description", "parameters", ...} */
-    const json_t *parameters;    /* may be NULL */
-    const char *parameters_path; /* where they are in the request, such as "tools[0].parameters" */
-    bool strict;
-    bool strict_if_possible; /* its calls are masked as a strict tool's, but it is never refused */
-    bool callable;           /* tool_choice allows it */
-} sb_tool;
-
 /* Zeroed: everything is text. */
 typedef struct {
     sb_reasoning reasoning;
@@ -32,14 +24,15 @@ typedef struct {
     const sb_tool *tools;
     size_t tool_count;
     bool calls_come_first; /* once there is text, the rest is text too */
+    bool legacy_calls;     /* they came as `functions`, so a call is the one `function_call` */
 } sb_output_rules;
 
 typedef enum { SB_PART_REASONING, SB_PART_TEXT, SB_PART_CALL } sb_part_kind;
 
 typedef struct {
     sb_part_kind kind;
-    sb_buffer text;      /* of a call, its arguments */
-    const char *name;    /* of a call */
+    sb_buffer text;      /* of a call, its arguments, or a custom tool's input */
+    const sb_tool *tool; /* of a call */
     uint32_t call_index; /* how many calls came before */
     sb_digest id;        /* of the origin and all that came before */
     size_t first_token, end_token;
@@ -51,6 +44,7 @@ typedef struct {
     uint32_t call_count;
     size_t reasoning_tokens;
     bool finished, failed;
+    bool cut_call; /* it finished inside a call's arguments */
 
     const sb_output_rules *rules;
     sb_digest origin;
@@ -61,6 +55,7 @@ typedef struct {
     size_t call_at; /* where in them a call's object starts */
     bool trimming;  /* whitespace is dropped until something else comes */
     sb_nesting nesting;
+    sb_custom_input input;
 } sb_output;
 
 /* `rules` must outlive the output. */

@@ -40,15 +40,22 @@ static void read_prompts(sb_fields *fields, sb_api_request *request) {
                     &request->prompts[request->prompt_count++]);
 }
 
+/* Some clients send chat's boolean. */
+static int32_t read_logprobs(sb_fields *fields) {
+    const json_t *value = sb_field(fields, "logprobs");
+    if (json_is_boolean(value))
+        return json_is_true(value) ? 1 : SB_NO_LOGPROBS;
+    return (int32_t)sb_field_integer(fields, "logprobs", 0, SB_MAX_TOP_LOGPROBS, SB_NO_LOGPROBS);
+}
+
 void sb_read_completion(sb_fields *fields, sb_api_request *request) {
     sb_request *job = &request->job;
     job->max_tokens = DEFAULT_MAX_TOKENS;
-    sb_read_max_tokens(fields, "max_tokens", request);
+    sb_read_length(fields, request);
     sb_read_choice_count(fields, request);
     sb_read_response_format(fields, request);
     sb_field_only(fields, "suffix", "\"\"");
-    job->logprobs =
-        (int32_t)sb_field_integer(fields, "logprobs", 0, SB_MAX_TOP_LOGPROBS, SB_NO_LOGPROBS);
+    job->logprobs = read_logprobs(fields);
     request->echo = sb_field_bool(fields, "echo", false);
     if (request->echo)
         job->prompt_logprobs = SB_MAX(job->prompt_logprobs, job->logprobs);

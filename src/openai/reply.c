@@ -17,6 +17,14 @@ void sb_write_origin(sb_writer *writer) {
     sb_emit_integer(writer->out, "seed", writer->request->job.sampling.seed);
 }
 
+void sb_write_omissions(sb_writer *writer) {
+    const sb_api_request *request = writer->request;
+    if (request->omitted_tools)
+        sb_emit_json(writer->out, "omitted_tools", request->omitted_tools, NULL);
+    if (request->unenforced)
+        sb_emit_json(writer->out, "unenforced", request->unenforced, NULL);
+}
+
 void sb_write_prompt_details(sb_writer *writer, const sb_choice *choice) {
     if (writer->token_ids)
         sb_emit_tokens(writer->out, "prompt_token_ids", choice->prompt->tokens,
@@ -78,6 +86,8 @@ void sb_write_chunk_start(sb_writer *writer, const sb_envelope *envelope) {
 }
 
 void sb_write_chunk_end(sb_writer *writer) {
+    if (!writer->events)
+        sb_write_omissions(writer);
     if (writer->request->stream_usage)
         sb_emit_raw(writer->out, "usage", "null");
     sb_buffer_append_text(writer->out, "}\n\n");

@@ -31,6 +31,9 @@ void sb_emit_id(sb_buffer *out, const char *key, const char *prefix, sb_digest i
 /* "model", "system_fingerprint", "text_rules" and "seed". */
 void sb_write_origin(sb_writer *writer);
 
+/* "omitted_tools" and "unenforced", unless they are empty. */
+void sb_write_omissions(sb_writer *writer);
+
 /* "prompt_token_ids" and "prompt_logprobs", as far as they are wanted and known. */
 void sb_write_prompt_details(sb_writer *writer, const sb_choice *choice);
 

@@ -11,21 +11,27 @@ static void write_reasoning(sb_buffer *out, sb_string text) {
     sb_emit_string(out, "reasoning_content", text);
 }
 
-/* A client joins every string that a stream repeats, so the id and the name go only at the start.
- */
+/* A client joins every string that a stream repeats, so the id and name go only at the start. */
+static void write_function(sb_buffer *out, const char *key, const sb_output_event *event) {
+    const sb_tool *tool = event->part->tool;
+    sb_emit_object(out, key);
+    if (event->starts)
+        sb_emit_text(out, "name", tool->own_name);
+    if (event->starts && tool->namespace_name)
+        sb_emit_text(out, "namespace", tool->namespace_name);
+    sb_emit_string(out, tool->custom ? "input" : "arguments", event->text);
+    sb_emit_object_end(out);
+}
+
 static void write_call_members(sb_writer *writer, const sb_output_event *event) {
-    sb_buffer *out = writer->out;
+    const char *type = event->part->tool->custom ? "custom" : "function";
     if (event->starts) {
         char id[SB_CALL_ID_SIZE];
         sb_dialect_call_id(writer->request->output.form, event->part->id, id);
-        sb_emit_text(out, "id", id);
-        sb_emit_text(out, "type", "function");
+        sb_emit_text(writer->out, "id", id);
+        sb_emit_text(writer->out, "type", type);
     }
-    sb_emit_object(out, "function");
-    if (event->starts)
-        sb_emit_text(out, "name", event->part->name);
-    sb_emit_string(out, "arguments", event->text);
-    sb_emit_object_end(out);
+    write_function(writer->out, type, event);
 }
 
 static void write_calls(sb_writer *writer, const sb_output *output) {
@@ -52,13 +58,15 @@ static void write_message(sb_writer *writer, const sb_output *output) {
             write_reasoning(out, event.text);
         else if (event.part->kind == SB_PART_TEXT)
             sb_buffer_append(&content, event.text.bytes, event.text.length);
+        else if (output->rules->legacy_calls)
+            write_function(out, "function_call", &event);
     }
     if (content.length || content.failed || !output->call_count)
         sb_emit_scratch(out, "content", &content);
     else
         sb_emit_raw(out, "content", "null");
     sb_emit_raw(out, "refusal", "null");
-    if (output->call_count)
+    if (output->call_count && !output->rules->legacy_calls)
         write_calls(writer, output);
     sb_emit_object_end(out);
 }
@@ -95,6 +103,7 @@ static void write_whole(sb_writer *writer) {
     }
     sb_emit_array_end(out);
     sb_write_prompt_details(writer, begun);
+    sb_write_omissions(writer);
     sb_write_usage(writer);
     sb_emit_object_end(out);
 }
@@ -135,6 +144,8 @@ static void write_event(sb_writer *writer, sb_choice *choice, const sb_output_ev
         write_reasoning(out, event->text);
     } else if (event->part->kind == SB_PART_TEXT) {
         sb_emit_string(out, "content", event->text);
+    } else if (writer->request->output.legacy_calls) {
+        write_function(out, "function_call", event);
     } else {
         sb_emit_array(out, "tool_calls");
         sb_emit_object(out, NULL);

@@ -40,6 +40,7 @@ static void write_whole(sb_writer *writer) {
     for (size_t i = 0; i < writer->generation->choice_count; i++)
         write_choice(writer, &writer->generation->choices[i], &(sb_sent){0});
     sb_emit_array_end(writer->out);
+    sb_write_omissions(writer);
     sb_write_usage(writer);
     sb_emit_object_end(writer->out);
 }

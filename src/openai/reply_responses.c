@@ -2,12 +2,15 @@
 #include "openai/reply.h"
 
 #include "base/util.h"
+#include "openai/echo.h"
 #include "openai/logprobs.h"
 
-static const struct {
+typedef struct {
     const char *type, *id_prefix;
     const char *delta_event, *done_event, *text_key;
-} item_kinds[] = {
+} item_kind;
+
+static const item_kind item_kinds[] = {
     [SB_PART_REASONING] = {"reasoning", "rs_", "response.reasoning_text.delta",
                            "response.reasoning_text.done", "text"},
     [SB_PART_TEXT] = {"message", "msg_", "response.output_text.delta", "response.output_text.done",
@@ -15,6 +18,14 @@ static const struct {
     [SB_PART_CALL] = {"function_call", "fc_", "response.function_call_arguments.delta",
                       "response.function_call_arguments.done", "arguments"},
 };
+
+static const item_kind custom_call = {"custom_tool_call", "ctc_",
+                                      "response.custom_tool_call_input.delta",
+                                      "response.custom_tool_call_input.done", "input"};
+
+static const item_kind *kind_of(const sb_part *part) {
+    return part->tool && part->tool->custom ? &custom_call : &item_kinds[part->kind];
+}
 
 static sb_choice *the_choice(const sb_writer *writer) {
     return writer->generation->choices;
@@ -56,21 +67,24 @@ static const char *item_status(const sb_choice *choice, const sb_part *part, boo
     if (!whole)
         return "in_progress";
     bool is_last = part == &choice->output.parts[choice->output.part_count - 1];
-    return is_last && !is_complete(choice) ? "incomplete" : "completed";
+    bool is_cut = !is_complete(choice) || sb_choice_stopped_in_call(choice);
+    return is_last && is_cut ? "incomplete" : "completed";
 }
 
 static void write_item(sb_writer *writer, const char *key, const sb_part *part, bool whole) {
     sb_buffer *out = writer->out;
     sb_emit_object(out, key);
-    sb_emit_text(out, "type", item_kinds[part->kind].type);
-    sb_emit_id(out, "id", item_kinds[part->kind].id_prefix, part->id);
+    sb_emit_text(out, "type", kind_of(part)->type);
+    sb_emit_id(out, "id", kind_of(part)->id_prefix, part->id);
     sb_emit_text(out, "status", item_status(the_choice(writer), part, whole));
     if (part->kind == SB_PART_CALL) {
         char id[SB_CALL_ID_SIZE];
         sb_dialect_call_id(writer->request->output.form, part->id, id);
         sb_emit_text(out, "call_id", id);
-        sb_emit_text(out, "name", part->name);
-        sb_emit_string(out, "arguments", text_of(part, whole));
+        sb_emit_text(out, "name", part->tool->own_name);
+        if (part->tool->namespace_name)
+            sb_emit_text(out, "namespace", part->tool->namespace_name);
+        sb_emit_string(out, kind_of(part)->text_key, text_of(part, whole));
     } else {
         if (part->kind == SB_PART_TEXT)
             sb_emit_text(out, "role", "assistant");
@@ -82,44 +96,6 @@ static void write_item(sb_writer *writer, const char *key, const sb_part *part, 
         sb_emit_array_end(out);
     }
     sb_emit_object_end(out);
-}
-
-static void repeat_member(sb_buffer *out, const json_t *object, const char *key,
-                          const char *otherwise) {
-    sb_emit_json(out, key, sb_json_member(object, key), otherwise);
-}
-
-static void write_tools(sb_buffer *out, const json_t *tools) {
-    sb_emit_array(out, "tools");
-    for (size_t i = 0; i < json_array_size(tools); i++) {
-        const json_t *tool = json_array_get(tools, i);
-        sb_emit_object(out, NULL);
-        sb_emit_text(out, "type", "function");
-        repeat_member(out, tool, "name", "null");
-        repeat_member(out, tool, "description", "null");
-        repeat_member(out, tool, "parameters", "null");
-        repeat_member(out, tool, "strict", "false");
-        sb_emit_object_end(out);
-    }
-    sb_emit_array_end(out);
-}
-
-static void write_settings(sb_buffer *out, const json_t *body) {
-    static const char *const defaults[][2] = {
-        {"instructions", "null"},
-        {"max_output_tokens", "null"},
-        {"metadata", "{}"},
-        {"parallel_tool_calls", "true"},
-        {"reasoning", "null"},
-        {"temperature", "1.0"},
-        {"text", "{\"format\":{\"type\":\"text\"}}"},
-        {"tool_choice", "\"auto\""},
-        {"top_p", "1.0"},
-        {"truncation", "\"disabled\""},
-    };
-    for (size_t i = 0; i < SB_COUNT(defaults); i++)
-        repeat_member(out, body, defaults[i][0], defaults[i][1]);
-    write_tools(out, sb_json_member(body, "tools"));
 }
 
 static void write_usage(sb_writer *writer) {
@@ -156,7 +132,8 @@ static void write_response(sb_writer *writer, const char *key, bool whole) {
     for (size_t i = 0; whole && i < choice->output.part_count; i++)
         write_item(writer, NULL, &choice->output.parts[i], true);
     sb_emit_array_end(out);
-    write_settings(out, writer->request->body);
+    sb_echo_settings(out, writer->request);
+    sb_write_omissions(writer);
     if (whole) {
         write_usage(writer);
         sb_write_prompt_details(writer, choice);
@@ -196,7 +173,7 @@ static void send_item(sb_writer *writer, const sb_output_event *event, bool whol
 
 static void open_event_in_item(sb_writer *writer, const char *type, const sb_output_event *event) {
     open_event(writer, type);
-    sb_emit_id(writer->out, "item_id", item_kinds[event->part->kind].id_prefix, event->part->id);
+    sb_emit_id(writer->out, "item_id", kind_of(event->part)->id_prefix, event->part->id);
     sb_emit_integer(writer->out, "output_index", (int64_t)event->part_index);
     if (event->part->kind != SB_PART_CALL)
         sb_emit_integer(writer->out, "content_index", 0);
@@ -214,7 +191,7 @@ static void send_content(sb_writer *writer, const sb_output_event *event, bool w
 static void send_delta(sb_writer *writer, const sb_output_event *event) {
     const sb_part *part = event->part;
     sb_sent *sent = &the_choice(writer)->sent;
-    open_event_in_item(writer, item_kinds[part->kind].delta_event, event);
+    open_event_in_item(writer, kind_of(part)->delta_event, event);
     sb_emit_string(writer->out, "delta", event->text);
     if (part->kind == SB_PART_TEXT)
         write_logprobs(writer, SB_MAX(sent->tokens, part->first_token), part->end_token);
@@ -224,12 +201,12 @@ static void send_delta(sb_writer *writer, const sb_output_event *event) {
 
 static void send_done(sb_writer *writer, const sb_output_event *event) {
     const sb_part *part = event->part;
-    open_event_in_item(writer, item_kinds[part->kind].done_event, event);
-    sb_emit_string(writer->out, item_kinds[part->kind].text_key, text_of(part, true));
+    open_event_in_item(writer, kind_of(part)->done_event, event);
+    sb_emit_string(writer->out, kind_of(part)->text_key, text_of(part, true));
     if (part->kind == SB_PART_TEXT)
         write_logprobs(writer, part->first_token, part->end_token);
-    else if (part->kind == SB_PART_CALL)
-        sb_emit_text(writer->out, "name", part->name);
+    else if (part->kind == SB_PART_CALL && !part->tool->custom)
+        sb_emit_text(writer->out, "name", part->tool->own_name);
     close_event(writer);
 }
 

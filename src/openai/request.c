@@ -1,8 +1,11 @@
 /* The members that every API takes, and the steps from JSON to tokenised prompts. */
 #include "openai/request.h"
 
+#include "base/alloc.h"
 #include "base/util.h"
 
+#include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { MAX_CHOICES = 128, MAX_STOP_STRINGS = 256, MAX_STOP_LENGTH = 4096 };
@@ -13,23 +16,6 @@ enum { MAX_PROMPT_ENTRIES = 1 << 24 };
 /* Each prompt gets its own copy of the stop rules and biases. */
 enum { MAX_RULE_ENTRIES = 1 << 22 };
 
-/* These cannot change an answer. */
-static const char *const harmless_members[] = {
-    "model",
-    "user",
-    "metadata",
-    "store",
-    "service_tier",
-    "safety_identifier",
-    "prompt_cache_key",
-    "prompt_cache_retention",
-    "prompt_cache_options",
-    "prediction",
-    "cache_prompt",
-    "priority",
-    "request_id",
-};
-
 static bool read_token_key(const char *key, uint32_t limit, sb_token *token) {
     uint64_t id = 0;
     const char *at = key;
@@ -39,23 +25,55 @@ static bool read_token_key(const char *key, uint32_t limit, sb_token *token) {
     return at > key && !*at && id < limit && (key[0] != '0' || !key[1]);
 }
 
-static void read_logit_bias(sb_fields *fields, sb_api_request *request) {
+/* llama-server bans a token with false. */
+static float read_bias(sb_fields *fields, const char *key, const json_t *value) {
+    double bias = json_number_value(value);
+    if (json_is_false(value))
+        return -INFINITY;
+    if (json_is_null(value) || (json_is_number(value) && fabs(bias) <= 100))
+        return (float)bias;
+    sb_field_refuse(fields, key, "must be a number from -100 to 100, or false");
+    return 0;
+}
+
+static void read_bias_map(sb_fields *fields, uint32_t limit, sb_logit_bias *bias) {
     sb_fields map = sb_field_object(fields, "logit_bias");
-    sb_logit_bias *biases = sb_fields_alloc(fields, json_object_size(map.object), sizeof *biases);
-    if (!biases)
-        return;
-    uint32_t limit = request->service->model->vocabulary_size;
-    sb_sampling *sampling = &request->job.sampling;
-    sampling->biases = biases;
     const char *key;
     json_t *value;
     json_object_foreach ((json_t *)map.object, key, value) {
-        sb_logit_bias *bias = &biases[sampling->bias_count++];
         if (!read_token_key(key, limit, &bias->token))
-            sb_field_refuse(fields, "logit_bias", "has the key \"%s\", not a token id from 0 to %u",
-                            key, limit - 1);
-        bias->bias = sb_field_real(&map, key, -100, 100, 0);
+            sb_field_refuse(fields, "logit_bias",
+                            "has the key \"%.40s\", not a token id from 0 to %u", key, limit - 1);
+        bias++->bias = read_bias(&map, key, value);
     }
+}
+
+/* llama-server's form. */
+static void read_bias_pairs(sb_fields *fields, uint32_t limit, sb_logit_bias *biases) {
+    const json_t *pairs = sb_field(fields, "logit_bias");
+    for (size_t i = 0; i < json_array_size(pairs) && !fields->fault->status; i++) {
+        const json_t *pair = json_array_get(pairs, i), *id = json_array_get(pair, 0);
+        json_int_t token = json_is_integer(id) ? json_integer_value(id) : -1;
+        char key[40];
+        snprintf(key, sizeof key, "logit_bias[%zu][1]", i);
+        if (json_array_size(pair) != 2 || token < 0 || token >= limit)
+            sb_field_refuse(fields, "logit_bias",
+                            "must hold pairs of a token id from 0 to %u and a bias", limit - 1);
+        biases[i] =
+            (sb_logit_bias){(sb_token)token, read_bias(fields, key, json_array_get(pair, 1))};
+    }
+}
+
+static void read_logit_bias(sb_fields *fields, sb_api_request *request) {
+    const json_t *given = sb_field(fields, "logit_bias");
+    size_t count = json_object_size(given) + json_array_size(given);
+    sb_logit_bias *biases = sb_fields_alloc(fields, count, sizeof *biases);
+    if (!biases)
+        return;
+    uint32_t limit = request->service->model->vocabulary_size;
+    (json_is_array(given) ? read_bias_pairs : read_bias_map)(fields, limit, biases);
+    request->job.sampling.biases = biases;
+    request->job.sampling.bias_count = count;
 }
 
 static void read_sampling(sb_fields *fields, sb_api_request *request, int64_t default_seed) {
@@ -70,7 +88,6 @@ static void read_sampling(sb_fields *fields, sb_api_request *request, int64_t de
     sampling->repetition_penalty = sb_field_real(fields, "repetition_penalty", 0.01, 100, 1);
     sampling->seed = sb_field_integer(fields, "seed", INT64_MIN, INT64_MAX, default_seed);
     read_logit_bias(fields, request);
-    sb_field_only(fields, "use_beam_search", "false");
 }
 
 static void read_stop_strings(sb_fields *fields, sb_request *job) {
@@ -125,22 +142,17 @@ static void read_reply_options(sb_fields *fields, sb_api_request *request) {
         sb_field_refuse(fields, "logprobs_mode", "must be \"raw\" or \"processed\"");
 }
 
-static void check_expectations(sb_fields *fields, const sb_openai *service) {
-    const char *ours = service->engine_info->fingerprint;
-    const char *expected = sb_field_text(fields, "expect_fingerprint", ours);
-    if (strcmp(expected, ours) != 0)
-        sb_fault_set(fields->fault, 409, "fingerprint_mismatch", "expect_fingerprint",
-                     "the fingerprint here is %s, and expect_fingerprint is %s", ours, expected);
-    int64_t rules = sb_field_integer(fields, "expect_text_rules", 0, INT32_MAX, SB_TEXT_RULES);
-    if (rules != SB_TEXT_RULES)
-        sb_fault_set(fields->fault, 409, "text_rules_mismatch", "expect_text_rules",
-                     "the text rules here are %d, and expect_text_rules is %d", SB_TEXT_RULES,
-                     (int)rules);
+/* In llama-server and Ollama, -1 and -2 mean as many as fit. */
+void sb_read_max_tokens(sb_fields *fields, const char *key, sb_api_request *request) {
+    int64_t limit = sb_field_integer(fields, key, -2, INT64_MAX, request->job.max_tokens);
+    request->job.max_tokens = limit >= 0 && limit < SB_UNLIMITED ? (uint32_t)limit : SB_UNLIMITED;
 }
 
-void sb_read_max_tokens(sb_fields *fields, const char *key, sb_api_request *request) {
-    int64_t limit = sb_field_integer(fields, key, 0, INT64_MAX, request->job.max_tokens);
-    request->job.max_tokens = (uint32_t)SB_MIN(limit, (int64_t)SB_UNLIMITED);
+/* Of several names, the last one here wins. */
+void sb_read_length(sb_fields *fields, sb_api_request *request) {
+    sb_read_max_tokens(fields, "max_tokens", request);
+    sb_read_max_tokens(fields, "max_completion_tokens", request);
+    sb_read_max_tokens(fields, "n_predict", request);
 }
 
 void sb_read_choice_count(sb_fields *fields, sb_api_request *request) {
@@ -148,33 +160,6 @@ void sb_read_choice_count(sb_fields *fields, sb_api_request *request) {
     request->job.choices = choices;
     if (sb_field_integer(fields, "best_of", 1, MAX_CHOICES, choices) > choices)
         sb_field_refuse(fields, "best_of", "is not supported beyond n");
-}
-
-void sb_read_format(sb_fields *format, sb_fields *details, sb_api_request *request) {
-    const char *type = format->object ? sb_field_name(format, "type") : "text";
-    if (strcmp(type, "json_object") == 0) {
-        request->format.kind = SB_FORMAT_JSON_OBJECT;
-        /* Some servers take a schema here, so its sender expects it to be enforced. */
-        if (sb_field(format, "schema") || sb_field(format, "json_schema"))
-            sb_field_refuse(format, "type", "must be \"json_schema\" for a schema to apply");
-    } else if (strcmp(type, "json_schema") == 0) {
-        sb_field_require(details, "schema");
-        sb_buffer path = {0};
-        sb_buffer_printf(&path, "%s.schema", details->path);
-        request->format = (sb_format){.kind = SB_FORMAT_JSON_SCHEMA,
-                                      .schema = sb_field_object(details, "schema").object,
-                                      .strict = sb_field_bool(details, "strict", false),
-                                      .path = sb_fields_keep(details, &path).bytes};
-    } else if (strcmp(type, "text") != 0) {
-        sb_field_refuse(format, "type", "must be \"text\", \"json_object\" or \"json_schema\"");
-    }
-    request->output.calls_come_first = request->format.kind != SB_FORMAT_TEXT;
-}
-
-void sb_read_response_format(sb_fields *fields, sb_api_request *request) {
-    sb_fields format = sb_field_object(fields, "response_format");
-    sb_fields details = sb_field_object(&format, "json_schema");
-    sb_read_format(&format, &details, request);
 }
 
 void sb_encode_prompt(sb_fields *fields, const char *key, const sb_api_request *request,
@@ -239,15 +224,39 @@ static void check_sizes(sb_fields *fields, const sb_api_request *request) {
     check_rule_sizes(fields, request);
 }
 
+static size_t count_template_values(const sb_api_request *request) {
+    const sb_conversation *conversation = &request->conversation;
+    size_t count = sb_json_count_values(conversation->variables);
+    for (size_t i = 0; i < request->output.tool_count; i++)
+        count += sb_json_count_values(request->output.tools[i].definition);
+    for (size_t i = 0; i < conversation->message_count; i++) {
+        const sb_message *message = &conversation->messages[i];
+        for (size_t k = 0; k < message->call_count; k++) {
+            sb_string arguments = message->calls[k].arguments;
+            sb_json_size size = sb_json_measure(arguments.bytes, arguments.length);
+            count += size.values + size.token_ids;
+        }
+    }
+    return count;
+}
+
+void sb_prepare_conversation(sb_fields *fields, sb_api_request *request) {
+    size_t count = count_template_values(request);
+    if (count <= SB_MAX_INNER_VALUES)
+        sb_render_conversation(fields, request);
+    else
+        sb_fault_set(fields->fault, 400, NULL, NULL,
+                     "the tools, the calls' arguments and chat_template_kwargs have %zu JSON "
+                     "values, and the limit is %d",
+                     count, SB_MAX_INNER_VALUES);
+}
+
 void sb_api_request_read_members(sb_api_request *request, const sb_openai *service,
                                  const json_t *body, sb_request_reader *read, int64_t default_seed,
                                  sb_fault *fault) {
     *request = (sb_api_request){.service = service, .body = body, .job = sb_request_defaults()};
     sb_fields fields = sb_fields_open(body, &request->arena, fault);
-    for (size_t i = 0; i < SB_COUNT(harmless_members); i++)
-        sb_field(&fields, harmless_members[i]);
-    check_expectations(&fields, service);
-    request->cache_salt = sb_field_string(&fields, "cache_salt");
+    sb_read_hints(&fields, request);
     read_sampling(&fields, request, default_seed);
     read_stop_rules(&fields, request);
     read_reply_options(&fields, request);
@@ -258,7 +267,7 @@ void sb_api_request_read_members(sb_api_request *request, const sb_openai *servi
 void sb_api_request_prepare(sb_api_request *request, sb_fault *fault) {
     sb_fields fields = {.object = request->body, .fault = fault, .arena = &request->arena};
     if (!fault->status && request->conversation.message_count)
-        sb_render_conversation(&fields, request);
+        sb_prepare_conversation(&fields, request);
     if (!fault->status)
         check_sizes(&fields, request);
 }
@@ -271,4 +280,8 @@ void sb_api_request_read(sb_api_request *request, const sb_openai *service, cons
 
 void sb_api_request_free(sb_api_request *request) {
     sb_arena_free(&request->arena);
+    sb_free(request->tools);
+    json_decref(request->made);
+    json_decref(request->omitted_tools);
+    json_decref(request->unenforced);
 }

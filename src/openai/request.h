@@ -7,7 +7,11 @@
 #include "openai/output.h"
 #include "openai/service.h"
 
-enum { SB_MAX_TOP_LOGPROBS = 20 };
+enum { SB_MAX_TOP_LOGPROBS = 20, SB_MAX_TOOLS = 1024 };
+
+/* What is parsed a second time, for a template or out of a string, has a lower limit than a body.
+ */
+enum { SB_MAX_INNER_VALUES = 1 << 16 };
 
 typedef enum { SB_ROLE_SYSTEM, SB_ROLE_USER, SB_ROLE_ASSISTANT, SB_ROLE_TOOL } sb_role;
 
@@ -54,6 +58,7 @@ typedef struct {
     const sb_openai *service;
     const json_t *body;
     sb_arena arena;
+    json_t *made; /* an array that owns the JSON made from it; may be NULL */
 
     sb_conversation conversation; /* has no messages in a completion request */
     bool add_special_tokens;
@@ -63,10 +68,15 @@ typedef struct {
     sb_request job; /* all that the prompts' jobs share */
     sb_string cache_salt;
     sb_format format;
-    sb_output_rules output; /* holds the tools, unless tool_choice is "none" */
-    bool flat_tools;        /* they came without a "function" level, as in Responses */
+    sb_tool *tools;
+    size_t tool_count, tool_capacity;
+    sb_output_rules output; /* has the tools too, unless none may be called */
+    bool flat_tools;        /* it is a Responses request */
     bool call_required, single_call;
     bool replayed; /* from a record: no grammar, and a stop string counts wherever it falls */
+
+    /* Arrays of strings for the reply; NULL if empty. The grammar adds to the second. */
+    json_t *omitted_tools, *unenforced;
 
     bool stream, stream_usage, echo;
     bool return_token_ids, tokens_as_ids;
@@ -90,20 +100,42 @@ void sb_api_request_read_members(sb_api_request *request, const sb_openai *servi
 void sb_api_request_prepare(sb_api_request *request, sb_fault *fault);
 
 /* Parts that several APIs share. */
+void sb_read_hints(sb_fields *fields, sb_api_request *request);
 void sb_read_max_tokens(sb_fields *fields, const char *key, sb_api_request *request);
+void sb_read_length(sb_fields *fields, sb_api_request *request); /* of chat and completions */
 void sb_read_choice_count(sb_fields *fields, sb_api_request *request);
 void sb_read_template_options(sb_fields *fields, sb_api_request *request);
 void sb_read_reasoning_effort(sb_fields *fields, const char *key, sb_api_request *request);
-void sb_read_messages(sb_fields *fields, sb_api_request *request);
-void sb_read_tools(sb_fields *fields, sb_api_request *request);
+void sb_read_input(sb_fields *fields, sb_api_request *request);
 sb_role sb_read_role(sb_fields *message);
+
+/* All the members of a chat request that go into its prompt. */
+void sb_read_conversation(sb_fields *fields, sb_api_request *request);
 
 /* A string, or a list of text parts joined by newlines. */
 sb_string sb_read_content(sb_fields *fields, const char *key);
 
-/* `format` has "type". `details` has "schema" and "strict", and may be the same object. */
-void sb_read_format(sb_fields *format, sb_fields *details, sb_api_request *request);
+/* The arguments of a function that has this member for its one parameter. */
+sb_string sb_read_as_arguments(sb_fields *fields, const char *key);
+
+/* These add to the request's tools. Further ones are an input item's, and may be known already. */
+void sb_read_tools(sb_fields *fields, sb_api_request *request);
+void sb_read_further_tools(sb_fields *item, sb_api_request *request);
+void sb_read_legacy_functions(sb_fields *fields, sb_api_request *request);
+
+/* After all the tools. It also reads parallel_tool_calls. */
+void sb_read_tool_choice(sb_fields *fields, const char *key, sb_api_request *request);
+
+/* The name by which the model knows a tool. `namespace_name` may be NULL. */
+const char *sb_qualified_name(sb_fields *fields, const char *namespace_name, const char *name);
+
+/* `format` is the object that has "type". The other formats are vLLM's and llama-server's. */
+void sb_read_format(sb_fields *format, sb_api_request *request);
+void sb_read_other_formats(sb_fields *fields, sb_api_request *request);
 void sb_read_response_format(sb_fields *fields, sb_api_request *request);
+
+/* Checks how much the template would be given, and then renders the conversation. */
+void sb_prepare_conversation(sb_fields *fields, sb_api_request *request);
 
 /* The dialect of the template that this request gets. */
 const sb_dialect *sb_api_request_dialect(const sb_api_request *request);

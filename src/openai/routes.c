@@ -27,39 +27,37 @@ static void list_models(sb_buffer *out, const sb_openai *service, sb_fields *fie
 }
 
 /* A text, or the prompt that a chat request with the same members would get. */
-static sb_prompt read_text_to_tokenize(const sb_openai *service, sb_fields *fields) {
-    sb_api_request request = {.service = service};
+static sb_prompt read_text_to_tokenize(sb_fields *fields, sb_api_request *request) {
     sb_prompt prompt = {0};
     if (sb_field(fields, "messages")) {
-        sb_read_messages(fields, &request);
-        sb_read_tools(fields, &request);
-        sb_read_template_options(fields, &request);
-        sb_read_reasoning_effort(fields, "reasoning_effort", &request);
+        sb_read_conversation(fields, request);
         if (!fields->fault->status)
-            sb_render_conversation(fields, &request);
-        return fields->fault->status ? prompt : request.prompts[0];
+            sb_prepare_conversation(fields, request);
+        return fields->fault->status ? prompt : request->prompts[0];
     }
     sb_field_require(fields, "prompt");
     prompt.text = sb_field_string(fields, "prompt");
-    request.add_special_tokens = sb_field_bool(fields, "add_special_tokens", true);
+    request->add_special_tokens = sb_field_bool(fields, "add_special_tokens", true);
     sb_field_only(fields, "special_tokens_in_content", "true");
     if (!fields->fault->status)
-        sb_encode_prompt(fields, "prompt", &request, &prompt);
+        sb_encode_prompt(fields, "prompt", request, &prompt);
     return prompt;
 }
 
 static void tokenize(sb_buffer *out, const sb_openai *service, sb_fields *fields) {
-    sb_field(fields, "model");
-    sb_prompt prompt = read_text_to_tokenize(service, fields);
+    sb_api_request request = {.service = service};
+    sb_read_hints(fields, &request);
+    sb_prompt prompt = read_text_to_tokenize(fields, &request);
     sb_emit_object(out, NULL);
     sb_emit_integer(out, "count", (int64_t)prompt.count);
     sb_emit_integer(out, "max_model_len", service->engine_info->options.context);
     sb_emit_tokens(out, "tokens", prompt.tokens, prompt.count);
     sb_emit_object_end(out);
+    sb_api_request_free(&request);
 }
 
 static void detokenize(sb_buffer *out, const sb_openai *service, sb_fields *fields) {
-    sb_field(fields, "model");
+    sb_read_hints(fields, &(sb_api_request){.service = service});
     sb_field_require(fields, "tokens");
     const json_t *ids = sb_field_array(fields, "tokens");
     const sb_token *tokens =

@@ -18,7 +18,7 @@ static void take_events(const sb_output *output, sb_output_cursor *cursor, sb_bu
         const char *label = event.part->kind == SB_PART_TEXT ? "T" : "R";
         if (event.starts)
             sb_buffer_printf(story, "%s(",
-                             event.part->kind == SB_PART_CALL ? event.part->name : label);
+                             event.part->kind == SB_PART_CALL ? event.part->tool->name : label);
         sb_buffer_append(story, event.text.bytes, event.text.length);
         sb_buffer_append_text(story, event.ends ? ")" : "");
     }
