@@ -238,16 +238,27 @@ static void take_event(sb_generation *generation, sb_running_job *running, const
         sb_fault_out_of_memory(fault);
 }
 
+static bool collect_from(sb_generation *generation, sb_running_job *running, bool block,
+                         sb_fault *fault) {
+    sb_event event;
+    if (!running->open_choices || fault->status ||
+        !(block ? sb_job_wait : sb_job_poll)(running->job, &event))
+        return false;
+    take_event(generation, running, &event, fault);
+    return true;
+}
+
 void sb_generation_collect(sb_generation *generation, bool block, sb_fault *fault) {
-    for (size_t i = 0; i < generation->job_count; i++) {
-        sb_running_job *running = &generation->jobs[i];
-        sb_event event;
-        while (running->open_choices && !fault->status &&
-               (block ? sb_job_wait : sb_job_poll)(running->job, &event)) {
-            take_event(generation, running, &event, fault);
+    for (size_t i = 0; i < generation->job_count; i++)
+        while (collect_from(generation, &generation->jobs[i], block, fault))
             block = false;
-        }
-    }
+}
+
+bool sb_generation_collect_one(sb_generation *generation, bool block, sb_fault *fault) {
+    for (size_t i = 0; i < generation->job_count; i++)
+        if (collect_from(generation, &generation->jobs[i], block, fault))
+            return true;
+    return false;
 }
 
 void sb_generation_cancel(sb_generation *generation) {

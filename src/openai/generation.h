@@ -67,6 +67,9 @@ void sb_generation_submit(sb_generation *generation, const sb_claim *claims, sb_
 /* Takes the events that are ready; with `block`, at least one unless every choice has ended. */
 void sb_generation_collect(sb_generation *generation, bool block, sb_fault *fault);
 
+/* The same for one event. Returns whether there was one. */
+bool sb_generation_collect_one(sb_generation *generation, bool block, sb_fault *fault);
+
 /* May run beside the other calls, once the jobs are submitted. */
 void sb_generation_cancel(sb_generation *generation);
 void sb_generation_free(sb_generation *generation);

@@ -47,6 +47,13 @@ void sb_write_ending(sb_writer *writer, const sb_choice *choice) {
     sb_emit_digest(writer->out, "digest", end->digest);
 }
 
+bool sb_stream_may_send(const sb_writer *writer, size_t choice) {
+    if (!writer->reproducible || choice == 0)
+        return true;
+    const sb_choice *own = &writer->generation->choices[choice], *before = own - 1;
+    return (own->finished || own->cancelled) && (before->sent.finished || before->cancelled);
+}
+
 void sb_write_envelope(sb_writer *writer, const sb_envelope *envelope) {
     sb_buffer *out = writer->out;
     sb_emit_object(out, NULL);

@@ -40,6 +40,10 @@ void sb_write_prompt_details(sb_writer *writer, const sb_choice *choice);
 /* "stop_reason", "prompt_digest" and "digest", for a choice that is finished. */
 void sb_write_ending(sb_writer *writer, const sb_choice *choice);
 
+/* Whether a stream may send a choice's news. How choices interleave depends on the batch, so a
+ * reproducible stream sends the first as it grows, and then each of the others whole. */
+bool sb_stream_may_send(const sb_writer *writer, size_t choice);
+
 /* What chat and completions share. */
 typedef struct {
     const char *id_prefix, *object;

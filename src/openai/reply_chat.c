@@ -182,7 +182,7 @@ static void write_choice_news(sb_writer *writer, sb_choice *choice) {
 }
 
 static void write_news(sb_writer *writer) {
-    for (size_t i = 0; i < writer->generation->choice_count; i++) {
+    for (size_t i = 0; i < writer->generation->choice_count && sb_stream_may_send(writer, i); i++) {
         sb_choice *choice = &writer->generation->choices[i];
         if (sb_choice_has_begun(choice) && !choice->sent.finished)
             write_choice_news(writer, choice);

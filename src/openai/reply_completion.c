@@ -46,7 +46,7 @@ static void write_whole(sb_writer *writer) {
 }
 
 static void write_news(sb_writer *writer) {
-    for (size_t i = 0; i < writer->generation->choice_count; i++) {
+    for (size_t i = 0; i < writer->generation->choice_count && sb_stream_may_send(writer, i); i++) {
         sb_choice *choice = &writer->generation->choices[i];
         if (choice->sent.tokens == choice->token_count && choice->sent.finished == choice->finished)
             continue;
