@@ -99,7 +99,6 @@ typedef struct {
 typedef struct {
     sb_string open, close;
 } sb_markers;
-typedef sb_markers sb_reasoning_markers;
 
 #define SB_UNLIMITED UINT32_MAX
 enum { SB_NO_LOGPROBS = -1, SB_MAX_CHOICES = 4096, SB_MAX_STOP_BYTES = 1 << 20 };

@@ -68,13 +68,22 @@ static bool add_choices(sb_generation *generation, const sb_prompt *prompt) {
     return true;
 }
 
-static sb_reasoning_markers reasoning_markers(sb_reasoning reasoning) {
-    sb_reasoning_markers markers = {0};
-    if (reasoning == SB_REASONING_OPTIONAL)
-        markers.open = (sb_string){SB_THINK_OPEN, strlen(SB_THINK_OPEN)};
-    if (reasoning != SB_REASONING_NONE)
-        markers.close = (sb_string){SB_THINK_CLOSE, strlen(SB_THINK_CLOSE)};
-    return markers;
+static sb_markers make_markers(const char *open, const char *close) {
+    return (sb_markers){{open, strlen(open)}, {close, strlen(close)}};
+}
+
+/* Stop strings apply to the answer's text, and neither to its reasoning nor inside its calls. */
+static void exempt_from_stops(sb_request *job, const sb_output_rules *rules) {
+    static const char *const call_markers[][2] = {
+        [SB_CALLS_HERMES] = {SB_HERMES_OPEN, SB_HERMES_CLOSE},
+        [SB_CALLS_LLAMA] = {"\", \"parameters\": {", ""},
+        [SB_CALLS_MISTRAL] = {SB_MISTRAL_OPEN, ""},
+    };
+    if (rules->reasoning != SB_REASONING_NONE)
+        job->reasoning = make_markers(rules->reasoning == SB_REASONING_OPEN ? "" : SB_THINK_OPEN,
+                                      SB_THINK_CLOSE);
+    if (rules->tool_count)
+        job->calls = make_markers(call_markers[rules->form][0], call_markers[rules->form][1]);
 }
 
 static void submit(sb_generation *generation, sb_request job, size_t first_choice,
@@ -83,7 +92,7 @@ static void submit(sb_generation *generation, sb_request job, size_t first_choic
     job.prompt = prompt->tokens;
     job.prompt_count = prompt->count;
     if (!generation->request.replayed)
-        job.reasoning = reasoning_markers(generation->request.output.reasoning);
+        exempt_from_stops(&job, &generation->request.output);
     job.group = (uintptr_t)generation;
     sb_running_job running = {.first_choice = first_choice, .open_choices = job.choices};
     sb_error error;
@@ -216,6 +225,14 @@ static void take_finish(sb_choice *choice, const sb_event *event) {
     choice->end.text = (sb_string){0};
 }
 
+/* A grammar that meets a limit of its own has the same status as a full KV pool. */
+static void report_failure(const sb_error *error, sb_fault *fault) {
+    if (error->status == SB_ERR_LIMIT && strstr(error->message, "KV pool"))
+        sb_fault_set(fault, 400, "context_length_exceeded", NULL, "%s", error->message);
+    else
+        sb_fault_from_error(fault, NULL, error);
+}
+
 static void take_event(sb_generation *generation, sb_running_job *running, const sb_event *event,
                        sb_fault *fault) {
     sb_api_request *request = &generation->request;
@@ -232,7 +249,7 @@ static void take_event(sb_generation *generation, sb_running_job *running, const
         running->open_choices--;
         generation->open_choices--;
         if (event->reason == SB_FINISH_ERROR)
-            sb_fault_from_error(fault, NULL, event->error);
+            report_failure(event->error, fault);
     }
     if (!kept || choice->output.failed)
         sb_fault_out_of_memory(fault);

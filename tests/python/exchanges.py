@@ -121,6 +121,7 @@ def add_up(chunks):
         message = choice["message"] = {**choice.pop("delta"), "refusal": None}
         for call in message.get("tool_calls", []):
             del call["index"]
+        if "tool_calls" in message or "function_call" in message:
             message["content"] = message["content"] or None
     return whole
 
@@ -144,7 +145,8 @@ def _assert_events_build(events, output):
         added, *inner, done = [event for event in events if event.get("output_index") == index]
         assert (added["type"], added["item"]["id"]) == ("response.output_item.added", item["id"])
         assert (done["type"], done["item"]) == ("response.output_item.done", item)
-        part = item["content"][0] if "content" in item else {"text": item["arguments"]}
+        key = "input" if item["type"] == "custom_tool_call" else "arguments"
+        part = item["content"][0] if "content" in item else {"text": item[key]}
         deltas = [event for event in inner if "delta" in event]
         assert "".join(event["delta"] for event in deltas) == part["text"]
         logprobs = [entry for event in deltas for entry in event.get("logprobs", [])]

@@ -206,7 +206,7 @@ REFUSED = [
     (CHAT, {"messages": IMAGE}, "messages[0].content[0].type"),
     (CHAT, {"temperature": 2.5}, "temperature"),
     (CHAT, {"temperature": "0"}, "temperature"),
-    (CHAT, {"max_tokens": -1}, "max_tokens"),
+    (CHAT, {"max_tokens": -3}, "max_tokens"),
     (CHAT, {"max_tokens": 1.5}, "max_tokens"),
     (CHAT, {"max_tokens": 2, "min_tokens": 3}, "min_tokens"),
     (CHAT, {"n": 0}, "n"),
@@ -219,18 +219,29 @@ REFUSED = [
     (CHAT, {"logit_bias": {VOCABULARY_SIZE: 1}}, "logit_bias"),
     (CHAT, {"logit_bias": {"1": 101}}, "logit_bias.1"),
     (CHAT, {"mirostat": 2}, "mirostat"),
-    (CHAT, {"functions": [{"name": "f"}]}, "functions"),
+    (CHAT, {"logit_bias": [["A", 1]]}, "logit_bias"),
+    (CHAT, {"repeat_penalty": 1.1}, "repeat_penalty"),
+    (CHAT, {"structured_outputs": {"choice": ["a"]}}, "structured_outputs.choice"),
+    (CHAT, {"reasoning": {"max_tokens": 9}}, "reasoning.max_tokens"),
+    (CHAT, {"web_search_options": {}}, "web_search_options"),
+    (CHAT, {"messages": [{**HELLO[0], "images": ["aGk="]}]}, "messages[0].images"),
+    (CHAT, {"tools": TOOLS, "functions": [{"name": "f"}]}, "functions"),
     (CHAT, {"modalities": ["audio"]}, "modalities"),
-    (CHAT, {"reasoning_effort": "high"}, "reasoning_effort"),
+    (CHAT, {"reasoning_effort": "huge"}, "reasoning_effort"),
     (CHAT, {"chat_template_kwargs": {"messages": []}}, "chat_template_kwargs.messages"),
-    (CHAT, {"tools": [{"type": "custom"}]}, "tools[0].type"),
+    (CHAT, {"tools": [{"type": "funtcion"}]}, "tools[0].type"),
     (CHAT, {"tools": TOOLS + TOOLS}, "tools[2].function.name"),
     (CHAT, {"tool_choice": "required"}, "tool_choice"),
     (CHAT, {"tools": TOOLS, "tool_choice": named({"name": "x"})}, "tool_choice.function.name"),
     (CHAT, {"tools": [named({"name": "f", "strict": True, "parameters": UNENFORCEABLE})]}, "tools"),
     (CHAT, {"response_format": {"type": "yaml"}}, "response_format.type"),
-    (CHAT, {"response_format": {"type": "json_object", "schema": {}}}, "response_format.type"),
-    (CHAT, {"response_format": {"type": "json_schema"}}, "response_format.json_schema.schema"),
+    (
+        CHAT,
+        {"response_format": {"type": "json_schema", "json_schema": {"type": "array"}}},
+        "response_format.json_schema.type",
+    ),
+    (CHAT, {"guided_json": "{", "json_schema": {}}, "guided_json"),
+    (CHAT, {"guided_json": {}, "json_schema": {}}, "json_schema"),
     (COMPLETIONS, {"prompt": None}, "prompt"),
     (COMPLETIONS, {"prompt": ""}, "prompt"),
     (COMPLETIONS, {"prompt": []}, "prompt"),
@@ -243,8 +254,9 @@ REFUSED = [
     (RESPONSES, {"input": None}, "input"),
     (RESPONSES, {"input": [{"type": "item_reference", "id": "x"}]}, "input[0].type"),
     (RESPONSES, {"previous_response_id": "resp_1"}, "previous_response_id"),
-    (RESPONSES, {"tools": [{"type": "web_search"}]}, "tools[0].type"),
-    (RESPONSES, {"truncation": "auto"}, "truncation"),
+    (RESPONSES, {"tools": [{"type": "web_search"}], "tool_choice": "required"}, "tool_choice"),
+    (RESPONSES, {"tools": FLAT_TOOLS, "tool_choice": {"type": "file_search"}}, "tool_choice.type"),
+    (RESPONSES, {"truncation": "middle"}, "truncation"),
     (
         RESPONSES,
         {"text": {"format": {"type": "json_schema", "strict": True, "schema": UNENFORCEABLE}}},
@@ -285,6 +297,19 @@ def test_expect_fingerprint(api):
     api.chat(expect_fingerprint=fingerprint)
     reply = api.send(CHAT, {"messages": HELLO, "expect_fingerprint": "another"})
     assert reply.status == 409 and fingerprint in reply.body["error"]["message"]
+
+
+def test_every_reply_names_its_text_rules_and_a_request_can_insist_on_them(api):
+    rules = api.ask("/v1/models")["data"][0]["text_rules"]
+    assert rules > 1
+    for url, body in ((CHAT, {"messages": HELLO}), (COMPLETIONS, {"prompt": "a"})):
+        body = {**body, "max_tokens": 2, "expect_text_rules": rules}
+        assert {part["text_rules"] for part in [api.ask(url, body), *api.stream(url, body)]} == {
+            rules
+        }
+    assert api.ask(RESPONSES, {"input": "a", "max_output_tokens": 1})["text_rules"] == rules
+    reply = api.send(RESPONSES, {"input": "a", "expect_text_rules": 1})
+    assert (reply.status, reply.body["error"]["code"]) == (409, "text_rules_mismatch")
 
 
 def test_the_tokenizer_routes(api):
