@@ -10,6 +10,8 @@
 #include "measure/agreement.h"
 #include "measure/agreement_comparison.h"
 #include "measure/cases.h"
+#include "measure/credentials.h"
+#include "measure/results_file.h"
 
 #include <string.h>
 
@@ -30,6 +32,7 @@ typedef struct {
     case_set cases;
     endpoint_session session;
     json_t *settings;
+    results_file *output;
     bool has_answers;
 } evaluation;
 
@@ -92,6 +95,12 @@ static exit_status check_output(const agree_flags *flags) {
         return report_bad_input("--output needs a file; --json prints the same results");
     if (output_is_input(flags->output, flags->path))
         return report_bad_input("--output would overwrite the cases in %s", flags->output);
+    if (flags->resume && flags->shared.overwrite)
+        return report_bad_input("give --resume or --overwrite, not both");
+    if (!flags->resume && !flags->shared.overwrite && atomic_file_has_content(flags->output))
+        return report_bad_input("%s exists: go on from it with --resume, or replace it with "
+                                "--overwrite",
+                                flags->output);
     sb_error error;
     return atomic_file_check(flags->output, &error) == SB_OK ? EXIT_OK : report_error(&error);
 }
@@ -118,56 +127,53 @@ static json_t *describe_settings(const evaluation *self) {
     const agree_flags *flags = self->flags;
     endpoint_facts facts = endpoint_describe(self->session.target);
     const sb_engine *engine = self->session.local.engine;
-    return json_pack("{s:s?, s:s, s:s?, s:f, s:o, s:I, s:b, s:O?}", "url", facts.url, "model",
+    return json_pack("{s:s?, s:s, s:s?, s:f, s:o, s:I, s:b, s:o}", "url", facts.url, "model",
                      facts.model, "fingerprint",
                      engine ? sb_engine_describe(engine)->fingerprint : NULL, "temperature",
                      flags->query.temperature, "seed",
                      flags->query.has_seed ? json_integer(flags->query.seed) : json_null(),
                      "max_tokens", (json_int_t)flags->query.max_tokens, "raw", flags->shared.raw,
-                     "extra", self->session.extra);
+                     "extra", credentials_leave_out(self->session.extra));
 }
 
 /* The URL may differ: a server that was started again may have another port. */
 static sb_status take_earlier(evaluation *self, const json_t *earlier, sb_error *error) {
     const char *name;
-    json_t *value;
+    json_t *value, *settings = json_object_get(earlier, "settings");
+    if (json_object_set_new(settings, "extra",
+                            credentials_leave_out(json_object_get(settings, "extra"))) != 0)
+        return SB_FAIL_NOMEM(error);
     json_object_foreach (self->settings, name, value) {
-        if (strcmp(name, "url") != 0 &&
-            !json_equal(value, json_object_get(json_object_get(earlier, "settings"), name)))
+        if (strcmp(name, "url") != 0 && !json_equal(value, json_object_get(settings, name)))
             return SB_FAIL(error, SB_ERR_ARGUMENT, "it was made with another %s", name);
     }
     return cases_resume(&self->cases, json_object_get(earlier, "cases"), error);
 }
 
-static exit_status resume(evaluation *self) {
-    const char *path = self->flags->output;
-    if (!self->flags->resume || !sb_path_exists(path))
-        return EXIT_OK;
+static exit_status open_output(evaluation *self, json_t **earlier) {
+    const agree_flags *flags = self->flags;
     sb_error error;
-    json_t *earlier;
-    sb_status status = agreement_read(path, false, &earlier, &error);
-    if (status == SB_OK && (status = take_earlier(self, earlier, &error)) != SB_OK)
-        sb_error_prefix(&error, "cannot resume %s", path);
-    json_decref(earlier);
-    return status == SB_OK ? EXIT_OK : report_error(&error);
+    if (flags->output && results_file_open(flags->output, &self->output, &error) != SB_OK)
+        return report_error(&error);
+    if (flags->resume && results_file_read(self->output, earlier, &error) != SB_OK)
+        return report_error(&error);
+    return EXIT_OK;
+}
+
+static exit_status resume(evaluation *self, const json_t *earlier) {
+    sb_error error;
+    if (!earlier || take_earlier(self, earlier, &error) == SB_OK)
+        return EXIT_OK;
+    sb_error_prefix(&error, "cannot resume %s", self->flags->output);
+    return report_error(&error);
 }
 
 static exit_status save(const evaluation *self) {
-    static const sb_json_style indented = {
-        .item_separator = ",", .key_separator = ": ", .indent = " "};
-    if (!self->flags->output)
-        return EXIT_OK;
-    json_t *results = agreement_results(self->settings, self->cases.entries);
-    sb_buffer text = {0};
-    sb_json_write(&text, results, &indented);
-    sb_buffer_append_byte(&text, '\n');
     sb_error error;
-    sb_status status = text.failed || !results ? SB_FAIL_NOMEM(&error)
-                                               : atomic_file_write(self->flags->output, text.bytes,
-                                                                   text.length, &error);
-    sb_buffer_free(&text);
-    json_decref(results);
-    return status == SB_OK ? EXIT_OK : report_failure(&error);
+    if (self->output &&
+        results_file_write(self->output, self->settings, self->cases.entries, &error) != SB_OK)
+        return report_failure(&error);
+    return EXIT_OK;
 }
 
 typedef struct {
@@ -207,13 +213,28 @@ static exit_status keep_answers(evaluation *self, const question *questions,
                                 const completion *answers, size_t count) {
     sb_error error;
     exit_status status = EXIT_OK;
-    for (size_t i = 0; i < count; i++)
-        if ((answers[i].answered || answers[i].refusal) &&
-            cases_add_answer(&self->cases, questions[i].index, questions[i].run, &answers[i],
-                             &error) != SB_OK &&
+    for (size_t i = 0; i < count; i++) {
+        question asked = questions[i];
+        if (!answers[i].answered && !answers[i].refusal)
+            continue;
+        if (cases_add_answer(&self->cases, asked.index, asked.run, &answers[i], &error) != SB_OK &&
             status == EXIT_OK)
             status = report_error(&error);
-    return save(self) == EXIT_OK ? status : EXIT_FAILED;
+        if (self->output)
+            results_file_add(self->output, self->cases.entries, asked.index, asked.run);
+    }
+    if (self->output &&
+        results_file_commit(self->output, self->settings, self->cases.entries, &error) != SB_OK)
+        return report_failure(&error);
+    return status;
+}
+
+/* Where every request is refused, the fault is in the settings and not in a case. */
+static exit_status explain_refusals(const endpoint_query *query, const char *refusal) {
+    if (strcasestr(refusal, "temperature") && query->temperature == 0)
+        report_note("the model refuses temperature 0: give --temperature 1 to measure how its "
+                    "samples vary, and --seed N too to see whether they repeat");
+    return report_bad_input("%s", refusal);
 }
 
 /* What did come is kept, whatever became of the rest. */
@@ -236,8 +257,8 @@ static exit_status ask_round(evaluation *self, const question *questions, size_t
     exit_status kept = EXIT_OK;
     if (self->has_answers)
         kept = keep_answers(self, questions, answers, count);
-    else if (status == EXIT_OK) /* All were refused: the fault is in the settings, not in a case. */
-        status = report_bad_input("%s", answers[0].refusal);
+    else if (status == EXIT_OK)
+        status = explain_refusals(&queries[0], answers[0].refusal);
     completions_free(answers, count);
     sb_free(queries);
     return status == EXIT_OK ? kept : status;
@@ -256,21 +277,33 @@ static exit_status ask_all(evaluation *self) {
     size_t round = (size_t)ROUND_REQUESTS_PER_CONNECTION * flags->concurrency;
     for (; status == EXIT_OK && done < count; done += round)
         status = ask_round(self, questions + done, SB_MIN(count - done, round));
-    if (status != EXIT_OK && done && flags->output && self->has_answers &&
+    sb_free(questions);
+    exit_status saved = status == EXIT_OK || (done && self->has_answers) ? save(self) : EXIT_OK;
+    if (status != EXIT_OK && done && self->has_answers && flags->output &&
         sb_path_exists(flags->output))
         report_note("--resume goes on from the answers in %s", flags->output);
-    sb_free(questions);
-    return status == EXIT_OK && !count ? save(self) : status;
+    return status == EXIT_OK ? saved : status;
+}
+
+static exit_status read_cases(evaluation *self) {
+    sb_error error;
+    if (cases_read(self->flags->path, &self->flags->cases, &self->cases, &error) != SB_OK)
+        return report_error(&error);
+    return EXIT_OK;
 }
 
 static exit_status evaluate(const agree_flags *flags) {
     evaluation self = {.flags = flags};
-    sb_error error;
-    exit_status status = cases_read(flags->path, &flags->cases, &self.cases, &error) == SB_OK
-                             ? endpoint_session_open(&flags->shared, flags->url, &self.session)
-                             : report_error(&error);
+    json_t *earlier = NULL;
+    exit_status status = read_cases(&self);
     if (status == EXIT_OK)
-        status = (self.settings = describe_settings(&self)) ? resume(&self) : report_no_memory();
+        status = open_output(&self, &earlier);
+    if (status == EXIT_OK)
+        status = endpoint_session_open(&flags->shared, flags->url, &self.session);
+    if (status == EXIT_OK)
+        status = (self.settings = describe_settings(&self)) ? resume(&self, earlier)
+                                                            : report_no_memory();
+    json_decref(earlier);
     if (status == EXIT_OK)
         status = ask_all(&self);
     if (status == EXIT_OK)
@@ -278,6 +311,7 @@ static exit_status evaluate(const agree_flags *flags) {
                                  agreement_results(self.settings, self.cases.entries),
                                  agree_print_results);
     json_decref(self.settings);
+    results_file_close(self.output);
     endpoint_session_close(&self.session);
     cases_free(&self.cases);
     return status;

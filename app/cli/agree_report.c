@@ -123,9 +123,9 @@ void agree_print_results(const json_t *results) {
     if (report_get(results, "refused") > 0)
         report_row("refused", "%.0f of %zu requests, which count as wrong",
                    report_get(results, "refused"), count * runs);
-    if (json_object_size(json_object_get(results, "fingerprints")) > 1)
-        report_row("fingerprints", "%zu, so more than one back end answered",
-                   json_object_size(json_object_get(results, "fingerprints")));
+    if (report_get(results, "backends") > 1)
+        report_row("backends", "%.0f answered, by their fingerprints, providers and text rules",
+                   report_get(results, "backends"));
     if (runs > 1)
         print_flaky(results);
 }

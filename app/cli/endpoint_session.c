@@ -3,6 +3,8 @@
 #include "io/atomic_file.h"
 #include "io/interrupt.h"
 #include "io/output.h"
+#include "io/shallow_json.h"
+#include "measure/credentials.h"
 #include "measure/page.h"
 #include "measure/prompts.h"
 
@@ -20,10 +22,15 @@ endpoint_option_table endpoint_flags_options(endpoint_flags *flags, unsigned tak
         *next++ = (option){"model", "NAME", "the model to ask for (default: the first listed)",
                            .letter = 'm', .text = &flags->local.model};
     if (takes & ENDPOINT_TAKES_PROMPTS)
-        *next++ = (option){"prompts", "FILE", "one a line: text, or JSON with prompt or messages",
-                           .text = &flags->prompts};
+        *next++ =
+            (option){"prompts", "FILE", "lines of text or JSON, or a CSV or TSV with a header",
+                     .text = &flags->prompts};
     *next++ = (option){"raw", NULL, "continue each text as it is, as a plain completion",
                        .flag = &flags->raw};
+    *next++ = (option){"api-key-env", "NAME",
+                       "the variable that holds this URL's key (default: OPENAI_API_KEY, but only "
+                       "for OpenAI or OPENAI_BASE_URL)",
+                       .text = &flags->key_variable};
     *next++ = (option){"header", "'NAME: VALUE'", "sent with every request; may be repeated",
                        .texts = &flags->headers};
     *next++ = (option){"extra", "JSON", "members to add to every request; null removes one",
@@ -33,6 +40,8 @@ endpoint_option_table endpoint_flags_options(endpoint_flags *flags, unsigned tak
     *next++ = (option){"timeout", "SECONDS", "the longest wait for the server (default 600)",
                        .real = &flags->timeout, .min = 1};
     *next++ = (option){"json", NULL, "print the report as JSON", .flag = &flags->json};
+    *next++ = (option){"overwrite", NULL, "replace files that hold earlier results",
+                       .flag = &flags->overwrite};
     if (takes & ENDPOINT_TAKES_HTML)
         *next =
             (option){"html", "FILE", "also write it as one page with charts", .text = &flags->html};
@@ -46,14 +55,19 @@ exit_status endpoint_flags_prompts(const endpoint_flags *flags, size_t built_in,
     return prompts_read(flags->prompts, prompts, &error) == SB_OK ? EXIT_OK : report_error(&error);
 }
 
-/* Answers cost time and money, so a page that cannot be written must show before them. */
+exit_status endpoint_flags_check_output(const endpoint_flags *flags, const char *path) {
+    if (!flags->overwrite && atomic_file_has_content(path))
+        return report_bad_input("%s exists: replace it with --overwrite", path);
+    sb_error error;
+    return atomic_file_check(path, &error) == SB_OK ? EXIT_OK : report_error(&error);
+}
+
 static exit_status check_page(const endpoint_flags *flags) {
     if (!flags->html)
         return EXIT_OK;
     if (flags->prompts && output_is_input(flags->html, flags->prompts))
         return report_bad_input("--html would overwrite the prompts in %s", flags->html);
-    sb_error error;
-    return atomic_file_check(flags->html, &error) == SB_OK ? EXIT_OK : report_error(&error);
+    return endpoint_flags_check_output(flags, flags->html);
 }
 
 static exit_status read_extra(const endpoint_flags *flags, endpoint_session *session) {
@@ -62,6 +76,8 @@ static exit_status read_extra(const endpoint_flags *flags, endpoint_session *ses
         return EXIT_OK;
     if (sb_json_parse(flags->extra, strlen(flags->extra), &session->extra, &error) != SB_OK)
         return report_bad_input("--extra: %s", error.message);
+    if (!shallow_json_fits(session->extra))
+        return report_bad_input("--extra is nested more than %d deep", SHALLOW_JSON_DEPTH);
     return json_is_object(session->extra) ? EXIT_OK
                                           : report_bad_input("--extra needs a JSON object");
 }
@@ -71,6 +87,20 @@ static bool has_header(const option_texts *headers, const char *name_and_colon) 
         if (strncasecmp(headers->items[i], name_and_colon, strlen(name_and_colon)) == 0)
             return true;
     return false;
+}
+
+static exit_status choose_key(const endpoint_flags *flags, endpoint_options *options) {
+    if (flags->key_variable && has_header(&flags->headers, "authorization:"))
+        return report_bad_input("give --api-key-env or an Authorization header, not both");
+    sb_error error;
+    if (api_key_choose(options->url, flags->key_variable, &options->key, &error) != SB_OK)
+        return report_error(&error);
+    /* Another key shows that the request is for someone else, whatever the origin. */
+    if (!flags->key_variable && options->key.value && credentials_are_given(options)) {
+        options->key.value = NULL;
+        options->key.withheld = true;
+    }
+    return EXIT_OK;
 }
 
 static exit_status describe_remote(const endpoint_flags *flags, endpoint_session *session,
@@ -90,11 +120,9 @@ static exit_status describe_remote(const endpoint_flags *flags, endpoint_session
     }
     if (!has_header(given, "content-type:"))
         session->headers[given->count] = "Content-Type: application/json";
-    const char *key = getenv("OPENAI_API_KEY");
-    options->key = key && *key && !has_header(given, "authorization:") ? key : NULL;
     options->headers = session->headers;
     options->model = local->model;
-    return EXIT_OK;
+    return choose_key(flags, options);
 }
 
 static exit_status load_local(const endpoint_flags *flags, endpoint_session *session,

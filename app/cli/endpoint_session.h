@@ -8,11 +8,11 @@
 /* Start from {0}, or with the command's own default for `max_requests` (0: no limit). */
 typedef struct {
     model_flags local; /* with a URL, `local.model` is the name to ask for */
-    const char *prompts, *extra, *html;
+    const char *prompts, *extra, *html, *key_variable;
     option_texts headers;
     uint32_t max_requests;
     double timeout;
-    bool raw, json;
+    bool raw, json, overwrite;
 } endpoint_flags;
 
 enum {
@@ -22,11 +22,11 @@ enum {
 };
 
 typedef struct {
-    option entries[10];
+    option entries[12];
 } endpoint_option_table;
 
-/* For usage.shared_options: --model, --header, --max-requests, --raw, --extra, --timeout, --json,
- * and what `takes` adds. */
+/* For usage.shared_options: --model, --api-key-env, --header, --max-requests, --raw, --extra,
+ * --timeout, --json, --overwrite, and what `takes` adds. */
 endpoint_option_table endpoint_flags_options(endpoint_flags *flags, unsigned takes);
 
 typedef struct {
@@ -40,6 +40,10 @@ typedef struct {
 
 /* The array from --prompts, or else that many built-in prompts. Release it with json_decref(). */
 exit_status endpoint_flags_prompts(const endpoint_flags *flags, size_t built_in, json_t **prompts);
+
+/* Answers cost time and money, so an output that cannot be written, or that holds earlier results
+ * and lacks --overwrite, must show before them. */
+exit_status endpoint_flags_check_output(const endpoint_flags *flags, const char *path);
 
 /* Opens `url`, or without one the local model. It first checks that --html can be written. The
  * session must not move afterwards, and is closed whatever the result. */

@@ -2,7 +2,6 @@
 
 #include "base/util.h"
 #include "cli/commands.h"
-#include "io/atomic_file.h"
 #include "io/output.h"
 #include "measure/flip_report.h"
 #include "measure/gap_file.h"
@@ -27,6 +26,7 @@ static exit_status check_flags_apply(const fliprate_flags *flags, source_kind so
         {"prompts", shared->prompts, SOURCE_URL},
         {"extra", shared->extra, SOURCE_URL},
         {"raw", shared->raw, SOURCE_URL},
+        {"api-key-env", shared->key_variable, SOURCE_URL},
         {"against", flags->against, SOURCE_TEXT},
         {"against-dtype", flags->has_against_dtype, SOURCE_TEXT},
         {"window", flags->window, SOURCE_TEXT},
@@ -53,9 +53,12 @@ static exit_status check_outputs(const fliprate_flags *flags, const char *input)
             continue;
         if (input && output_is_input(paths[i], input))
             return report_bad_input("%s is the input, and would be overwritten", paths[i]);
-        sb_error error;
-        if (atomic_file_check(paths[i], &error) != SB_OK)
-            return report_error(&error);
+        /* A page of saved gaps costs nothing to make again. */
+        endpoint_flags rule = flags->endpoint;
+        rule.overwrite |= flags->from && paths[i] == flags->endpoint.html;
+        exit_status status = endpoint_flags_check_output(&rule, paths[i]);
+        if (status != EXIT_OK)
+            return status;
     }
     return EXIT_OK;
 }

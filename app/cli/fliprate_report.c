@@ -37,6 +37,11 @@ static void print_setup(const json_t *report) {
         report_row("endpoint", "%s, %s", report_text(report, "url"), report_text(report, "model"));
         report_row("compared", "%.0f tokens, in %.0f runs of %.0f prompts", tokens,
                    report_get(report, "runs"), groups);
+        if (json_is_true(json_object_get(report, "only_seeded")))
+            report_row("", "sampled with one seed, since there is no temperature 0");
+        if (report_get(report, "pairs_across_backends") > 0)
+            report_row("backends", "%.0f of %.0f pairs came from two, whose differences count too",
+                       report_get(report, "pairs_across_backends"), report_get(report, "pairs"));
     } else if (report_text(report, "model")) {
         print_side("model", report);
         print_side("against", json_object_get(report, "against"));

@@ -65,15 +65,17 @@ static exit_status add_background(const rerun_plan *observed, const uint32_t *ag
     return *setup ? EXIT_OK : report_no_memory();
 }
 
-static json_t *setup_json(const rerun_plan *plan, size_t runs) {
+static json_t *setup_json(const rerun_plan *plan, const gap_log *log, size_t runs) {
     endpoint_facts facts = endpoint_describe(plan->target);
     const report_count counts[] = {{"runs", runs},
                                    {"max_tokens", plan->max_tokens},
                                    {"concurrency", plan->concurrency},
                                    {"requests", facts.requests},
+                                   {"pairs_across_backends", log->across_backends},
                                    {0}};
-    json_t *setup = json_pack("{s:o, s:o}", "url", report_string(facts.url, strlen(facts.url)),
-                              "model", report_string(facts.model, strlen(facts.model)));
+    json_t *setup = json_pack("{s:o, s:o, s:b}", "url", report_string(facts.url, strlen(facts.url)),
+                              "model", report_string(facts.model, strlen(facts.model)),
+                              "only_seeded", facts.only_samples);
     return report_add_counts(setup, counts);
 }
 
@@ -92,7 +94,7 @@ static exit_status observe(const rerun_plan *plan, endpoint *reference, const ch
     if (pairs && status != EXIT_OK)
         report_note("reporting on the first %zu of %u runs", pairs + 1, plan->runs);
     if (pairs) {
-        *setup = setup_json(plan, pairs + 1);
+        *setup = setup_json(plan, log, pairs + 1);
         status = *setup ? status : report_no_memory();
     }
     if (status == EXIT_OK && reference) {

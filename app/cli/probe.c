@@ -109,7 +109,7 @@ int command_probe(char **argv) {
         .synopsis = "probe [OPTIONS] URL",
         .about = "Finds out whether an OpenAI-compatible endpoint repeats its answers, and if not, "
                  "why not. It asks each prompt alone and under load, cold and warm, streamed and "
-                 "not, and sampled with a seed. The key comes from OPENAI_API_KEY. Exits with 1 if "
+                 "not, and sampled with a seed. Exits with 1 if "
                  "any text or logprob differs.",
         .example = "samebits probe http://localhost:8000/v1 --html probe.html",
         .options = options,

@@ -19,6 +19,8 @@ static void print_verdict(const json_t *report) {
         puts("It drifts: the text held, but the logprobs differ.");
     if (!json_is_true(json_object_get(report, "logprobs")))
         puts("Without logprobs this rests on the text alone, which hides small drift.");
+    if (json_is_true(json_object_get(report, "only_seeded")))
+        puts("There is no temperature 0 here, so only requests with a seed were judged.");
     if (drifts)
         putchar('\n');
 
@@ -68,12 +70,17 @@ static void print_backends(const json_t *backends) {
         const json_t *fingerprint = json_object_get(entry, "fingerprint");
         excerpt name = excerpt_start(fingerprint, EXCERPT_MOST_CHARACTERS);
         const char *shown = json_string_length(fingerprint) ? name.text : "none";
+        const json_t *provider = json_object_get(entry, "provider");
+        char rules[48] = "";
+        if (json_object_get(entry, "text_rules"))
+            snprintf(rules, sizeof rules, ", text rules %.0f", report_get(entry, "text_rules"));
         if (count == 1)
             report_row("fingerprint", "%s throughout", shown);
         else
-            report_row(i ? "" : "fingerprints", "%s of %s: %.0f answers", shown,
+            report_row(i ? "" : "fingerprints", "%s of %s%s%s%s: %.0f answers", shown,
                        excerpt_start(json_object_get(entry, "model"), 40).text,
-                       report_get(entry, "answers"));
+                       provider ? " at " : "", provider ? excerpt_start(provider, 40).text : "",
+                       rules, report_get(entry, "answers"));
     }
     if (count > MOST_BACKENDS)
         report_row("", "and %zu more", count - MOST_BACKENDS);

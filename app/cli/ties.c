@@ -127,7 +127,8 @@ static exit_status find_ties(endpoint_session *session, const endpoint_flags *fl
     for (size_t i = 0; queries && i < count; i++)
         queries[i] = (endpoint_query){.prompt = json_array_get(prompts, i),
                                       .max_tokens = max_tokens,
-                                      .top_logprobs = TOP_LOGPROBS};
+                                      .top_logprobs = TOP_LOGPROBS,
+                                      .must_repeat = true};
     exit_status status = EXIT_OK;
     if (!queries || !answers)
         status = report_no_memory();
@@ -181,7 +182,7 @@ int command_ties(char **argv) {
         .about =
             "Shows the greedy answer with its near-ties marked: the tokens that a little noise "
             "could change, each with its runner-up. With a URL, --model is the name to ask "
-            "for, and the key comes from OPENAI_API_KEY. A PROMPT of - is read from stdin.",
+            "for. A PROMPT of - is read from stdin.",
         .example = "samebits ties http://localhost:8000/v1 \"Tell me about Richard Feynman.\"\n"
                    "samebits ties -m HuggingFaceTB/SmolLM2-135M-Instruct --noise 0.02 \"Why?\"",
         .options = options,

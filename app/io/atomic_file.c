@@ -99,6 +99,11 @@ sb_status atomic_file_write(const char *path, const void *bytes, size_t length, 
     return atomic_file_write_via(path, NULL, bytes, length, error);
 }
 
+bool atomic_file_has_content(const char *path) {
+    struct stat old;
+    return stat(path, &old) == 0 && S_ISREG(old.st_mode) && old.st_size > 0;
+}
+
 sb_status atomic_file_check(const char *path, sb_error *error) {
     struct stat old;
     if (stat(path, &old) == 0 && !S_ISREG(old.st_mode)) /* A pipe's reader would see an end. */

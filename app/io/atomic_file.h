@@ -13,6 +13,9 @@ sb_status atomic_file_write(const char *path, const void *bytes, size_t length, 
 sb_status atomic_file_write_via(const char *path, const char *draft_stem, const void *bytes,
                                 size_t length, sb_error *error);
 
+/* Whether a write would replace something: a regular file that is not empty. */
+bool atomic_file_has_content(const char *path);
+
 /* Whether a file can be written there, before the work that would fill it. */
 sb_status atomic_file_check(const char *path, sb_error *error);
 

@@ -91,9 +91,23 @@ static json_t *score_summary(const json_t *entries) {
     return report_merge(statistics_json("score", result.score), spread);
 }
 
+/* `seen` is a set of names. */
+static json_t *add_backend(json_t *seen, const json_t *outcome) {
+    const char *fingerprint = report_text(outcome, "fingerprint");
+    const char *provider = report_text(outcome, "provider");
+    if (!fingerprint && !provider)
+        return seen;
+    sb_buffer name = {0};
+    sb_buffer_printf(&name, "%s\n%s\n%g", fingerprint ? fingerprint : "", provider ? provider : "",
+                     fmax(report_get(outcome, "text_rules"), 1));
+    seen = report_merge(seen, name.failed ? NULL : json_pack("{s:n}", name.bytes));
+    sb_buffer_free(&name);
+    return seen;
+}
+
 static json_t *answer_summary(const json_t *entries) {
     uint64_t cut = 0, refused = 0;
-    json_t *fingerprints = json_object();
+    json_t *fingerprints = json_object(), *backends = json_object();
     size_t i, run;
     const json_t *entry, *outcome;
     json_array_foreach (entries, i, entry) {
@@ -101,6 +115,7 @@ static json_t *answer_summary(const json_t *entries) {
             const char *name = json_string_value(json_object_get(outcome, "fingerprint"));
             cut += sb_json_is_text(json_object_get(outcome, "finish_reason"), "length");
             refused += json_object_get(outcome, "refusal") != NULL;
+            backends = add_backend(backends, outcome);
             json_int_t seen = json_integer_value(json_object_get(fingerprints, name));
             if (name)
                 fingerprints = report_merge(fingerprints, json_pack("{s:I}", name, seen + 1));
@@ -108,7 +123,10 @@ static json_t *answer_summary(const json_t *entries) {
     }
     json_t *summary = statistics_json("agreement", constant_share(entries, "answer"));
     summary = report_merge(summary, statistics_json("same_text", constant_share(entries, "text")));
-    summary = report_merge(summary, json_pack("{s:o}", "fingerprints", fingerprints));
+    json_t *count = backends ? json_integer((json_int_t)json_object_size(backends)) : NULL;
+    json_decref(backends);
+    summary = report_merge(
+        summary, json_pack("{s:o, s:o}", "fingerprints", fingerprints, "backends", count));
     return report_add_counts(summary,
                              (report_count[]){{"cut_short", cut}, {"refused", refused}, {0}});
 }

@@ -193,9 +193,11 @@ sb_status cases_add_answer(case_set *cases, size_t index, size_t run, const comp
     /* A reply that is only a tool call is graded by that call. */
     bool only_calls = !answer->text.length && strcmp(answer->finish_reason, "tool_calls") == 0;
     text_span text = only_calls ? answer->output : answer->text;
-    json_t *outcome = json_pack("{s:o, s:s, s:s*}", "text", report_string(text.bytes, text.length),
-                                "finish_reason", answer->finish_reason, "fingerprint",
-                                *answer->fingerprint ? answer->fingerprint : NULL);
+    json_t *outcome =
+        json_pack("{s:o, s:s, s:s*, s:s*, s:o*}", "text", report_string(text.bytes, text.length),
+                  "finish_reason", answer->finish_reason, "fingerprint",
+                  *answer->fingerprint ? answer->fingerprint : NULL, "provider", answer->provider,
+                  "text_rules", answer->text_rules ? json_integer(answer->text_rules) : NULL);
     return grade(cases, index, run, outcome, error);
 }
 

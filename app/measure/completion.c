@@ -5,7 +5,9 @@
 #include "base/util.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { SHOWN_ERROR_BYTES = 300 };
 
@@ -124,6 +126,11 @@ static void read_chunk(reader *r, const json_t *chunk) {
     const json_t *usage = json_object_get(chunk, "usage");
     keep_name(r, &answer->fingerprint, json_object_get(chunk, "system_fingerprint"));
     keep_name(r, &answer->model, json_object_get(chunk, "model"));
+    if (!answer->provider && json_string_length(json_object_get(chunk, "provider")))
+        answer->provider = keep_string(r, json_object_get(chunk, "provider")).bytes;
+    if (!answer->text_rules && strncmp(answer->fingerprint, "sb-", 3) == 0)
+        answer->text_rules = 1; /* which replies did not name */
+    read_count(&answer->text_rules, chunk, "text_rules");
     read_count(&answer->prompt_tokens, usage, "prompt_tokens");
     read_count(&answer->completion_tokens, usage, "completion_tokens");
     read_count(&answer->cached_tokens, json_object_get(chunk, "timings"), "cache_n");
@@ -162,16 +169,36 @@ static json_t *parse_repaired(const char *text, size_t length) {
     return value;
 }
 
+/* An answer that the server gave up on would pass for one that split. */
+static bool was_broken_off(const char *finish_reason) {
+    static const char *const words[] = {"abort",        "cancel",    "error",    "fail",
+                                        "insufficient", "interrupt", "overload", "timeout"};
+    for (size_t i = 0; i < SB_COUNT(words); i++)
+        if (strcasestr(finish_reason, words[i]))
+            return true;
+    return false;
+}
+
+static int status_in(const json_t *problem) {
+    const json_t *code = json_object_get(problem, "code");
+    double number =
+        json_is_string(code) ? strtod(json_string_value(code), NULL) : json_number_value(code);
+    return number >= 400 && number < 600 ? (int)number : 0;
+}
+
 static sb_status read_json(reader *r, const char *text, size_t length, sb_error *error) {
     json_t *chunk = parse_repaired(text, length);
     if (!chunk)
         return refuse("the reply is not JSON", text, length, error);
-    bool is_error = sb_json_member(chunk, "error") != NULL;
+    const json_t *problem = sb_json_member(chunk, "error");
+    if (sb_json_is_text(json_object_get(chunk, "object"), "error"))
+        problem = chunk;
     read_chunk(r, chunk);
+    if (!r->has_choice)
+        r->answer->error_status = status_in(problem);
+    bool is_error = problem || was_broken_off(r->answer->finish_reason) ||
+                    sb_json_member(json_array_get(json_object_get(chunk, "choices"), 0), "error");
     json_decref(chunk);
-    /* An answer that the server gave up on would pass for one that split. */
-    const char *reason = r->answer->finish_reason;
-    is_error |= strcmp(reason, "error") == 0 || strcmp(reason, "abort") == 0;
     return is_error ? refuse("the answer ended in an error", text, length, error) : SB_OK;
 }
 
@@ -185,7 +212,12 @@ static sb_status read_events(reader *r, const char *body, size_t length, sb_erro
     for (const char *line = body, *next; line < body + length; line = next) {
         const char *end = memchr(line, '\n', (size_t)(body + length - line));
         next = end ? end + 1 : body + length;
-        if (!starts_with(line, (size_t)(next - line), "data:"))
+        size_t size = (size_t)(next - line);
+        if (starts_with(line, size, "error:") || starts_with(line, size, "event: error") ||
+            starts_with(line, size, "event:error"))
+            return refuse("the answer ended in an error", line, (size_t)(body + length - line),
+                          error);
+        if (!starts_with(line, size, "data:"))
             continue;
         has_event = true;
         for (line += strlen("data:"); line < next && (uint8_t)*line <= ' ';)
@@ -260,6 +292,23 @@ void completion_append_error(sb_buffer *message, const char *body, size_t length
     if (length == 0 || length > SHOWN_ERROR_BYTES)
         sb_buffer_append_text(message, length ? "..." : "(it is empty)");
     json_decref(reply);
+}
+
+/* A stream may leave out what a whole reply says. */
+static bool names_agree(const char *a, const char *b) {
+    return !a || !b || !*a || !*b || strcmp(a, b) == 0;
+}
+
+bool same_backend(const completion *a, const completion *b) {
+    return names_agree(a->fingerprint, b->fingerprint) && names_agree(a->model, b->model) &&
+           names_agree(a->provider, b->provider) &&
+           (!a->text_rules || !b->text_rules || a->text_rules == b->text_rules);
+}
+
+json_t *completion_backend(const completion *answer) {
+    return json_pack("{s:s, s:s?, s:s*, s:o*}", "fingerprint", answer->fingerprint, "model",
+                     answer->model, "provider", answer->provider, "text_rules",
+                     answer->text_rules ? json_integer(answer->text_rules) : NULL);
 }
 
 bool span_equal(text_span a, text_span b) {

@@ -25,7 +25,7 @@ typedef struct {
     size_t top_count;
 } completion_token;
 
-/* Start from {0}. Once answered, no string is NULL: what the server left out is "". */
+/* Start from {0}. Once answered, a string that the server left out is "". */
 typedef struct {
     bool answered;
     const char *refusal; /* why not, for a request that an endpoint_round let fail; or NULL */
@@ -36,12 +36,15 @@ typedef struct {
     size_t token_count; /* 0 without logprobs */
 
     const char *finish_reason, *fingerprint, *model;
+    const char *provider; /* who answered for a router such as OpenRouter, or NULL */
+    int64_t text_rules;   /* of a samebits server, or 0 */
     int64_t prompt_tokens, completion_tokens, cached_tokens; /* -1 where the server does not say */
+    int error_status; /* the HTTP status in an error that came in place of any answer, or 0 */
     sb_arena memory;
 } completion;
 
 /* Reads the first choice of a chat or plain completion, whole or as server-sent events. An error
- * event, or a stream that stops early, is SB_ERR_IO. Release *out whatever the result. */
+ * event, or an answer that the server broke off, is SB_ERR_IO. Release *out whatever the result. */
 sb_status completion_parse(const char *body, size_t length, completion *out, sb_error *error);
 
 void completion_free(completion *answer);
@@ -51,6 +54,13 @@ void completions_free(completion *answers, size_t count);
 
 /* The message in an error reply, whichever server wrote it. */
 void completion_append_error(sb_buffer *message, const char *body, size_t length);
+
+/* Whether the server gives no sign that these came from different models or machines. */
+bool same_backend(const completion *a, const completion *b);
+
+/* Those signs as an object: "fingerprint", "model", and if given "provider" and "text_rules". NULL
+ * without memory. */
+json_t *completion_backend(const completion *answer);
 
 bool span_equal(text_span a, text_span b);
 

@@ -5,7 +5,7 @@
 #include "base/util.h"
 #include "io/progress.h"
 #include "measure/dialect.h"
-#include "measure/transport.h"
+#include "measure/negotiation.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -14,7 +14,7 @@
 static const double QUIET_SECONDS = 10; /* between two notes about retries */
 
 struct endpoint {
-    transport way;
+    negotiator server;
     char *model;
     http_client *clients[ENDPOINT_MOST_CONCURRENCY]; /* one for each worker, kept across rounds */
 
@@ -40,19 +40,17 @@ typedef struct {
 } worker;
 
 static void note(endpoint *target, const char *message) {
-    if (!message || !target->way.options.note)
+    if (!message || !target->server.way.options.note)
         return;
     progress_clear(&target->bar);
-    target->way.options.note(message);
+    target->server.way.options.note(message);
 }
 
-static void on_retry(void *context, const char *cause, double seconds) {
+static void on_retry(void *context, const char *message) {
     endpoint *target = context;
     pthread_mutex_lock(&target->lock);
     target->retries++;
     if (sb_clock_seconds() >= target->next_retry_note) {
-        char message[96];
-        snprintf(message, sizeof message, "%s; trying again in %.3g s", cause, seconds);
         note(target, message);
         target->next_retry_note = sb_clock_seconds() + QUIET_SECONDS;
     }
@@ -60,8 +58,6 @@ static void on_retry(void *context, const char *cause, double seconds) {
 }
 
 static sb_status take_first_model(endpoint *target, const http_response *reply, sb_error *error) {
-    if (!http_succeeded(reply))
-        return transport_refusal(&target->way, "/models", reply, error);
     json_t *list = NULL;
     sb_json_parse(sb_buffer_text(&reply->body), reply->body.length, &list, NULL);
     const json_t *models = json_is_array(list) ? list : json_object_get(list, "data");
@@ -69,7 +65,7 @@ static sb_status take_first_model(endpoint *target, const http_response *reply, 
     sb_status status = SB_OK;
     if (!name)
         status = SB_FAIL(error, SB_ERR_ARGUMENT, "%s/models lists no model; name one with --model",
-                         sb_buffer_text(&target->way.shown));
+                         sb_buffer_text(&target->server.way.shown));
     else if (!(target->model = sb_strdup(name)))
         status = SB_FAIL_NOMEM(error);
     json_decref(list);
@@ -77,16 +73,16 @@ static sb_status take_first_model(endpoint *target, const http_response *reply, 
 }
 
 static sb_status connect_to(endpoint *target, sb_error *error) {
-    const endpoint_options *options = &target->way.options;
+    const endpoint_options *options = &target->server.way.options;
     if (!options->service) {
-        SB_TRY(transport_locate(&target->way, error));
+        SB_TRY(transport_locate(&target->server.way, error));
         SB_TRY(http_client_new(&target->clients[0], error));
     }
     if (options->model)
         return (target->model = sb_strdup(options->model)) ? SB_OK : SB_FAIL_NOMEM(error);
     http_response reply;
     sb_status status =
-        transport_send(&target->way, target->clients[0], "/models", NULL, &reply, error);
+        negotiation_get(&target->server, target->clients[0], "/models", &reply, error);
     if (status == SB_OK)
         status = take_first_model(target, &reply, error);
     http_response_free(&reply);
@@ -97,7 +93,9 @@ sb_status endpoint_new(const endpoint_options *options, endpoint **out, sb_error
     endpoint *target = *out = SB_NEW(endpoint);
     if (!target)
         return SB_FAIL_NOMEM(error);
-    target->way = (transport){.options = *options, .on_retry = on_retry, .context = target};
+    target->server.way.options = *options;
+    target->server.on_retry = on_retry;
+    target->server.context = target;
     target->dialect = options->raw ? DIALECT_RAW : 0;
     pthread_mutex_init(&target->lock, NULL);
     sb_status status = connect_to(target, error);
@@ -114,46 +112,9 @@ void endpoint_free(endpoint *target) {
     for (size_t i = 0; i < SB_COUNT(target->clients); i++)
         http_client_free(target->clients[i]);
     pthread_mutex_destroy(&target->lock);
-    transport_free(&target->way);
+    transport_free(&target->server.way);
     sb_free(target->model);
     sb_free(target);
-}
-
-/* Sends the query, and again for as long as a change to *dialect might get it accepted. */
-static sb_status negotiate(const worker *self, const endpoint_query *query, unsigned *dialect,
-                           bool is_first, completion *answer, sb_error *error) {
-    const endpoint *target = self->shared->target;
-    sb_status status;
-    unsigned change = 0;
-    do {
-        *dialect |= change;
-        sb_buffer body = {0};
-        http_response reply;
-        const char *route =
-            dialect_write(*dialect, query, target->model, target->way.options.extra, &body);
-        status = transport_send(&target->way, self->client, route, &body, &reply, error);
-        const char *text = sb_buffer_text(&reply.body);
-        bool refused = status == SB_OK && !http_succeeded(&reply);
-        if (refused && change == DIALECT_RAW && reply.status == 404)
-            status = SB_ERR_ARGUMENT; /* neither route is there, and the first message stands */
-        else if (refused)
-            status = transport_refusal(&target->way, route, &reply, error);
-        else if (status == SB_OK)
-            status = completion_parse(text, reply.body.length, answer, error);
-
-        change = refused ? dialect_remedy(*dialect, query, reply.status, text) : 0;
-        if (change == DIALECT_RAW && !is_first)
-            change = 0; /* it would change the answers midway */
-        if (refused && !change && self->shared->round->keep_going &&
-            (reply.status == 400 || reply.status == 413 || reply.status == 422)) {
-            answer->refusal =
-                sb_arena_strndup(&answer->memory, error->message, strlen(error->message));
-            status = answer->refusal ? SB_OK : SB_FAIL_NOMEM(error);
-        }
-        http_response_free(&reply);
-        sb_buffer_free(&body);
-    } while (change);
-    return status;
 }
 
 /* Only a change that led to an answer is kept. */
@@ -164,6 +125,26 @@ static void adopt(endpoint *target, unsigned dialect) {
     target->dialect |= dialect;
 }
 
+/* Samples without a seed differ on the steadiest server, so they would say nothing about it. */
+static sb_status check_it_can_repeat(endpoint *target, unsigned dialect, sb_error *error) {
+    const json_t *extra = target->server.way.options.extra;
+    if (!dialect_only_samples(dialect, extra))
+        return SB_OK;
+    const char *cause = dialect & DIALECT_NO_TEMPERATURE ? "the model refuses temperature 0"
+                                                         : "--extra rules out temperature 0";
+    if (!dialect_sends_seed(dialect, extra))
+        return SB_FAIL(error, SB_ERR_ARGUMENT,
+                       "%s and no seed can be sent, so its answers are samples that need not "
+                       "repeat; `samebits agree --temperature 1` measures how they vary",
+                       cause);
+    char message[128];
+    snprintf(message, sizeof message, "%s, so every request gets a seed and is judged by that",
+             cause);
+    if (target->requests == 0)
+        note(target, message);
+    return SB_OK;
+}
+
 static void *work(void *context) {
     const worker *self = context;
     running_round *shared = self->shared;
@@ -172,19 +153,24 @@ static void *work(void *context) {
     while (shared->next < shared->round->count && shared->failure.status == SB_OK) {
         size_t index = shared->next++;
         completion *answer = &shared->answers[index];
-        unsigned dialect = target->dialect;
-        bool is_first = target->requests == 0;
+        negotiation terms = {.query = &shared->round->queries[index],
+                             .model = target->model,
+                             .dialect = target->dialect,
+                             .is_first = target->requests == 0,
+                             .keep_going = shared->round->keep_going};
         pthread_mutex_unlock(&target->lock);
 
         sb_error error;
-        sb_status status =
-            negotiate(self, &shared->round->queries[index], &dialect, is_first, answer, &error);
+        sb_status status = negotiation_ask(&target->server, self->client, &terms, answer, &error);
 
         pthread_mutex_lock(&target->lock);
+        if (status == SB_OK && terms.query->must_repeat &&
+            (status = check_it_can_repeat(target, terms.dialect, &error)) != SB_OK)
+            completion_free(answer);
         if (status != SB_OK && shared->failure.status == SB_OK)
             shared->failure = error;
         if (answer->answered)
-            adopt(target, dialect);
+            adopt(target, terms.dialect);
         target->requests += status == SB_OK;
         progress_update(&target->bar, target->requests - target->requests_before_bar);
     }
@@ -194,7 +180,7 @@ static void *work(void *context) {
 
 sb_status endpoint_ask(endpoint *target, const endpoint_round *round, completion *answers,
                        sb_error *error) {
-    uint64_t limit = target->way.options.max_requests;
+    uint64_t limit = target->server.way.options.max_requests;
     if (limit && target->requests + round->count > limit)
         return SB_FAIL(error, SB_ERR_LIMIT, "this needs more than %" PRIu64 " requests", limit);
 
@@ -202,7 +188,7 @@ sb_status endpoint_ask(endpoint *target, const endpoint_round *round, completion
     worker workers[ENDPOINT_MOST_CONCURRENCY];
     size_t count = SB_MIN(round->count, SB_MIN(SB_MAX(round->concurrency, 1u), SB_COUNT(workers)));
     for (size_t i = 0; i < count; i++) {
-        if (!target->way.options.service && !target->clients[i])
+        if (!target->server.way.options.service && !target->clients[i])
             SB_TRY(http_client_new(&target->clients[i], error));
         workers[i] = (worker){.shared = &shared, .client = target->clients[i]};
     }
@@ -232,11 +218,12 @@ void endpoint_expect(endpoint *target, const char *label, uint64_t requests) {
 
 endpoint_facts endpoint_describe(endpoint *target) {
     return (endpoint_facts){
-        .url = target->way.shown.bytes,
+        .url = target->server.way.shown.bytes,
         .model = target->model,
         .requests = target->requests,
         .retries = target->retries,
         .raw = target->dialect & DIALECT_RAW,
         .refuses_seed = target->dialect & DIALECT_NO_SEED,
+        .only_samples = dialect_only_samples(target->dialect, target->server.way.options.extra),
     };
 }

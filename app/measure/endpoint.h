@@ -1,11 +1,13 @@
 /* Something that answers prompts: any OpenAI-compatible URL, or a local model.
  *
  * Where a server refuses a request for its form, the endpoint adapts and asks again: without
- * logprobs, a seed or a stream, with max_completion_tokens, or as a plain completion. */
+ * logprobs, a seed, a stream or a temperature, with max_completion_tokens, or as a plain
+ * completion. After a failure that may pass, it waits and asks again. */
 #ifndef SB_MEASURE_ENDPOINT_H
 #define SB_MEASURE_ENDPOINT_H
 
 #include "measure/completion.h"
+#include "net/api_key.h"
 #include "samebits/openai.h"
 
 #include <stdatomic.h>
@@ -14,10 +16,10 @@ typedef struct endpoint endpoint;
 
 /* Zeroed means the defaults. Everything is borrowed until endpoint_free(). */
 typedef struct {
-    const char *url;            /* a base URL, as http://localhost:8000/v1 */
-    sb_openai *service;         /* instead of `url`; its engine must have been started */
-    const char *model;          /* by default the first that the server lists */
-    const char *key;            /* sent as a bearer token */
+    const char *url;    /* a base URL, as http://localhost:8000/v1 */
+    sb_openai *service; /* instead of `url`; its engine must have been started */
+    const char *model;  /* by default the first that the server lists */
+    api_key key;
     const char *const *headers; /* "Name: value", ended by NULL */
     const json_t *extra;        /* members that go into every request, over ours; null drops one */
     bool raw;                   /* a text prompt is continued, not sent as a user's message */
@@ -39,6 +41,7 @@ typedef struct {
     uint32_t max_tokens;   /* 0: the server's default */
     uint32_t top_logprobs; /* 0: no logprobs. Every server that has them allows 5. */
     bool has_seed, stream;
+    bool must_repeat; /* where there is no temperature 0, a fixed seed may stand in for it */
 } endpoint_query;
 
 enum { ENDPOINT_MOST_CONCURRENCY = 256 };
@@ -63,6 +66,7 @@ typedef struct {
     const char *model;
     uint64_t requests, retries; /* so far */
     bool raw, refuses_seed;
+    bool only_samples; /* the server or `extra` rules out temperature 0 */
 } endpoint_facts;
 
 endpoint_facts endpoint_describe(endpoint *target);

@@ -30,6 +30,7 @@ typedef struct {
 typedef struct {
     gap_group *groups;
     size_t count, capacity;
+    size_t across_backends; /* pairs whose answers came from two; a saved log does not say */
 } gap_log;
 
 sb_status gap_log_add_group(gap_log *log, const char *name, sb_error *error);

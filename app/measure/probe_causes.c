@@ -233,6 +233,16 @@ static void judge_seed(const inquiry *q) {
     judge(cause);
     if (q->repeats.differing && p_helps <= LEVEL_IF_QUIET)
         cause->verdict = VERDICT_NOT_SHOWN;
+    q->findings->ignores_seed = q->trials->all_sampled && p_helps > LEVEL_IF_QUIET &&
+                                2 * cause->treated.differing > cause->treated.compared;
+}
+
+/* Repeats that are all sampled are no control for the seed, nor for anything else without it. */
+static void blame_seed_alone(probe_findings *findings) {
+    tally seeded = findings->of[CAUSE_SEED].treated;
+    *findings = (probe_findings){.ignores_seed = true};
+    findings->of[CAUSE_SEED] =
+        (finding){.verdict = VERDICT_NAMED, .treated = seeded, .p_value = (double)NAN};
 }
 
 /* ---- unexplained ---- */
@@ -277,5 +287,7 @@ sb_status probe_find_causes(const probe_trials *trials, probe_findings *out, sb_
     for (probe_cause cause = 0; cause < CAUSE_UNEXPLAINED; cause++)
         if (isnan(out->of[cause].p_value))
             return SB_FAIL_NOMEM(error);
+    if (out->ignores_seed)
+        blame_seed_alone(out);
     return SB_OK;
 }

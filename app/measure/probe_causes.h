@@ -26,12 +26,13 @@ typedef struct {
 typedef struct {
     probe_verdict verdict;
     tally treated, control; /* answers under the cause's condition, and repeats without it */
-    double p_value;         /* NaN for `unexplained`, which is seen and not inferred */
+    double p_value;         /* NaN for what is seen and not inferred */
 } finding;
 
 typedef struct {
     finding of[CAUSE_COUNT];
     bool only_streams_differ, only_rounds_differ; /* what `unexplained` rests on */
+    bool ignores_seed; /* where all answers are sampled, which accounts for every difference */
 } probe_findings;
 
 sb_status probe_find_causes(const probe_trials *trials, probe_findings *out, sb_error *error);

@@ -172,7 +172,7 @@ static json_t *describe_backends(const probe_trials *trials) {
     size_t total = trials->count * probe_trial_size(trials), count = 0;
     struct {
         const completion *first;
-        json_int_t answers;
+        uint64_t answers;
     } *seen = sb_alloc_zeroed(total, sizeof *seen);
     if (!seen)
         return NULL;
@@ -187,8 +187,8 @@ static json_t *describe_backends(const probe_trials *trials) {
     json_t *backends = json_array();
     for (size_t i = 0; i < count; i++)
         backends = report_append(
-            backends, json_pack("{s:s, s:s, s:I}", "fingerprint", seen[i].first->fingerprint,
-                                "model", seen[i].first->model, "answers", seen[i].answers));
+            backends, report_add_counts(completion_backend(seen[i].first),
+                                        (report_count[]){{"answers", seen[i].answers}, {0}}));
     sb_free(seen);
     return backends;
 }
@@ -211,9 +211,13 @@ static json_t *explain(const probe_findings *findings, probe_cause cause, endpoi
                      found->treated.compared,
                      is_rest && findings->only_rounds_differ ? "answers alone in a later round"
                                                              : wording[cause].treated);
-    if (!is_rest)
+    const char *control =
+        cause == CAUSE_SEED && facts.only_samples ? "other seeded repeats" : wording[cause].control;
+    if (findings->ignores_seed)
+        sb_buffer_append_text(&text, ", as much as with two seeds; there is no temperature 0");
+    else if (!is_rest)
         sb_buffer_printf(&text, ", and %zu of %zu %s (p = %.2g)", found->control.differing,
-                         found->control.compared, wording[cause].control, found->p_value);
+                         found->control.compared, control, found->p_value);
     if (is_rest && findings->only_streams_differ)
         sb_buffer_append_text(&text, ", all of them streamed");
     if (cause == CAUSE_SEED && facts.refuses_seed)
@@ -247,6 +251,7 @@ json_t *probe_report(const probe_trials *trials, const probe_findings *findings,
                   "model", facts.model, "requests", (json_int_t)facts.requests, "retries",
                   (json_int_t)facts.retries, "max_tokens", (json_int_t)trials->max_tokens, "load",
                   (json_int_t)trials->load, "backends", describe_backends(trials));
+    report = report_merge(report, json_pack("{s:b}", "only_seeded", facts.only_samples));
     report = report_merge(report, describe_causes(findings, facts));
     report = report_merge(report, describe_conditions(trials));
     return report_merge(report, describe_trees(trials));

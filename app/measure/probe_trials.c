@@ -59,6 +59,7 @@ static endpoint_query query_for(const probe_trials *trials, size_t trial, probe_
         .stream = slot == SLOT_STREAMED,
         .temperature = is_sampled ? SAMPLING_TEMPERATURE : 0,
         .has_seed = is_sampled,
+        .must_repeat = true,
         .seed = (int64_t)(2 * trial + 1 + (slot == SLOT_OTHER_SEED)), /* to some, 0 means none */
     };
 }
@@ -107,6 +108,7 @@ static sb_status run_round(probe_trials *trials, endpoint *target, size_t count,
         status = ask_under_load(trials, target, count, error);
     if (status == SB_OK)
         trials->count += count;
+    trials->all_sampled = endpoint_describe(target).only_samples;
     for (size_t i = 0; status != SB_OK && i < count * size; i++)
         completion_free(&trials->answers[start + i]);
     return status;
@@ -120,13 +122,4 @@ sb_status probe_trials_run(probe_trials *trials, endpoint *target, size_t count,
 
 void probe_trials_free(probe_trials *trials) {
     completions_free(trials->answers, trials->count * probe_trial_size(trials));
-}
-
-/* A stream may leave out what a whole reply says. */
-static bool names_agree(const char *a, const char *b) {
-    return !*a || !*b || strcmp(a, b) == 0;
-}
-
-bool same_backend(const completion *a, const completion *b) {
-    return names_agree(a->fingerprint, b->fingerprint) && names_agree(a->model, b->model);
 }

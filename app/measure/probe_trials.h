@@ -34,6 +34,7 @@ typedef struct {
 
     completion *answers; /* [count, probe_trial_size()] */
     size_t count, capacity;
+    bool all_sampled; /* there is no temperature 0, so that a seed stands in for it */
 } probe_trials;
 
 size_t probe_trial_size(const probe_trials *trials);
@@ -50,8 +51,5 @@ static inline const completion *probe_answer(const probe_trials *trials, size_t 
 sb_status probe_trials_run(probe_trials *trials, endpoint *target, size_t count, sb_error *error);
 
 void probe_trials_free(probe_trials *trials);
-
-/* Whether the server gives no sign that these came from different models or machines. */
-bool same_backend(const completion *a, const completion *b);
 
 #endif

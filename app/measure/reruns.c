@@ -48,7 +48,8 @@ static void shuffle_queries(observer *state) {
         state->queries[i] =
             (endpoint_query){.prompt = json_array_get(state->plan->prompts, state->order[i]),
                              .max_tokens = state->plan->max_tokens,
-                             .top_logprobs = TOP_LOGPROBS};
+                             .top_logprobs = TOP_LOGPROBS,
+                             .must_repeat = true};
 }
 
 static sb_status observe_round(observer *state, uint32_t run, gap_log *log, sb_error *error) {
@@ -61,9 +62,14 @@ static sb_status observe_round(observer *state, uint32_t run, gap_log *log, sb_e
     completion *answers = sb_alloc_zeroed(state->prompts, sizeof *answers);
     sb_status status =
         answers ? endpoint_ask(plan->target, &round, answers, error) : SB_FAIL_NOMEM(error);
+    bool only_samples = endpoint_describe(plan->target).only_samples;
     for (size_t i = 0; status == SB_OK && i < state->prompts; i++) {
         size_t prompt = state->order[i];
         completion earlier = state->earlier[prompt];
+        if (only_samples) /* The gap between the top two says nothing about a sample. */
+            answers[i].token_count = 0;
+        if (run && !same_backend(&earlier, &answers[i]))
+            log->across_backends++;
         if (run)
             status = gap_group_add_answers(&log->groups[prompt], &earlier, &answers[i], error);
         state->hashes[prompt * plan->runs + run] = answer_hash(&answers[i]);

@@ -1,9 +1,10 @@
 #include "measure/transport.h"
 
+#include "measure/credentials.h"
+
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
-
-enum { RETRIES = 6, SHORTEST_SECRET = 8 };
 
 static bool drop_suffix(sb_buffer *text, const char *suffix) {
     size_t length = strlen(suffix);
@@ -62,48 +63,21 @@ static sb_status send_locally(sb_openai *service, const char *path, const sb_buf
     return response->body.failed ? SB_FAIL_NOMEM(error) : SB_OK;
 }
 
-static void mask(sb_buffer *text, const char *secret) {
-    size_t length = secret ? strlen(secret) : 0;
-    if (length < SHORTEST_SECRET || !text->length)
-        return;
-    const char *end = text->bytes + text->length;
-    for (char *at = text->bytes; (at = memmem(at, (size_t)(end - at), secret, length));
-         at += length)
-        memset(at, '*', length);
-}
-
-/* Some servers quote the key in an error, which goes on to logs and saved results. Any header of
- * the user's may hold one, as its last word. */
-static void mask_credentials(const endpoint_options *options, sb_buffer *body) {
-    mask(body, options->key);
-    for (const char *const *line = options->headers; line && *line; line++) {
-        const char *word = *line + strlen(*line);
-        while (word > *line && word[-1] != ' ' && word[-1] != ':')
-            word--;
-        if (strncasecmp(*line, "content-type:", strlen("content-type:")) != 0)
-            mask(body, word);
-    }
-}
-
 static sb_status send_remotely(const transport *way, http_client *client, const char *url,
                                const sb_buffer *body, http_response *reply, sb_error *error) {
     http_request request = {
         .method = body ? "POST" : "GET",
         .url = url,
         .headers = way->options.headers,
-        .bearer_token = way->options.key,
+        .bearer_token = way->options.key.value,
         .body = body ? body->bytes : NULL,
         .body_length = body ? body->length : 0,
         .follow = HTTP_FOLLOW_SAME_ORIGIN, /* any header may hold a credential */
         .timeout = way->options.timeout,
         .cancel = way->options.cancel,
-        .retries = RETRIES,
-        .on_retry = way->on_retry,
-        .context = way->context,
     };
     sb_status status = http_send(client, &request, reply, error);
-    if (!http_succeeded(reply))
-        mask_credentials(&way->options, &reply->body);
+    credentials_mask(&way->options, http_succeeded(reply), reply->body.bytes, reply->body.length);
     if (status == SB_ERR_IO)
         sb_error_prefix(error, "no reply from %s", way->shown.bytes);
     return status;
@@ -125,25 +99,37 @@ sb_status transport_send(const transport *way, http_client *client, const char *
     return status;
 }
 
-static const char *advice(const transport *way, int status) {
-    if (status == 401)
-        return way->options.key ? " (check OPENAI_API_KEY)" : " (is OPENAI_API_KEY set?)";
-    if (status == 404)
-        return " (check --model, and the URL: it usually ends in /v1)";
-    return status / 100 == 3 ? " (a redirect to another origin is not followed)" : "";
+static void append_advice(const transport *way, int status, sb_buffer *message) {
+    char about_key[200] = "check the key in --header or the URL";
+    if (way->options.key.value || !credentials_are_given(&way->options))
+        api_key_advise(&way->options.key, about_key, sizeof about_key);
+    else if (way->options.key.withheld)
+        snprintf(about_key, sizeof about_key,
+                 "check the key in --header or the URL; %s is sent beside it only if "
+                 "--api-key-env names it",
+                 way->options.key.variable);
+    if (status == 401 || (status == 403 && way->options.key.withheld))
+        sb_buffer_printf(message, " (%s)", about_key);
+    else if (status == 404)
+        sb_buffer_append_text(message, " (check --model, and the URL: it usually ends in /v1)");
+    else if (status / 100 == 3)
+        sb_buffer_append_text(message, " (a redirect to another origin is not followed)");
 }
 
 sb_status transport_refusal(const transport *way, const char *route, const http_response *reply,
-                            sb_error *error) {
-    bool is_servers_fault = reply->status >= 500 || reply->status == 408 || reply->status == 429;
-    sb_status status = is_servers_fault ? SB_ERR_IO : SB_ERR_ARGUMENT;
+                            int status, sb_error *error) {
+    bool is_servers_fault = status >= 500 || status == 408 || status == 409 || status == 429;
+    sb_status failure = is_servers_fault ? SB_ERR_IO : SB_ERR_ARGUMENT;
     sb_buffer message = {0};
+    if (!way->options.service)
+        sb_buffer_printf(&message,
+                         "%s %d from %s%s: ", http_succeeded(reply) ? "error" : "HTTP status",
+                         status, way->shown.bytes, route);
     completion_append_error(&message, sb_buffer_text(&reply->body), reply->body.length);
-    if (way->options.service)
-        sb_error_set(error, status, "%s", sb_buffer_text(&message));
-    else
-        sb_error_set(error, status, "HTTP status %d from %s%s: %s%s", reply->status,
-                     way->shown.bytes, route, sb_buffer_text(&message), advice(way, reply->status));
+    credentials_mask(&way->options, false, message.bytes, message.length); /* escapes are gone */
+    if (!way->options.service)
+        append_advice(way, status, &message);
+    sb_error_set(error, failure, "%s", sb_buffer_text(&message));
     sb_buffer_free(&message);
-    return status;
+    return failure;
 }

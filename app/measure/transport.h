@@ -10,21 +10,19 @@ typedef struct {
     sb_buffer base;    /* the URL that a route follows */
     const char *query; /* "?..." or "" */
     sb_buffer shown;   /* `base` without credentials */
-    void (*on_retry)(void *context, const char *cause, double seconds);
-    void *context;
 } transport;
 
 /* Takes `options.url` apart. Release the transport whatever the result. */
 sb_status transport_locate(transport *way, sb_error *error);
 void transport_free(transport *way);
 
-/* A POST, or a GET without `body`. SB_OK means a reply, whatever its status. Release *reply
- * whatever the result. */
+/* One try of a POST, or of a GET without `body`. SB_OK means a reply, whatever its status. Release
+ * *reply whatever the result. */
 sb_status transport_send(const transport *way, http_client *client, const char *route,
                          const sb_buffer *body, http_response *reply, sb_error *error);
 
-/* The failure for a reply that is no success. */
+/* The failure for a reply that is no success. `status` is its own, or that of an error in it. */
 sb_status transport_refusal(const transport *way, const char *route, const http_response *reply,
-                            sb_error *error);
+                            int status, sb_error *error);
 
 #endif

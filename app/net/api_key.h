@@ -15,6 +15,9 @@ typedef struct {
  * With NULL, OPENAI_API_KEY goes only to OpenAI's origin and to that of OPENAI_BASE_URL. */
 sb_status api_key_choose(const char *url, const char *variable, api_key *out, sb_error *error);
 
+/* Whether a header, a query parameter or a member of this name holds a key. */
+bool api_key_is_named(const char *name, size_t length);
+
 /* What to tell the user after a 401, as a clause that holds no key. */
 void api_key_advise(const api_key *key, char *advice, size_t size);
 

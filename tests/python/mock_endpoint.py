@@ -51,6 +51,8 @@ class MockEndpoint:
     flip_rate          the chance that the top two tokens trade places, at each token
     temperature        what a request for temperature 0 really gets
     fingerprint(call)  -> its system_fingerprint
+    labels(call)       -> None, or more members for the top level of its reply
+    body(call)         -> None, or a text that is sent under a 200 in place of the reply
     answer(call)       -> a fixed text, in place of the table's
     refuse(call)       -> None, or (status, message) or (status, message, headers)
     logprobs           "given", "ignored" or "refused"
@@ -68,7 +70,7 @@ class MockEndpoint:
     shape = "openai"
     key = None
     words = WORDS
-    noise = answer = refuse = gather = staticmethod(lambda call: None)
+    noise = answer = refuse = gather = labels = body = staticmethod(lambda call: None)
     fingerprint = staticmethod(lambda call: "fp_mock")
 
     def __init__(self, **settings):
@@ -151,9 +153,12 @@ class MockEndpoint:
 
     def reply(self, call):
         """The content type and the body."""
+        if (body := self.body(call)) is not None:
+            return "text/event-stream" if call.body.get("stream") else "application/json", body
         tokens = self.generate(call)
         head = {"id": f"mock-{call.number}", "created": 0, "model": "mock"}
         head["system_fingerprint"] = self.fingerprint(call)
+        head |= self.labels(call) or {}
         kind = "chat.completion" if "messages" in call.body else "text_completion"
         if call.body.get("stream"):
             head["object"] = kind.replace("chat.completion", "chat.completion.chunk")

@@ -17,7 +17,7 @@ ONE_TRIAL = [*SHORT, "--max-requests", 14]
 
 def test_the_key_headers_model_and_extra_members_are_sent(samebits):
     with MockEndpoint(key="sk-1") as mock:
-        samebits("ties", mock.url, *SHORT, env={"OPENAI_API_KEY": "sk-1"})
+        samebits("ties", mock.url, *SHORT, "--api-key-env", "KEY", env={"KEY": "sk-1"})
         flags = ["--header", "Authorization: Bearer sk-1", "--header", "X-Team: a", "-m", "mine"]
         flags += ["--extra", '{"top_k": 1, "temperature": null}']
         samebits("ties", mock.url, *SHORT, *flags, env={"OPENAI_API_KEY": "stale"})
@@ -25,25 +25,6 @@ def test_the_key_headers_model_and_extra_members_are_sent(samebits):
     assert (first.body["model"], first.body["temperature"]) == ("mock", 0)
     assert (second.body["model"], second.headers["X-Team"]) == ("mine", "a")
     assert second.body["top_k"] == 1 and "temperature" not in second.body
-
-
-@pytest.mark.parametrize("flags", [[], ["--model", "mock"]])
-@pytest.mark.parametrize(("key", "advice"), [("sk-wrong", "check OPENAI_API_KEY"), ("", "set?")])
-def test_a_bad_key_is_named_and_not_shown(samebits, flags, key, advice):
-    with MockEndpoint(key="sk-1") as mock:
-        result = samebits("probe", mock.url, *flags, status=2, env={"OPENAI_API_KEY": key})
-    assert "401" in result.stderr and advice in result.stderr and "sk-" not in result.stderr
-
-
-def test_a_key_that_an_error_quotes_is_masked(samebits):
-    def refuse(call):
-        return 403, f"{call.headers['Authorization']} and {call.headers['Api-Key']} are banned"
-
-    with MockEndpoint(refuse=refuse) as mock:
-        flags = ["--header", "Api-Key: secret-two"]
-        result = samebits("ties", mock.url, *flags, status=2, env={"OPENAI_API_KEY": "secret-one"})
-    assert "Bearer ********** and ********** are banned" in result.stderr
-    assert "secret" not in samebits("probe", "me:secret@localhost:8000", status=2).stderr
 
 
 @pytest.mark.parametrize(

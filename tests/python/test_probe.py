@@ -14,7 +14,8 @@ ROUND = 4 * TRIAL
 @pytest.fixture
 def probe(samebits):
     def run(url, *flags, status=1):
-        arguments = ["probe", url, "--max-tokens", 8, "--json", *flags]
+        length = [] if "--max-tokens" in flags else ["--max-tokens", 8]
+        arguments = ["probe", url, *length, "--json", *flags]
         return json.loads(samebits(*arguments, status=status).stdout)
 
     return run

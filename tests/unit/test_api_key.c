@@ -16,12 +16,12 @@ static const char *key_for(const char *url, const char *variable) {
     return key.value ? key.value : "none";
 }
 
-TEST(openais_key_goes_to_its_origin_however_that_is_spelled) {
+TEST(test_openais_key_goes_to_its_origin_however_that_is_spelled) {
     assert_string_equal(key_for("https://api.openai.com/v1", NULL), "openai's");
     assert_string_equal(key_for("HTTPS://API.OpenAI.com:443?x=1", NULL), "openai's");
 }
 
-TEST(openais_key_goes_to_no_other_origin) {
+TEST(test_openais_key_goes_to_no_other_origin) {
     static const char *const urls[] = {
         "http://api.openai.com/v1",
         "https://api.openai.com:8443/v1",
@@ -37,20 +37,20 @@ TEST(openais_key_goes_to_no_other_origin) {
         assert_string_equal(key_for(urls[i], NULL), "none");
 }
 
-TEST(openais_key_goes_to_the_origin_of_the_base_url_too) {
+TEST(test_openais_key_goes_to_the_origin_of_the_base_url_too) {
     setenv("OPENAI_BASE_URL", "http://gateway.example/openai/v1", true);
     assert_string_equal(key_for("http://gateway.example:80/v1", NULL), "openai's");
     assert_string_equal(key_for("https://api.openai.com/v1", NULL), "openai's");
     assert_string_equal(key_for("http://gateway.example:81/openai/v1", NULL), "none");
 }
 
-TEST(a_named_variable_goes_to_any_url_in_place_of_openais) {
+TEST(test_a_named_variable_goes_to_any_url_in_place_of_openais) {
     assert_string_equal(key_for("http://localhost:8000/v1", "OTHER_KEY"), "other's");
     assert_string_equal(key_for("https://api.openai.com/v1", "OTHER_KEY"), "other's");
     assert_string_equal(key_for("http://localhost:8000/v1", "OPENAI_API_KEY"), "openai's");
 }
 
-TEST(a_named_variable_without_a_key_is_refused_and_not_quoted) {
+TEST(test_a_named_variable_without_a_key_is_refused_and_not_quoted) {
     sb_error error;
     api_key key;
     assert_fails(api_key_choose("https://api.openai.com/v1", "sk-pasted", &key, &error),
@@ -61,11 +61,13 @@ TEST(a_named_variable_without_a_key_is_refused_and_not_quoted) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup(openais_key_goes_to_its_origin_however_that_is_spelled, set_keys),
-        cmocka_unit_test_setup(openais_key_goes_to_no_other_origin, set_keys),
-        cmocka_unit_test_setup(openais_key_goes_to_the_origin_of_the_base_url_too, set_keys),
-        cmocka_unit_test_setup(a_named_variable_goes_to_any_url_in_place_of_openais, set_keys),
-        cmocka_unit_test_setup(a_named_variable_without_a_key_is_refused_and_not_quoted, set_keys),
+        cmocka_unit_test_setup(test_openais_key_goes_to_its_origin_however_that_is_spelled,
+                               set_keys),
+        cmocka_unit_test_setup(test_openais_key_goes_to_no_other_origin, set_keys),
+        cmocka_unit_test_setup(test_openais_key_goes_to_the_origin_of_the_base_url_too, set_keys),
+        cmocka_unit_test_setup(test_a_named_variable_goes_to_any_url_in_place_of_openais, set_keys),
+        cmocka_unit_test_setup(test_a_named_variable_without_a_key_is_refused_and_not_quoted,
+                               set_keys),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -12,7 +12,7 @@ const MEANINGS = {
   load: "An answer depends on what else the server is doing.",
   cache: "An answer depends on how much of its prompt was cached.",
   seed: "The same seed does not give the same sample.",
-  backend: "Requests reach different builds, machines or models, which answer differently.",
+  backend: "Requests reach different builds, machines, providers or models, which answer differently.",
   unexplained: "It differs even alone. On a shared server, that may be other people's load.",
 };
 
@@ -30,7 +30,7 @@ function headlines({flips, ...report}) {
     [`Flips a ${flips.unit}`, flips.seen ? number(flips.rate) : `< ${number(flips.upper_bound)}`,
      `${flips.seen || "none"} in ${plural(flips.compared, flips.unit)}${flips.seen ? "" : " (95%)"}`],
     report.logprobs && ["Logprob difference", number(largest), "the largest, in nats"],
-    ["Backends", number(report.backends.length), "by fingerprint and model"],
+    ["Backends", number(report.backends.length), "by what the replies name"],
   ]);
 }
 
@@ -118,8 +118,9 @@ const trees = (report) => section(treesTitle(report), null, report.trees.map((en
 ]));
 
 const backends = (report) => report.backends.length > 1 && section("Backends", null,
-  table(["Fingerprint", "Model", "Answers#"], report.backends.map((backend) =>
-    [quote(backend.fingerprint || "none"), visible(backend.model), number(backend.answers)])));
+  table(["Fingerprint", "Model", "Provider", "Text rules", "Answers#"], report.backends.map((backend) =>
+    [quote(backend.fingerprint || "none"), visible(backend.model),
+     visible(backend.provider ?? ""), `${backend.text_rules ?? ""}`, number(backend.answers)])));
 
 const draw = (report) => [
   heading("probe", title(report),
@@ -129,6 +130,7 @@ const draw = (report) => [
   headlines(report),
   !report.complete && warning("The server failed partway. This covers the rounds that were finished."),
   !report.logprobs && warning("Without logprobs this rests on the text alone, which hides small drift."),
+  report.only_seeded && warning("There is no temperature 0 here, so only requests with a seed were judged."),
   !report.deterministic && causes(report),
   conditions(report),
   agreement(report),
