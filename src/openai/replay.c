@@ -149,10 +149,12 @@ static bool has_a_recorded_digest(const sb_replay *replay, const sb_record *reco
     return false;
 }
 
+/* What the text rules make of an answer's tokens. */
+#define WORDED "message", "text", "output", "finish_reason", "status"
+
 static void compare_words(sb_replay *replay, const sb_record *record, sb_json_view recomputed,
                           const char *const *except, sb_fault *fault) {
-    static const char *const worded[] = {"message",       "text",   "output",
-                                         "finish_reason", "status", NULL};
+    static const char *const worded[] = {WORDED, NULL};
     json_t *outline;
     if (sb_json_parse_outline(recomputed.bytes, recomputed.length, &outline, NULL) != SB_OK)
         sb_fault_out_of_memory(fault);
@@ -180,20 +182,18 @@ static void compare_words(sb_replay *replay, const sb_record *record, sb_json_vi
 static void compare(sb_replay *replay, const sb_record *record, sb_json_view recomputed,
                     sb_fault *fault) {
     static const char *const ids[] = {"prompt_token_ids", "token_ids", NULL};
-    static const char *const numbers[] = {"digest",          "prompt_digest", "logprobs", "seed",
-                                          "prompt_logprobs", "stop_reason",   "usage",    NULL};
-    /* Processed logprobs follow from the mask, and the count of reasoning tokens from the text. */
     const sb_request *job = &replay->generation.request.job;
-    const char *const except[] = {"completion_tokens_details", "output_tokens_details",
-                                  job->imposed && job->processed_logprobs ? "logprobs" : NULL,
-                                  NULL};
+    const char *const masked[] = {job->imposed && job->processed_logprobs ? "logprobs" : NULL, NULL};
+    /* The details count the tokens of reasoning, and a tool's `strict` has a default. */
+    const char *const excused[] = {WORDED, "system_fingerprint", "completion_tokens_details",
+                                   "output_tokens_details", "strict", masked[0], NULL};
     sb_json_view recorded = sb_record_response(record);
     sb_difference *found = &replay->difference;
-    if (!sb_find_difference(recorded, recomputed, (sb_comparison){ids, NULL}, found)) {
-        compare_words(replay, record, recomputed, except, fault);
+    if (!sb_find_difference(recorded, recomputed, (sb_comparison){.only = ids}, found)) {
+        compare_words(replay, record, recomputed, masked, fault);
         replay->other_weights &= !found->found; /* no weights give one text for another's tokens */
     }
-    sb_find_difference(recorded, recomputed, (sb_comparison){numbers, except}, found);
+    sb_find_difference(recorded, recomputed, (sb_comparison){.except = excused}, found);
     replay->other_weights &= found->found && !has_a_recorded_digest(replay, record);
 }
 

@@ -32,10 +32,10 @@ ALONE = ["--max-batch=1", "--no-prefix-cache", "--threads=1", "--speculate=0"]
 def batch(samebits, tiny, tmp_path):
     """Runs lines, or a file's bytes, into `batch.output`."""
 
-    def run(lines, *flags, status=0):
+    def run(lines, *flags, model=tiny, threads=1, status=0):
         run.input.write_bytes(lines if isinstance(lines, bytes) else to_jsonl(lines).encode())
-        arguments = ["-m", tiny, run.input, "-o", run.output, "--json", "--threads=1", *flags]
-        result = samebits("batch", *arguments, status=status)
+        arguments = ["-m", model, run.input, "-o", run.output, "--json", f"--threads={threads}"]
+        result = samebits("batch", *arguments, *flags, status=status)
         run.summary, run.stderr = json.loads(result.stdout or "{}"), result.stderr
         return run.output.read_bytes() if run.output.exists() else None
 
@@ -63,13 +63,13 @@ def test_results_come_in_input_order_with_nothing_from_the_clock(expected):
     ("flags", "must_happen"),
     [
         ([], "prefix_cache_hit_tokens"),
-        (["--threads=3", "--max-batch=5", "--prefill-chunk=7"], "prefix_cache_hit_tokens"),
+        (["--max-batch=5", "--prefill-chunk=7"], "prefix_cache_hit_tokens"),
         (["--kv-tokens=256", "--no-prefix-cache"], "preemptions"),
         (["--isa=scalar"], "prefix_cache_hit_tokens"),
     ],
 )
 def test_the_output_is_the_same_under_any_schedule(batch, expected, flags, must_happen):
-    assert batch(REQUESTS, *flags) == expected
+    assert batch(REQUESTS, *flags, threads=3 if "--max-batch=5" in flags else 1) == expected
     assert batch.summary["batch_sequences_max"] > 1 and batch.summary[must_happen] > 0
 
 
@@ -233,9 +233,9 @@ def test_a_line_that_fails_while_running_makes_the_status_3(batch, tmp_path):
         weights["lm_head.weight"][5] = 3e38
 
     model = write_model(tmp_path / "overflowing", edit=overflow)
-    output = batch([completion("a"), "bad"], "-m", model, status=3)
+    output = batch([completion("a"), "bad"], model=model, status=3)
     assert json.loads(output.splitlines()[0])["error"]["code"] == "server_error"
-    assert batch([completion("a"), "bad"], "-m", model, "--resume", status=3) == output
+    assert batch([completion("a"), "bad"], "--resume", model=model, status=3) == output
 
 
 def test_resume_changes_nothing_in_a_file_that_does_not_belong(batch, expected):

@@ -17,6 +17,7 @@ from samebits._c.engine import sb_string
 from samebits._c.library import declare
 
 SB_TEXT_RULES = 2
+SB_RULES_1_CONTEXT = 8192
 SB_REPLY_WHOLE, SB_REPLY_TEXT = 1, 2
 
 

@@ -31,7 +31,8 @@ class Output:
         self._early: dict[int, str] = {}
         self._bytes = 0
         self.lines = self.failed = 0
-        self.fingerprint: str | None = None
+        self.older: dict[int, str] = {}  # kept lines of text rules 1, which must be computed again
+        self._engine: dict[str, Any] | None = None
 
     def is_empty(self) -> bool:
         return os.fstat(self._file.fileno()).st_size == 0
@@ -58,6 +59,8 @@ class Output:
                 raise errors.ArgumentError(
                     f"{self._file.name}:{number} is not the result of that request"
                 )
+            if result["response"] and "engine" not in result:
+                self.older[self.lines] = text.decode()
             self.lines += 1
             self.failed += result["error"] is not None
             self._bytes = self._file.tell()
@@ -77,19 +80,24 @@ class Output:
         asked = json.loads(request)
         if is_error_line(request):
             return bool(result == asked)
-        if result["error"] is None:  # a refusal does not name the model
-            self.check_fingerprint(result["response"]["body"]["system_fingerprint"])
-        if self.fingerprint is None:
-            return bool(result["custom_id"] == asked["custom_id"])
-        return bool(result["id"] == f"batch_req_{request_id(asked, self.fingerprint)}")
+        if "engine" in result:
+            self.check_engine(result["engine"])
+            fingerprint = result["engine"]["fingerprint"]
+        elif result["error"] is None:
+            fingerprint = result["response"]["body"]["system_fingerprint"]
+        else:  # an older refusal does not name its model
+            return bool(result["response"] and result["custom_id"] == asked["custom_id"])
+        return bool(result["id"] == f"batch_req_{request_id(asked, fingerprint)}")
 
-    def check_fingerprint(self, fingerprint: str) -> None:
-        if self.fingerprint not in (None, fingerprint):
-            raise errors.Error(
-                f"results from two models, {self.fingerprint} and {fingerprint}: every worker, and "
-                "a run that is resumed, needs the same weights, dtype and template"
-            )
-        self.fingerprint = fingerprint
+    def check_engine(self, engine: dict[str, Any]) -> None:
+        self._engine = self._engine or engine
+        for name, value in self._engine.items():
+            if engine[name] != value:
+                raise errors.Error(
+                    f"results from two models, with the {name} {value} and {engine[name]}: every "
+                    "worker, and a run that is resumed, needs the same weights, dtype, template, "
+                    "context and model name"
+                )
 
     def add(self, index: int, result: str, failed: bool) -> None:
         self._early[index] = result

@@ -25,7 +25,12 @@ class Worker:
     def _llm(self) -> LLM:
         pool = self._pool
         options = pool.engine() if callable(pool.engine) else pool.engine or {}
-        return LLM(**{"model": pool.model, "threads": pool.threads, **options})
+        options = {"model": pool.model, "threads": pool.threads, **options}
+        llm, longest = LLM(**options), pool.longest_default_context
+        if not longest or options.get("context") or llm.context <= longest:
+            return llm
+        llm.close()
+        return LLM(**{**options, "context": longest})
 
     def __call__(self, rows: pa.Table) -> pa.Table:
         return self._work(self._llm, rows)
@@ -37,6 +42,7 @@ class Pool:
     workers: int
     threads: int
     engine: EngineOptions | None
+    longest_default_context: int | None = None
 
     def __post_init__(self) -> None:
         self.workers = integer("workers", self.workers, least=1)
