@@ -176,6 +176,7 @@ static void serve_route(api *self, httpd_exchange *exchange, const sb_route *rou
     }
     uint32_t limit = self->calls.options.max_queue;
     if (strcmp(route->method, "POST") == 0 && self->calls.metrics.requests_in_progress >= limit) {
+        httpd_drop_stalled_readers(self->http);
         httpd_add_header(exchange, "Retry-After", "1");
         httpd_reply_error(exchange, 429, "queue_full",
                           "the queue is full at %u requests (--max-queue); try again", limit);

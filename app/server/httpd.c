@@ -70,8 +70,11 @@ static void pause_accepting(struct evconnlistener *acceptor, void *evhttp) {
 static void resume_accepting(evutil_socket_t fd, short what, void *context) {
     (void)fd, (void)what;
     httpd *server = context;
-    if (server->port)
-        evconnlistener_enable(evhttp_bound_socket_get_listener(server->port));
+    if (!server->port)
+        return;
+    httpd_drop_stalled_readers(server);
+    httpd_drop_idle_clients(server);
+    evconnlistener_enable(evhttp_bound_socket_get_listener(server->port));
 }
 
 /* A client's grace is for reading its reply, so it starts only once that has been written. */

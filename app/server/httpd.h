@@ -47,6 +47,9 @@ void httpd_drain(httpd *server);
 /* Drains, tells every observer to give up, and drops the clients that are slow to read that. */
 void httpd_abort(httpd *server);
 
+/* For when room is short: drops the clients that have read nothing of their reply for seconds. */
+void httpd_drop_stalled_readers(httpd *server);
+
 /* Tells an observer why it should give up: not because its client has gone. */
 bool httpd_is_aborting(const httpd *server);
 

@@ -31,6 +31,14 @@ static struct bufferevent *socket_of(const httpd_exchange *exchange) {
     return evhttp_connection_get_bufferevent(evhttp_request_get_connection(exchange->request));
 }
 
+int httpd_exchange_socket(const httpd_exchange *exchange) {
+    return bufferevent_getfd(socket_of(exchange));
+}
+
+size_t httpd_exchange_unsent(const httpd_exchange *exchange) {
+    return exchange->request ? evbuffer_get_length(bufferevent_get_output(socket_of(exchange))) : 0;
+}
+
 static void free_if_unused(httpd_exchange *exchange) {
     if (exchange->request || !exchange->ended)
         return;
@@ -88,7 +96,7 @@ httpd_exchange *httpd_exchange_create(httpd *server, struct evhttp_request *requ
         return NULL;
     exchange->server = server;
     exchange->request = request;
-    exchange->hangup_watch = event_new(server->loop, bufferevent_getfd(socket_of(exchange)),
+    exchange->hangup_watch = event_new(server->loop, httpd_exchange_socket(exchange),
                                        EV_READ | EV_PERSIST, on_readable, exchange);
     if (!exchange->hangup_watch) {
         sb_free(exchange);
@@ -265,12 +273,8 @@ void httpd_stream(httpd_exchange *exchange, struct evbuffer *events) {
     evbuffer_drain(events, evbuffer_get_length(events));
 }
 
-static size_t unsent_bytes(const httpd_exchange *exchange) {
-    return exchange->request ? evbuffer_get_length(bufferevent_get_output(socket_of(exchange))) : 0;
-}
-
 void httpd_stream_comment(httpd_exchange *exchange, const char *text) {
-    struct evbuffer *comment = unsent_bytes(exchange) ? NULL : evbuffer_new();
+    struct evbuffer *comment = httpd_exchange_unsent(exchange) ? NULL : evbuffer_new();
     if (!comment)
         return;
     if (evbuffer_add_printf(comment, ": %s\n\n", text) >= 0)
@@ -279,7 +283,7 @@ void httpd_stream_comment(httpd_exchange *exchange, const char *text) {
 }
 
 bool httpd_stream_is_full(const httpd_exchange *exchange) {
-    return unsent_bytes(exchange) > MAX_UNSENT_BYTES;
+    return httpd_exchange_unsent(exchange) > MAX_UNSENT_BYTES;
 }
 
 void httpd_stream_end(httpd_exchange *exchange, int status) {

@@ -57,6 +57,16 @@ struct bufferevent *httpd_connection_create(struct event_base *loop, void *conte
 /* NULL for lack of memory. */
 httpd_exchange *httpd_exchange_create(httpd *server, struct evhttp_request *request);
 
+/* It must still have its request. */
+int httpd_exchange_socket(const httpd_exchange *exchange);
+
+/* The bytes that wait for the client to read. */
+size_t httpd_exchange_unsent(const httpd_exchange *exchange);
+
+/* Closes the connections that have no exchange and have been silent for seconds. The port must be
+ * open. */
+void httpd_drop_idle_clients(httpd *server);
+
 /* Closes the exchange's connection, if it still has one. This may free the exchange. */
 void httpd_exchange_drop(httpd_exchange *exchange);
 

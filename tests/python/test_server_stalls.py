@@ -78,6 +78,24 @@ def test_a_stalled_audit_pipe_holds_its_replies_but_not_the_server(tiny, tmp_pat
         assert client.recv(1) == b""
 
 
+@linux_only
+def test_clients_that_stall_give_way_when_descriptors_or_the_queue_run_out(tiny):
+    bulky = chat("hi", max_tokens=250, n=32, ignore_eos=True, logprobs=True, top_logprobs=20)
+    with (
+        Server(tiny, "--max-queue", 1, "--idle-timeout", 9999) as full,
+        Server(tiny, "--idle-timeout", 9999, limits="-n 32") as cramped,
+        full.send(CHAT, {**bulky, "stream": True}) as never_reads,
+        contextlib.ExitStack() as crowd,
+    ):
+        never_reads.recv(1, socket.MSG_PEEK)
+        for start in [b"", b"POST /tokenize HTTP/1.1\r\nContent-Length: 9\r\n\r\n{"] * 30:
+            crowd.enter_context(cramped.connect()).sendall(start)
+        with cramped.send(CHAT, SHORT) as newcomer:
+            newcomer.settimeout(SOON)
+            assert read_reply(newcomer).status == 200
+        wait_until(lambda: full.request("POST", CHAT, SHORT).status == 200, SOON)
+
+
 def test_the_second_signal_ends_a_command_that_ignores_it(tiny):
     script = "trap echo TERM; echo; while :; do sleep 0.01; done"
     with running("serve", "-m", tiny, "--", "sh", "-c", script) as process:
