@@ -1,9 +1,5 @@
 #include "engine/queue.h"
 
-/* A group keeps its place in line for this many sequences, which mostly find their prompt still
- * cached. Then it goes to the back, or a batch full of large groups would let nobody else in. */
-enum { TURN = 8 };
-
 static void link_group(sb_queue *queue, sb_group *group, sb_group *next) {
     group->next = next;
     group->previous = next ? next->previous : queue->last;
@@ -40,7 +36,7 @@ void sb_queue_remove(sb_queue *queue, sb_sequence *sequence) {
 }
 
 void sb_queue_count_finish(sb_queue *queue, sb_group *group) {
-    if (++group->finished % TURN || !group->waiting.count)
+    if (++group->finished % SB_TURN || !group->waiting.count)
         return;
     unlink_group(queue, group);
     link_group(queue, group, NULL);

@@ -6,10 +6,15 @@
 
 #include "engine/sequence.h"
 
+/* A group keeps its place in line for this many sequences, which mostly find their prompt still
+ * cached. Then it goes to the back, or a batch full of large groups would let nobody else in. */
+enum { SB_TURN = 8 };
+
 /* Start from {0}. */
 struct sb_group {
     sb_sequence_list waiting;
     uint32_t running, finished; /* sequences */
+    const sb_sequence *oldest;  /* of those that run; the scheduler sets it when it needs it */
     sb_group *previous, *next;  /* in line, while any of its sequences waits */
 };
 

@@ -12,7 +12,8 @@ TEXT = "The quick brown fox jumps over the lazy dog, and then it naps in a café
 
 
 def score(samebits, model, *flags, text=TEXT):
-    arguments = ["-m", model, "-", "--json", "--threads=1", *flags]
+    threads = [] if any(str(flag).startswith("--threads") for flag in flags) else ["--threads=1"]
+    arguments = ["-m", model, "-", "--json", *threads, *flags]
     return json.loads(samebits("score", *arguments, stdin=text).stdout)
 
 

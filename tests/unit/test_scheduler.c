@@ -282,6 +282,23 @@ TEST(test_small_ones_pass_a_prompt_that_waits_for_pages_but_not_for_ever) {
     end_world();
 }
 
+TEST(test_choices_run_together_while_a_prompt_waits_for_which_they_could_not_make_room) {
+    start_world(20, UINT32_MAX, 8, 512);
+    sb_group group = {0};
+    world.group = &group;
+    for (size_t i = 0; i < 60; i++) {
+        add_actor(12 * PAGE + 1, 10, 12 * PAGE);
+        take_steps(i == 0);
+    }
+    world.group = NULL;
+    actor *large = add_actor(12 * PAGE, 1, 0);
+    take_steps(1);
+    assert_int_equal(group.running, 8);
+    assert_int_equal(world.scheduler.preemptions, 0);
+    assert_in_range(steps_until_done(large), 10, 30);
+    end_world();
+}
+
 TEST(test_sequences_take_turns_in_the_backed_pages_and_one_that_outgrows_them_is_named) {
     start_world(1, UINT32_MAX, 8, 512);
     sb_pages_free(world.scheduler.pages);
@@ -433,6 +450,8 @@ int main(void) {
         cmocka_unit_test(test_a_group_hands_on_the_only_place_after_its_turn),
         cmocka_unit_test(test_a_short_prompt_borrows_the_pages_that_a_long_one_has_yet_to_reach),
         cmocka_unit_test(test_small_ones_pass_a_prompt_that_waits_for_pages_but_not_for_ever),
+        cmocka_unit_test(
+            test_choices_run_together_while_a_prompt_waits_for_which_they_could_not_make_room),
         cmocka_unit_test(
             test_sequences_take_turns_in_the_backed_pages_and_one_that_outgrows_them_is_named),
         cmocka_unit_test(test_prompts_that_arrive_together_compute_their_common_start_once),
