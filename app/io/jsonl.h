@@ -14,7 +14,6 @@
 
 #include "base/json.h"
 #include "io/input.h"
-#include "io/input.h"
 
 typedef struct jsonl_reader jsonl_reader;
 
@@ -39,9 +38,6 @@ sb_status jsonl_open_input(text_input *input, jsonl_reader **out, sb_error *erro
 sb_status jsonl_open_replies(const char *path, jsonl_reader **out, sb_error *error);
 
 void jsonl_close(jsonl_reader *reader);
-
-/* The same for an input that is open already, which it takes over whatever the result. */
-sb_status jsonl_open_input(text_input *input, jsonl_reader **out, sb_error *error);
 
 /* False at the end, or if the input cannot be read. */
 bool jsonl_next(jsonl_reader *reader, jsonl_record *record);
