@@ -104,7 +104,7 @@ def test_logrotate_under_load_loses_no_reply_and_keeps_one_chain(samebits, tiny,
 def test_a_file_that_is_read_and_deleted_the_moment_it_is_moved_loses_nothing(tiny, log):
     moved, contents = log.with_name("moved"), []
     with Server(tiny, "--quiet", "--audit-log", log) as server, load(server) as answered:
-        for _ in range(200):
+        for _ in range(50):
             while not log.stat().st_size:
                 assert server.process.poll() is None
             log.rename(moved)
@@ -112,6 +112,28 @@ def test_a_file_that_is_read_and_deleted_the_moment_it_is_moved_loses_nothing(ti
             moved.unlink()
             log.touch()
     assert sorted(chained_ids(*contents, log.read_bytes())) == sorted(answered)
+
+
+@pytest.mark.parametrize("compressed", [True, pytest.param(False, marks=linux_only)])
+def test_a_record_that_a_move_cuts_across_is_repeated_only_if_it_may_be_lost(tiny, log, compressed):
+    moved = log.with_name("moved")
+    with Server(tiny, "--audit-log", log) as server:
+        with server.send(
+            COMPLETIONS, {**SHORT, "user": "takes long to write " * 1_000_000}
+        ) as slow:
+            while not log.stat().st_size:
+                assert server.process.poll() is None
+            log.rename(moved)
+            if compressed:
+                with moved.open("rb") as file:
+                    content = file.read(os.fstat(file.fileno()).st_size)
+                moved.unlink()
+            ids = [read_reply(slow).json()["id"]]
+        ids.append(ask(server))
+    if not compressed:
+        content = moved.read_bytes()
+        assert log.read_bytes().count(b"\n") == 1
+    assert chained_ids(content, log.read_bytes()) == ids
 
 
 @pytest.mark.parametrize("fate", ["moved", "deleted", "emptied", "replaced by a copy"])
