@@ -15,6 +15,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from disk_faults import Fault
 from locations import BUILD, ROOT, is_sanitized
 from servers import COMPLETIONS, PATIENCE, Server, read_reply, wait_until
 
@@ -114,26 +115,29 @@ def test_a_file_that_is_read_and_deleted_the_moment_it_is_moved_loses_nothing(ti
     assert sorted(chained_ids(*contents, log.read_bytes())) == sorted(answered)
 
 
-@pytest.mark.parametrize("compressed", [True, pytest.param(False, marks=linux_only)])
-def test_a_record_that_a_move_cuts_across_is_repeated_only_if_it_may_be_lost(tiny, log, compressed):
-    moved = log.with_name("moved")
-    with Server(tiny, "--audit-log", log) as server:
-        with server.send(
-            COMPLETIONS, {**SHORT, "user": "takes long to write " * 1_000_000}
-        ) as slow:
-            while not log.stat().st_size:
-                assert server.process.poll() is None
+@linux_only
+@pytest.mark.skipif(is_sanitized(), reason="preloads a library")
+@pytest.mark.parametrize("step", [2, 3, 4], ids=["before write", "in write", "before sync"])
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_record_that_meets_a_move_is_repeated_only_if_it_may_be_lost(
+    tiny, tmp_path, step, compressed
+):
+    pause = Fault("pause", step, tmp_path.resolve() / "disk")
+    pause.folder.mkdir()
+    log, moved = pause.folder / "log", pause.folder / "moved"
+    with Server(tiny, "--audit-log", log, env=pause.env) as server:
+        with server.send(COMPLETIONS, SHORT) as client:
+            os.waitpid(server.process.pid, os.WUNTRACED)
             log.rename(moved)
+            log.touch()
             if compressed:
-                with moved.open("rb") as file:
-                    content = file.read(os.fstat(file.fileno()).st_size)
+                content = moved.read_bytes()
                 moved.unlink()
-            ids = [read_reply(slow).json()["id"]]
+            server.process.send_signal(signal.SIGCONT)
+            ids = [read_reply(client).json()["id"]]
         ids.append(ask(server))
-    if not compressed:
-        content = moved.read_bytes()
-        assert log.read_bytes().count(b"\n") == 1
-    assert chained_ids(content, log.read_bytes()) == ids
+    assert chained_ids(content if compressed else moved.read_bytes(), log.read_bytes()) == ids
+    assert log.read_bytes().count(b"\n") == 1 + (compressed and pause.step == "write")
 
 
 @pytest.mark.parametrize("fate", ["moved", "deleted", "emptied", "replaced by a copy"])

@@ -3,7 +3,8 @@
  *
  *   DISK_FAULT_FOLDER  the folder, as an absolute path without links
  *   DISK_FAULT_STEP    how many steps succeed first
- *   DISK_FAULT_KIND    "kill": SIGKILL; "once": ENOSPC; "lasting": ENOSPC while the mark exists
+ *   DISK_FAULT_KIND    "kill": SIGKILL; "once": ENOSPC; "lasting": ENOSPC while the mark exists;
+ *                      "pause": SIGSTOP, after which the step succeeds
  *   DISK_FAULT_MARK    a path outside the folder, which becomes a link to the name of that step
  *
  * Each write is cut in two, so a fault also comes in the middle of one. What stdio writes does not
@@ -54,6 +55,10 @@ static bool step_fails(const char *name) {
         REAL(symlink)(name, mark);
         if (strcmp(kind, "kill") == 0)
             raise(SIGKILL);
+        if (strcmp(kind, "pause") == 0) {
+            raise(SIGSTOP);
+            return false;
+        }
     } else if (strcmp(kind, "lasting") != 0 || !exists(mark)) {
         return false;
     }
