@@ -18,7 +18,7 @@ typedef struct {
 } sb_fields;
 
 /* With these, a parsed request takes at most ten times its size and 100 MB. */
-enum { SB_MAX_REQUEST_VALUES = 1 << 18, SB_MAX_REQUEST_TOKEN_IDS = 1 << 22 };
+enum { SB_MAX_REQUEST_VALUES = 200000, SB_MAX_REQUEST_TOKEN_IDS = 1 << 22 };
 
 /* Parses a request's body, which must be an object within `limits`. NULL on a fault. */
 json_t *sb_fields_parse(const char *text, size_t length, sb_json_size limits, sb_fault *fault);

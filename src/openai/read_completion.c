@@ -13,9 +13,10 @@ static void read_prompt(sb_fields *fields, const json_t *value, sb_api_request *
     } else if (json_is_array(value)) {
         prompt->tokens = sb_field_tokens(fields, "prompt", value, service->model->vocabulary_size);
         prompt->count = json_array_size(value);
+        sb_check_prompt_length(fields, service, prompt);
         if (request->echo)
             prompt->text =
-                sb_decode_tokens(fields, "prompt", service->text, prompt->tokens, prompt->count, 0);
+                sb_decode_tokens(fields, "prompt", request, prompt->tokens, prompt->count, 0);
     } else {
         sb_field_refuse(fields, "prompt", "must be a string, token ids, or an array of either");
     }

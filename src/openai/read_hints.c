@@ -44,6 +44,7 @@ static const char *const switches[][2] = {
     {"tfs_z", "1"},
     {"top_a", "0"},
     {"top_n_sigma", "-1"},
+    {"truncate_prompt_tokens", "-1"},
     {"typical_p", "1"},
     {"use_beam_search", "false"},
     {"xtc_probability", "0"},

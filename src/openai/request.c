@@ -10,12 +10,6 @@
 
 enum { MAX_CHOICES = 128, MAX_STOP_STRINGS = 256, MAX_STOP_LENGTH = 4096 };
 
-/* Each choice repeats its prompt's ids and logprobs, so a small body could ask for a vast reply. */
-enum { MAX_PROMPT_ENTRIES = 1 << 24 };
-
-/* Each prompt gets its own copy of the stop rules and biases. */
-enum { MAX_RULE_ENTRIES = 1 << 22 };
-
 static bool read_token_key(const char *key, uint32_t limit, sb_token *token) {
     uint64_t id = 0;
     const char *at = key;
@@ -181,74 +175,17 @@ void sb_encode_prompt(sb_fields *fields, const char *key, const sb_api_request *
     sb_free(tokens);
 }
 
-sb_string sb_decode_tokens(sb_fields *fields, const char *key, const sb_text *text,
+sb_string sb_decode_tokens(sb_fields *fields, const char *key, sb_api_request *request,
                            const sb_token *tokens, size_t count, unsigned flags) {
+    const sb_text *text = request->service->text;
+    if (!fields->fault->status)
+        sb_count_decoded_bytes(fields, key, request, tokens, count);
     sb_buffer decoded = {0};
     sb_error error;
     if (!fields->fault->status && sb_text_decode(text, tokens, count, flags, &decoded.bytes,
                                                  &decoded.length, &error) != SB_OK)
         sb_fault_from_error(fields->fault, key, &error);
     return sb_fields_keep(fields, &decoded);
-}
-
-static void check_rule_sizes(sb_fields *fields, const sb_api_request *request) {
-    const sb_request *job = &request->job;
-    uint64_t entries = job->stop_token_count + job->sampling.bias_count;
-    for (size_t i = 0; i < job->stop_string_count; i++)
-        entries += job->stop_strings[i].length;
-    if (entries * request->prompt_count > MAX_RULE_ENTRIES)
-        sb_fault_set(fields->fault, 400, NULL, NULL,
-                     "the bytes of stop and the entries of stop_token_ids and logit_bias, times "
-                     "the number of prompts, must be at most %d in one request",
-                     MAX_RULE_ENTRIES);
-}
-
-static void check_sizes(sb_fields *fields, const sb_api_request *request) {
-    const sb_request *job = &request->job;
-    if (job->min_tokens > job->max_tokens)
-        sb_field_refuse(fields, "min_tokens", "must not exceed the most tokens allowed, %u",
-                        job->max_tokens);
-    uint32_t max_prompts = request->service->max_prompts;
-    if (request->prompt_count * job->choices > max_prompts)
-        sb_field_refuse(fields, "n", "times the number of prompts must be at most %u", max_prompts);
-
-    uint64_t entries = 0;
-    for (size_t i = 0; i < request->prompt_count; i++)
-        entries += request->prompts[i].count;
-    entries *= (uint64_t)job->choices * (uint64_t)(1 + SB_MAX(job->prompt_logprobs, 0));
-    if (entries > MAX_PROMPT_ENTRIES)
-        sb_fault_set(
-            fields->fault, 400, NULL, NULL,
-            "prompt tokens times n times prompt logprobs must be at most %d in one request",
-            MAX_PROMPT_ENTRIES);
-    check_rule_sizes(fields, request);
-}
-
-static size_t count_template_values(const sb_api_request *request) {
-    const sb_conversation *conversation = &request->conversation;
-    size_t count = sb_json_count_values(conversation->variables);
-    for (size_t i = 0; i < request->output.tool_count; i++)
-        count += sb_json_count_values(request->output.tools[i].definition);
-    for (size_t i = 0; i < conversation->message_count; i++) {
-        const sb_message *message = &conversation->messages[i];
-        for (size_t k = 0; k < message->call_count; k++) {
-            sb_string arguments = message->calls[k].arguments;
-            sb_json_size size = sb_json_measure(arguments.bytes, arguments.length);
-            count += size.values + size.token_ids;
-        }
-    }
-    return count;
-}
-
-void sb_prepare_conversation(sb_fields *fields, sb_api_request *request) {
-    size_t count = count_template_values(request);
-    if (count <= SB_MAX_INNER_VALUES)
-        sb_render_conversation(fields, request);
-    else
-        sb_fault_set(fields->fault, 400, NULL, NULL,
-                     "the tools, the calls' arguments and chat_template_kwargs have %zu JSON "
-                     "values, and the limit is %d",
-                     count, SB_MAX_INNER_VALUES);
 }
 
 void sb_api_request_read_members(sb_api_request *request, const sb_openai *service,
@@ -269,7 +206,7 @@ void sb_api_request_prepare(sb_api_request *request, sb_fault *fault) {
     if (!fault->status && request->conversation.message_count)
         sb_prepare_conversation(&fields, request);
     if (!fault->status)
-        check_sizes(&fields, request);
+        sb_check_sizes(&fields, request);
 }
 
 void sb_api_request_read(sb_api_request *request, const sb_openai *service, const json_t *body,

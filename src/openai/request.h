@@ -64,6 +64,7 @@ typedef struct {
     bool add_special_tokens;
     sb_prompt *prompts;
     size_t prompt_count;
+    uint64_t decoded_bytes; /* of the token ids that were turned into text */
 
     sb_request job; /* all that the prompts' jobs share */
     sb_string cache_salt;
@@ -137,6 +138,12 @@ void sb_read_response_format(sb_fields *fields, sb_api_request *request);
 /* Checks how much the template would be given, and then renders the conversation. */
 void sb_prepare_conversation(sb_fields *fields, sb_api_request *request);
 
+/* These refuse what is too large, before memory is taken for it. */
+void sb_check_prompt_length(sb_fields *fields, const sb_openai *service, const sb_prompt *prompt);
+void sb_count_decoded_bytes(sb_fields *fields, const char *key, sb_api_request *request,
+                            const sb_token *tokens, size_t count);
+void sb_check_sizes(sb_fields *fields, const sb_api_request *request);
+
 /* The dialect of the template that this request gets. */
 const sb_dialect *sb_api_request_dialect(const sb_api_request *request);
 
@@ -148,7 +155,7 @@ void sb_encode_prompt(sb_fields *fields, const char *key, const sb_api_request *
                       sb_prompt *prompt);
 
 /* The text of `tokens`, in the arena. Faults name `key`. */
-sb_string sb_decode_tokens(sb_fields *fields, const char *key, const sb_text *text,
+sb_string sb_decode_tokens(sb_fields *fields, const char *key, sb_api_request *request,
                            const sb_token *tokens, size_t count, unsigned flags);
 
 #endif

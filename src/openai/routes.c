@@ -57,7 +57,8 @@ static void tokenize(sb_buffer *out, const sb_openai *service, sb_fields *fields
 }
 
 static void detokenize(sb_buffer *out, const sb_openai *service, sb_fields *fields) {
-    sb_read_hints(fields, &(sb_api_request){.service = service});
+    sb_api_request request = {.service = service};
+    sb_read_hints(fields, &request);
     sb_field_require(fields, "tokens");
     const json_t *ids = sb_field_array(fields, "tokens");
     const sb_token *tokens =
@@ -65,7 +66,7 @@ static void detokenize(sb_buffer *out, const sb_openai *service, sb_fields *fiel
     unsigned flags =
         sb_field_bool(fields, "skip_special_tokens", false) ? SB_DECODE_SKIP_SPECIAL : 0;
     sb_string text =
-        sb_decode_tokens(fields, "tokens", service->text, tokens, json_array_size(ids), flags);
+        sb_decode_tokens(fields, "tokens", &request, tokens, json_array_size(ids), flags);
     sb_emit_object(out, NULL);
     sb_emit_string(out, "prompt", text);
     sb_emit_object_end(out);
