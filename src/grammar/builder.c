@@ -1,7 +1,6 @@
 #include "grammar/compiled.h"
 
 #include "base/error.h"
-#include "base/fuzzing.h"
 #include "base/util.h"
 #include "grammar/regex/regex.h"
 #include "grammar/schema/schema.h"
@@ -10,7 +9,7 @@
 
 #include <string.h>
 
-enum { SCHEMA_WORK = 32 << 20, RULE_WORK = 32 << 20, DEPTH_LIMIT = 256 };
+enum { RULE_WORK = 32 << 20, DEPTH_LIMIT = 256 };
 
 typedef enum {
     LITERAL,
@@ -32,14 +31,14 @@ typedef struct {
 
 struct sb_grammar_builder {
     const sb_token_index *index;
-    sb_network network; /* its effort is for all but the caller's schemas */
-    size_t schema_work; /* what those may still spend, together */
+    sb_network network;               /* its effort is for all but the caller's schemas */
+    size_t strict_work, lenient_work; /* what those may still spend, together */
     sb_speller speller;
     sb_shared_routines shared;
     sb_arena texts;
     SB_LIST(definition) rules;
     sb_id_list parts;
-    sb_rule any_value, any_object; /* NO_RULE until they are needed */
+    sb_rule any_json[2][2]; /* by whether it is an object and one line; NO_RULE until needed */
     sb_error schema_error;
     sb_path_list unenforced;
 };
@@ -66,7 +65,8 @@ sb_grammar_builder *sb_grammar_builder_create(const sb_token_index *index) {
     if (!builder)
         return NULL;
     builder->index = index;
-    builder->schema_work = SB_FUZZING ? SCHEMA_WORK / 32 : SCHEMA_WORK;
+    builder->strict_work = SB_STRICT_WORK;
+    builder->lenient_work = SB_LENIENT_WORK;
     builder->speller.network = &builder->network;
     sb_network_start(&builder->network, RULE_WORK);
     add_rule(builder, (definition){.kind = CHOICE});
@@ -157,12 +157,13 @@ sb_rule sb_rule_whitespace(sb_grammar_builder *builder) {
 
 /* The rule is made only if *status is SB_OK. Otherwise `schema_error` says why not. */
 static sb_rule add_schema(sb_grammar_builder *builder, const json_t *schema, unsigned flags,
-                          size_t *work, sb_status *status) {
+                          const char *name, size_t *work, sb_status *status) {
     sb_effort *effort = &builder->network.effort;
     size_t rule_work = effort->work, first = builder->parts.count;
     effort->work = *work;
-    *status = sb_schema_compile(&builder->network, &builder->shared, schema, flags, &builder->parts,
-                                &builder->schema_error);
+    sb_schema_target target = {&builder->network, &builder->shared, &builder->parts,
+                               &builder->unenforced};
+    *status = sb_schema_compile(target, schema, flags, name, &builder->schema_error);
     *work = effort->work;
     effort->work = rule_work;
     if (*status != SB_OK)
@@ -176,10 +177,11 @@ static sb_rule add_schema(sb_grammar_builder *builder, const json_t *schema, uns
 static sb_rule any_json(sb_grammar_builder *builder, unsigned flags) {
     if (!is_ok(builder))
         return NO_RULE;
-    sb_rule *known = flags & SB_SCHEMA_OBJECT ? &builder->any_object : &builder->any_value;
+    sb_rule *known =
+        &builder->any_json[!!(flags & SB_SCHEMA_OBJECT)][!!(flags & SB_SCHEMA_ONE_LINE)];
     sb_status status = SB_OK;
     if (*known == NO_RULE)
-        *known = add_schema(builder, json_true(), flags, &(size_t){SCHEMA_WORK}, &status);
+        *known = add_schema(builder, json_true(), flags, "any JSON", &(size_t){RULE_WORK}, &status);
     return status == SB_OK ? *known : fail(builder, status, builder->schema_error.message);
 }
 
@@ -192,14 +194,14 @@ sb_rule sb_rule_schema(sb_grammar_builder *builder, const json_t *schema, unsign
     if (!is_ok(builder) || !schema)
         return any_json(builder, flags);
     sb_status status;
-    sb_rule made = add_schema(builder, schema, flags, &builder->schema_work, &status);
+    size_t *work = flags & SB_SCHEMA_STRICT ? &builder->strict_work : &builder->lenient_work;
+    sb_rule made = add_schema(builder, schema, flags, name, work, &status);
     if (status == SB_OK)
         return made;
     if (status != SB_ERR_NOMEM && !(flags & SB_SCHEMA_STRICT)) {
         sb_path_list_add(&builder->network.effort, &builder->unenforced, name, strlen(name));
         return any_json(builder, flags);
     }
-    sb_error_prefix(&builder->schema_error, "%s", name);
     return fail(builder, status, builder->schema_error.message);
 }
 

@@ -58,7 +58,7 @@ sb_rule sb_rule_json_object(sb_grammar_builder *builder);
 enum {
     /* Fail on a keyword that cannot be enforced (SB_ERR_UNSUPPORTED), on a schema that is malformed
      * or that nothing satisfies (SB_ERR_ARGUMENT) and on one that is too large (SB_ERR_LIMIT).
-     * Without this flag such a schema gets a looser language instead. */
+     * Without this flag such a schema loses keywords instead, which the grammar names. */
     SB_SCHEMA_STRICT = 1 << 0,
     /* The value must also be an object, as a tool's arguments are. */
     SB_SCHEMA_OBJECT = 1 << 1,
@@ -70,7 +70,8 @@ enum {
 
 /* JSON values that satisfy `schema`, which is borrowed for this call. A message starts with `name`,
  * such as "tools[0].function.parameters", and goes on with the path inside the schema.
- * The schemas of one builder draw on one size limit, in the order of these calls. */
+ * The strict schemas of one builder draw on one size limit, in the order of these calls, and the
+ * lenient ones on another. */
 sb_rule sb_rule_schema(sb_grammar_builder *builder, const json_t *schema, unsigned flags,
                        const char *name);
 

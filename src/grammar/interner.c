@@ -52,6 +52,17 @@ bool sb_intern(sb_effort *effort, sb_interner *interner, const void *key, size_t
     return true;
 }
 
+/* The newest key is on no other's way to its slot, so keys go newest first. */
+void sb_interner_truncate(sb_interner *interner, size_t count) {
+    for (; interner->entries.count > count; interner->entries.count--) {
+        size_t id = interner->entries.count - 1, mask = interner->slot_count - 1;
+        size_t slot = interner->entries.items[id].hash & mask;
+        while (interner->slots[slot] != id + 1)
+            slot = (slot + 1) & mask;
+        interner->slots[slot] = 0;
+    }
+}
+
 void sb_interner_free(sb_interner *interner) {
     sb_free(interner->entries.items);
     sb_free(interner->slots);

@@ -20,6 +20,9 @@ typedef struct {
 /* Sets *id to the key's number. False on failure. */
 bool sb_intern(sb_effort *effort, sb_interner *interner, const void *key, size_t size,
                uint32_t *id);
+
+/* Forgets all keys but the first `count`. */
+void sb_interner_truncate(sb_interner *interner, size_t count);
 void sb_interner_free(sb_interner *interner);
 
 #endif

@@ -3,13 +3,11 @@
 #include "base/alloc.h"
 #include "openai/emit.h"
 
-#include <stdio.h>
 #include <string.h>
 
 typedef struct {
     const sb_api_request *request;
     sb_grammar_builder *builder;
-    bool strict_schemas_only; /* for other tools, any object will do */
     bool failed;
 } composer;
 
@@ -17,7 +15,8 @@ bool sb_language_is_needed(const sb_api_request *request) {
     const sb_output_rules *rules = &request->output;
     bool needed = request->format.kind != SB_FORMAT_TEXT || request->call_required;
     for (size_t i = 0; i < rules->tool_count; i++)
-        needed |= rules->tools[i].strict || !rules->tools[i].callable ||
+        needed |= rules->tools[i].strict || rules->tools[i].strict_if_possible ||
+                  !rules->tools[i].callable ||
                   (request->single_call && rules->form != SB_CALLS_LLAMA);
     return needed;
 }
@@ -28,32 +27,34 @@ static bool allows_llama_tag(const sb_api_request *request) {
            request->job.skip_special_tokens;
 }
 
+/* A lenient schema that loses nothing has the language of a strict one, so that is all that it
+ * takes to be strict where possible. */
+static unsigned schema_flags(const sb_tool *tool) {
+    unsigned flags = SB_SCHEMA_OBJECT | SB_SCHEMA_ONE_LINE;
+    if (tool->strict)
+        return flags | SB_SCHEMA_STRICT;
+    return tool->strict_if_possible ? flags : flags | SB_SCHEMA_ANY_ORDER;
+}
+
 void sb_language_describe(sb_buffer *out, const sb_api_request *request) {
     const sb_output_rules *rules = &request->output;
     sb_buffer_printf(out, "%d,%d,%d,%d,%d,%d,%d", rules->reasoning, rules->form,
                      allows_llama_tag(request), request->call_required, request->single_call,
                      request->format.kind, request->format.strict);
-    sb_emit_json(out, NULL, request->format.schema, "null");
+    sb_emit_json(out, request->format.path, request->format.schema, "null");
     for (size_t i = 0; i < rules->tool_count; i++) {
-        if (!rules->tools[i].callable)
+        const sb_tool *tool = &rules->tools[i];
+        if (!tool->callable)
             continue;
-        sb_emit_json(out, rules->tools[i].name, rules->tools[i].parameters, "null");
-        sb_emit_bool(out, NULL, rules->tools[i].strict);
+        sb_emit_json(out, tool->name, tool->parameters, "null");
+        sb_buffer_printf(out, "%s,%u", tool->parameters_path, schema_flags(tool));
     }
 }
 
-static sb_rule arguments_rule(const composer *c, size_t index) {
-    const sb_tool *tool = &c->request->output.tools[index];
+static sb_rule arguments_rule(const composer *c, const sb_tool *tool) {
     if (!tool->parameters)
         return sb_rule_literal(c->builder, "{}");
-    if (!tool->strict && c->strict_schemas_only)
-        return sb_rule_json_object(c->builder);
-    char path[64];
-    snprintf(path, sizeof path, "tools[%zu]%s.parameters", index,
-             c->request->flat_tools ? "" : ".function");
-    unsigned flags = tool->strict ? SB_SCHEMA_STRICT : SB_SCHEMA_ANY_ORDER;
-    return sb_rule_schema(c->builder, tool->parameters,
-                          SB_SCHEMA_OBJECT | SB_SCHEMA_ONE_LINE | flags, path);
+    return sb_rule_schema(c->builder, tool->parameters, schema_flags(tool), tool->parameters_path);
 }
 
 static sb_rule name_and_arguments_rule(composer *c, size_t index) {
@@ -65,7 +66,7 @@ static sb_rule name_and_arguments_rule(composer *c, size_t index) {
     c->failed |= head.failed;
     sb_rule head_rule = sb_rule_literal(c->builder, sb_buffer_text(&head));
     sb_buffer_free(&head);
-    return SB_SEQUENCE(c->builder, head_rule, arguments_rule(c, index));
+    return SB_SEQUENCE(c->builder, head_rule, arguments_rule(c, &rules->tools[index]));
 }
 
 /* The object of one call to any tool that may be called. */
@@ -154,22 +155,12 @@ static sb_rule root_rule(composer *c) {
     return SB_SEQUENCE(b, reasoning, answer);
 }
 
-static sb_status compile(composer c, const sb_token_index *index, sb_grammar **out,
-                         sb_error *error) {
-    c.builder = sb_grammar_builder_create(index);
+sb_status sb_language_compile(const sb_api_request *request, const sb_token_index *index,
+                              sb_grammar **out, sb_error *error) {
+    composer c = {.request = request, .builder = sb_grammar_builder_create(index)};
     sb_rule root = root_rule(&c);
     if (!c.failed)
         return sb_grammar_compile(c.builder, root, out, error);
     sb_grammar_builder_free(c.builder);
     return SB_FAIL_NOMEM(error);
-}
-
-sb_status sb_language_compile(const sb_api_request *request, const sb_token_index *index,
-                              sb_grammar **out, sb_error *error) {
-    sb_status status = compile((composer){.request = request}, index, out, error);
-    /* Schemas that are not strict may be too large together, and must still not be refused. */
-    if (status == SB_ERR_LIMIT && request->output.tool_count)
-        status =
-            compile((composer){.request = request, .strict_schemas_only = true}, index, out, error);
-    return status;
 }

@@ -1,7 +1,8 @@
 /* Drives grammars for tests/python/test_grammar.py and bench/masks.py.
  *
  * Its argument is a JSON file: {"tokens": [hex], "special": [id], "end": [id]}. It answers each
- * line of JSON on stdin with one line. A request has a "rule", which is compiled, and any of:
+ * line of JSON on stdin with one line. A request has a "rule", which is compiled ("unenforced" has
+ * what that lost), and any of:
  *   "texts": lists of token ids. "accepted" says which are whole texts of the language.
  *   "walks": that many seeded random walks through the masks, given back as lists of ids. With
  *            "check", every mask is compared with what accepting each token does.
@@ -192,6 +193,15 @@ static void time_steps(sb_grammar *grammar, const json_t *tokens, json_t *second
     sb_matcher_free(matcher);
 }
 
+static json_t *list_unenforced(const sb_grammar *grammar) {
+    size_t count;
+    const char *const *paths = sb_grammar_unenforced(grammar, &count);
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, json_string(paths[i]));
+    return list;
+}
+
 static json_t *answer(const sb_token_index *index, const json_t *request) {
     double start = sb_clock_seconds();
     sb_grammar_builder *builder = sb_grammar_builder_create(index);
@@ -213,6 +223,7 @@ static json_t *answer(const sb_token_index *index, const json_t *request) {
         json_array_append_new(
             walks, walk(grammar, (uint64_t)i, json_is_true(json_object_get(request, "check"))));
     time_steps(grammar, json_object_get(request, "time"), seconds);
+    json_object_set_new(reply, "unenforced", list_unenforced(grammar));
     sb_grammar_release(grammar);
     json_object_set_new(reply, "accepted", accepted);
     json_object_set_new(reply, "walks", walks);

@@ -265,7 +265,7 @@ def test_many_schemas_share_what_they_have_in_common(driver):
     dropped = ["schema", record({"a": link, "b": False}), 0]
     kept = ["schema", record({"a": link}), 0]
     expect(driver, ["choice", *tools], ['{"link299":"https://a.org"}'], ['{"link299":"a"}'])
-    expect(driver, ["sequence", dropped, kept], ['[]{"a":"https://a.org"}'], ['[]{"a":"a"}'])
+    expect(driver, ["sequence", dropped, kept], ['{}{"a":"https://a.org"}'], ['{}{"a":"a"}'])
     loose = string(pattern=r"\b")
     assert driver.ask(["sequence", ["schema", loose, 0], strict(loose)])["status"] != 0
 

@@ -8,6 +8,7 @@
 #define SB_GRAMMAR_SCHEMA_COMPILER_H
 
 #include "base/buffer.h"
+#include "grammar/path_list.h"
 #include "grammar/spelling.h"
 
 #include <jansson.h>
@@ -56,7 +57,12 @@ typedef enum {
     SB_KEY_MAX_PROPERTIES,
     SB_KEY_DISCRIMINATOR,
     SB_KEY_UNENFORCEABLE, /* the first of those that have no name here */
+    SB_KEY_NONE = 63,     /* stands for a schema as a whole */
 } sb_keyword;
+
+typedef uint64_t sb_keyword_set;
+
+#define SB_KEY(name) ((sb_keyword_set)1 << SB_KEY_##name)
 
 /* A part of the schema document, and how to get there. */
 typedef struct sb_place {
@@ -64,6 +70,7 @@ typedef struct sb_place {
     const struct sb_place *parent;
     const char *key; /* NULL in an array */
     size_t index;
+    sb_keyword_set dropped; /* they read as absent */
 } sb_place;
 
 typedef struct {
@@ -83,6 +90,7 @@ typedef struct sb_routine {
     const struct sb_value *needs; /* the values that it cannot do without */
     bool is_shared;
     uint32_t shared_id;
+    size_t first_loss, end_loss; /* what was lost while it was built */
 } sb_routine;
 
 typedef struct sb_value {
@@ -90,7 +98,20 @@ typedef struct sb_value {
     sb_routine **routines;
     size_t count;
     const struct sb_value *also_needed;
+    bool is_false; /* nothing satisfies it, whatever keywords it loses */
 } sb_value;
+
+/* A keyword that a lenient schema goes on without. */
+typedef struct {
+    const sb_place *schema;
+    sb_keyword keyword;
+} sb_loss;
+
+/* Schemas that got the routine of others which say the same, and so lose what those lose. */
+typedef struct {
+    const sb_routine *routine;
+    sb_conjunction schemas;
+} sb_twin;
 
 typedef struct {
     sb_network *network;
@@ -103,18 +124,33 @@ typedef struct {
     sb_interner signatures;
     sb_interner *shared; /* the signatures of scalars, to their entries in earlier schemas */
     SB_LIST(sb_routine *) routines; /* one for each signature */
+    json_t *made;                   /* an array that owns the schemas made here */
+    sb_interner identifiers;        /* $id and $anchor, to 1 + their number in `identified` */
+    SB_LIST(const sb_place *) identified;
+    SB_LIST(sb_loss) losses;
+    SB_LIST(sb_twin) twins;
+    sb_interner *excused; /* schemas that nothing satisfied, to how often that was so */
     const sb_place *fault_place;
     const char *fault_keyword;
 } sb_compiler;
 
 /* keywords.c */
 
+/* As `schema` spells it. */
+const char *sb_keyword_name(const sb_place *schema, sb_keyword keyword);
+/* Those of `wanted` that the schema has, and that apply to one of `types`. */
+sb_keyword_set sb_schema_keywords(sb_compiler *c, const sb_place *schema, sb_keyword_set wanted,
+                                  unsigned types);
 /* The keyword's value, or NULL if it is absent or malformed. */
 const json_t *sb_schema_get(sb_compiler *c, const sb_place *schema, sb_keyword keyword);
 const sb_place *sb_schema_child(sb_compiler *c, const sb_place *schema, sb_keyword keyword);
 /* NULL if `parent` is, or has no such part. */
 const sb_place *sb_place_member(sb_compiler *c, const sb_place *parent, const char *key);
 const sb_place *sb_place_item(sb_compiler *c, const sb_place *parent, size_t index);
+/* Takes over `schema`, which says in standard keywords what `key` of `parent` means. It may be
+ * NULL, for want of memory. */
+const sb_place *sb_place_make(sb_compiler *c, const sb_place *parent, const char *key,
+                              json_t *schema);
 
 /* Fails a strict schema. A lenient one goes on without the keyword. */
 void sb_schema_refuse(sb_compiler *c, const sb_place *schema, sb_keyword keyword, sb_status status,
@@ -129,6 +165,8 @@ void sb_schema_refuse_specific(sb_compiler *c, sb_conjunction schemas, unsigned 
 bool sb_schema_constrains(const sb_place *schema);
 bool sb_schema_has(sb_compiler *c, sb_conjunction schemas, sb_keyword keyword);
 unsigned sb_schema_types(sb_compiler *c, sb_conjunction schemas);
+/* The same, but without "type" members or items are taken to mean an object or an array. */
+unsigned sb_schema_intended_types(sb_compiler *c, sb_conjunction schemas);
 /* The tightest counts that a min... keyword and the max... keyword after it give. */
 sb_range sb_schema_counts(sb_compiler *c, sb_conjunction schemas, sb_keyword minimum);
 /* Whether the routine depends on what its keywords say and on no other schema. */
@@ -141,11 +179,53 @@ static inline sb_word sb_json_word(const json_t *string) {
     return (sb_word){json_string_value(string), json_string_length(string)};
 }
 
+/* loosen.c */
+
+/* A part of a lenient schema, compiled with a share of the work that is left. */
+typedef struct {
+    bool is_limited;
+    size_t withheld;
+    size_t node_count, routine_count, loss_count, twin_count;
+} sb_trial;
+
+sb_trial sb_trial_begin(sb_compiler *c, size_t work);
+/* True if the part was too large. All that it added is then undone. */
+bool sb_trial_overran(sb_compiler *c, sb_trial trial);
+
+/* The schemas without these keywords, which are noted as lost. */
+sb_conjunction sb_schema_drop(sb_compiler *c, sb_conjunction schemas, sb_keyword_set keywords,
+                              unsigned types);
+/* Whether they say anything of these types. */
+bool sb_schema_can_shrink(sb_compiler *c, sb_conjunction schemas, unsigned types);
+/* Drops what most likely makes their routine too large. */
+sb_conjunction sb_schema_shrink(sb_compiler *c, sb_conjunction schemas, unsigned types);
+/* Drops what most likely leaves them without a value. */
+sb_conjunction sb_schema_relax(sb_compiler *c, sb_conjunction schemas);
+
+/* report.c */
+
+/* Describes the failure in the effort. */
+sb_status sb_schema_report_fault(const sb_compiler *c, const char *name, sb_error *error);
+void sb_schema_report_losses(sb_compiler *c, const char *name, sb_path_list *paths);
+
+/* references.c: what the schema's $ref points at, or NULL. */
+const sb_place *sb_schema_referent(sb_compiler *c, const sb_place *schema);
+
+/* discriminator.c */
+
+/* The name of the property that tells the schema's branches apart, or NULL. */
+const char *sb_schema_tag_name(sb_compiler *c, const sb_place *schema);
+/* Narrows the alternatives of a branch of `owner` to the tags that stand for that branch. */
+sb_alternatives sb_schema_tag(sb_compiler *c, sb_alternatives given, const sb_place *owner,
+                              const sb_place *branch);
+
 /* expand.c */
 
 /* `schema` may be NULL, which adds nothing. */
 sb_conjunction sb_conjoin(sb_compiler *c, sb_conjunction schemas, const sb_place *schema);
 sb_alternatives sb_schema_expand(sb_compiler *c, sb_conjunction schemas);
+/* The alternatives for the property `name` of an object that satisfies the schemas. */
+sb_alternatives sb_schema_expand_property(sb_compiler *c, sb_conjunction schemas, const char *name);
 
 /* overlap.c: whether it is certain that no value satisfies both. */
 bool sb_schema_disjoint(sb_compiler *c, sb_alternatives a, sb_alternatives b);
@@ -174,7 +254,10 @@ bool sb_schema_is_constant(sb_compiler *c, sb_conjunction schemas);
 /* The values of these types that every enum and const lists. */
 sb_constants sb_schema_constants(sb_compiler *c, sb_conjunction schemas, unsigned types);
 bool sb_schema_lists(sb_compiler *c, sb_conjunction schemas, const json_t *value);
-sb_node_id sb_build_constants(sb_compiler *c, const sb_routine *routine);
+/* The types of the constants. */
+unsigned sb_schema_listed_types(sb_compiler *c, sb_conjunction schemas, unsigned types);
+/* The JSON texts of those that satisfy the other keywords too. */
+sb_dfa sb_schema_constant_texts(sb_compiler *c, sb_conjunction schemas, unsigned types);
 
 /* strings.c */
 
@@ -196,7 +279,7 @@ const char *sb_format_pattern(const char *format, uint32_t *max_length);
 
 int sb_number_compare(const json_t *a, const json_t *b);
 bool sb_number_fits(sb_compiler *c, sb_conjunction schemas, const json_t *number);
-sb_node_id sb_build_number(sb_compiler *c, const sb_routine *routine);
+sb_dfa sb_schema_numerals(sb_compiler *c, sb_conjunction schemas, unsigned types);
 
 /* members.c */
 

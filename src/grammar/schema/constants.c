@@ -88,22 +88,32 @@ static sb_word spell(sb_compiler *c, const json_t *value) {
     return sb_schema_keep(c, &text);
 }
 
-sb_node_id sb_build_constants(sb_compiler *c, const sb_routine *routine) {
-    sb_constants constants = sb_schema_constants(c, routine->schemas, routine->types);
+unsigned sb_schema_listed_types(sb_compiler *c, sb_conjunction schemas, unsigned types) {
+    for (size_t i = 0; i < schemas.count; i++) {
+        const json_t *constant = sb_schema_get(c, schemas.places[i], SB_KEY_CONST);
+        const json_t *list = sb_schema_get(c, schemas.places[i], SB_KEY_ENUM);
+        unsigned listed = constant ? sb_json_types(constant) : 0;
+        for (size_t j = 0; j < json_array_size(list) && sb_effort_spend(c->effort, 1); j++)
+            listed |= sb_json_types(json_array_get(list, j));
+        types &= listed ? listed : SB_JSON_ANY;
+    }
+    return types;
+}
+
+sb_dfa sb_schema_constant_texts(sb_compiler *c, sb_conjunction schemas, unsigned types) {
+    sb_constants constants = sb_schema_constants(c, schemas, types);
     sb_string_language strings = {0};
     SB_LIST(sb_word) words = {0};
     for (size_t i = 0; i < constants.count && sb_effort_ok(c->effort); i++) {
         if (json_is_string(constants.values[i]) && !strings.dfa.states.count)
-            strings = sb_schema_strings(c, routine->schemas);
-        if (!fits(c, routine->schemas, &strings, constants.values[i]))
+            strings = sb_schema_strings(c, schemas);
+        if (!fits(c, schemas, &strings, constants.values[i]))
             continue;
         sb_word word = spell(c, constants.values[i]);
         (void)SB_PUSH(c->effort, words, word);
     }
     sb_dfa trie = sb_dfa_of_words(c->effort, words.items, words.count);
-    sb_node_id entry = sb_spell(&c->speller, &trie, SB_SPELL_UTF8, SB_NO_MAXIMUM, SB_RETURN);
-    sb_dfa_free(&trie);
     sb_dfa_free(&strings.dfa);
     sb_free(words.items);
-    return entry;
+    return trie;
 }

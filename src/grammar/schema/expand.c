@@ -1,7 +1,4 @@
-#include "base/hex.h"
 #include "grammar/schema/compiler.h"
-
-#include <string.h>
 
 enum { DEPTH_LIMIT = 64, ALTERNATIVE_LIMIT = 1024, VISIT_WORK = 128 };
 
@@ -9,6 +6,7 @@ enum { DEPTH_LIMIT = 64, ALTERNATIVE_LIMIT = 1024, VISIT_WORK = 128 };
 typedef struct visit {
     const sb_place *schema;
     const struct visit *outer;
+    int depth;
 } visit;
 
 sb_conjunction sb_conjoin(sb_compiler *c, sb_conjunction schemas, const sb_place *schema) {
@@ -25,70 +23,6 @@ sb_conjunction sb_conjoin(sb_compiler *c, sb_conjunction schemas, const sb_place
         places[i] = schemas.places[i];
     places[schemas.count] = schema;
     return (sb_conjunction){places, schemas.count + 1};
-}
-
-/* Undoes the escapes of a URI and of a JSON Pointer, in place. */
-static void unescape(char *segment) {
-    char *out = segment;
-    for (const char *in = segment; *in; in++) {
-        if (in[0] == '%' && sb_hex_value(in[1]) >= 0 && sb_hex_value(in[2]) >= 0) {
-            *out++ = (char)(sb_hex_value(in[1]) * 16 + sb_hex_value(in[2]));
-            in += 2;
-        } else if (in[0] == '~' && (in[1] == '0' || in[1] == '1')) {
-            *out++ = *++in == '0' ? '~' : '/';
-        } else {
-            *out++ = *in;
-        }
-    }
-    *out = '\0';
-}
-
-static const sb_place *step_into(sb_compiler *c, const sb_place *parent, const char *segment) {
-    if (!json_is_array(parent->json))
-        return sb_place_member(c, parent, segment);
-    size_t index = 0, digits = strspn(segment, "0123456789");
-    for (size_t i = 0; i < digits; i++)
-        index = index * 10 + (size_t)(segment[i] - '0');
-    return digits > 0 && digits < 9 && !segment[digits] ? sb_place_item(c, parent, index) : NULL;
-}
-
-static const sb_place *follow_pointer(sb_compiler *c, const char *pointer) {
-    const sb_place *place = &c->root;
-    while (place && *pointer == '/') {
-        size_t length = strcspn(++pointer, "/");
-        char *segment = sb_effort_alloc(c->effort, &c->arena, length / 32 + 1, 32);
-        if (!segment)
-            return NULL;
-        unescape(memcpy(segment, pointer, length));
-        place = step_into(c, place, segment);
-        pointer += length;
-    }
-    return place;
-}
-
-/* An inner $id would make "#" mean something other than the whole schema. */
-static bool has_inner_base(sb_compiler *c, const sb_place *place) {
-    for (; place->parent && sb_effort_spend(c->effort, 4); place = place->parent) {
-        const char *id = json_string_value(json_object_get(place->json, "$id"));
-        if (id && id[0] != '#')
-            return true;
-    }
-    return false;
-}
-
-static const sb_place *resolve_reference(sb_compiler *c, const sb_place *schema) {
-    const char *reference = json_string_value(sb_schema_get(c, schema, SB_KEY_REF));
-    if (!reference)
-        return NULL;
-    if (reference[0] != '#' || (reference[1] && reference[1] != '/') || has_inner_base(c, schema)) {
-        sb_schema_refuse(c, schema, SB_KEY_REF, SB_ERR_UNSUPPORTED,
-                         "only pointers into the whole schema, like #/$defs/Name, are supported");
-        return NULL;
-    }
-    const sb_place *target = follow_pointer(c, reference + 1);
-    if (!target)
-        sb_schema_refuse(c, schema, SB_KEY_REF, SB_ERR_ARGUMENT, "it points at nothing");
-    return target;
 }
 
 static sb_alternatives add_to_each(sb_compiler *c, sb_alternatives given, const sb_place *schema) {
@@ -108,17 +42,50 @@ static sb_alternatives concatenate(sb_compiler *c, const sb_alternatives *parts,
     return (sb_alternatives){items, filled};
 }
 
+static bool are_disjoint(sb_compiler *c, const sb_alternatives *branches, size_t count) {
+    for (size_t i = 0; i < count && sb_effort_spend(c->effort, i); i++)
+        for (size_t j = 0; j < i; j++)
+            if (!sb_schema_disjoint(c, branches[i], branches[j]))
+                return false;
+    return true;
+}
+
 /* oneOf is anyOf when no value can satisfy two of its branches. */
 static void require_disjoint(sb_compiler *c, const sb_place *schema,
                              const sb_alternatives *branches, size_t count) {
     c->comparing = true;
-    for (size_t i = 0; i < count && sb_effort_spend(c->effort, i); i++)
-        for (size_t j = 0; j < i; j++)
-            if (!sb_schema_disjoint(c, branches[i], branches[j]))
-                sb_schema_refuse(c, schema, SB_KEY_ONE_OF, SB_ERR_UNSUPPORTED,
-                                 "it cannot be enforced unless its branches differ in type, in a "
-                                 "constant or in a required property; anyOf can be");
+    sb_trial trial = sb_trial_begin(c, c->effort->work / 2);
+    bool disjoint = are_disjoint(c, branches, count);
     c->comparing = false;
+    if (sb_trial_overran(c, trial) || !disjoint)
+        sb_schema_refuse(c, schema, SB_KEY_ONE_OF, SB_ERR_UNSUPPORTED,
+                         "it cannot be enforced unless its branches differ in type, in a "
+                         "constant or in a required property; anyOf can be");
+}
+
+static bool is_open(const visit *innermost, const sb_place *schema) {
+    for (const visit *open = innermost; open && schema; open = open->outer)
+        if (open->schema->json == schema->json)
+            return true;
+    return false;
+}
+
+/* In OpenAPI, a parent with a discriminator lists its children, and each child includes it. */
+static bool came_from_child(sb_compiler *c, const visit *parent, const sb_place *children) {
+    if (!parent->outer || !sb_schema_tag_name(c, parent->schema))
+        return false;
+    for (size_t i = 0; i < json_array_size(children->json) && sb_effort_ok(c->effort); i++) {
+        const sb_place *child = sb_place_item(c, children, i);
+        if (child && is_open(parent->outer, sb_schema_referent(c, child)))
+            return true;
+    }
+    return false;
+}
+
+/* Zod writes an optional value as a union with this. */
+static bool is_never(const json_t *schema) {
+    const json_t *excluded = json_object_get(schema, "not");
+    return json_is_object(excluded) && json_object_size(excluded) == 0;
 }
 
 static sb_alternatives apply(sb_compiler *c, sb_alternatives given, const sb_place *schema,
@@ -127,14 +94,17 @@ static sb_alternatives apply(sb_compiler *c, sb_alternatives given, const sb_pla
 static sb_alternatives apply_any(sb_compiler *c, sb_alternatives given, const visit *current,
                                  sb_keyword keyword) {
     const sb_place *list = sb_schema_child(c, current->schema, keyword);
-    if (!list)
+    if (!list || came_from_child(c, current, list))
         return given;
     size_t count = json_array_size(list->json), total = 0;
     sb_alternatives *branches = sb_effort_alloc(c->effort, &c->arena, count, sizeof *branches);
     if (!branches)
         return given;
     for (size_t i = 0; i < count; i++) {
-        branches[i] = apply(c, given, sb_place_item(c, list, i), current);
+        const sb_place *branch = sb_place_item(c, list, i);
+        if (!branch || is_never(branch->json))
+            continue;
+        branches[i] = sb_schema_tag(c, apply(c, given, branch, current), current->schema, branch);
         total += branches[i].count;
         if (total > ALTERNATIVE_LIMIT) {
             sb_schema_refuse(c, current->schema, keyword, SB_ERR_LIMIT,
@@ -142,17 +112,37 @@ static sb_alternatives apply_any(sb_compiler *c, sb_alternatives given, const vi
             return given;
         }
     }
-    if (keyword == SB_KEY_ONE_OF && c->strict && !c->comparing)
+    if (keyword == SB_KEY_ONE_OF && !c->comparing)
         require_disjoint(c, current->schema, branches, count);
     return concatenate(c, branches, count, total);
 }
 
-static void refuse_schema(sb_compiler *c, const sb_place *schema, sb_status status,
-                          const char *problem) {
-    if (c->strict && sb_effort_ok(c->effort)) {
-        sb_effort_fail(c->effort, status, problem);
-        c->fault_place = schema;
-    }
+/* OpenAPI's way to add null. It holds whatever else the schema says, as generators mean it to. */
+static bool is_nullable(const json_t *schema) {
+    return json_is_true(json_object_get(schema, "nullable")) ||
+           json_is_true(json_object_get(schema, "x-nullable"));
+}
+
+static sb_alternatives add_null(sb_compiler *c, sb_alternatives given, sb_alternatives narrowed,
+                                const sb_place *schema) {
+    const sb_place *null = sb_place_make(c, schema, "nullable", json_pack("{s:s}", "type", "null"));
+    sb_conjunction *items = sb_effort_alloc(c->effort, &c->arena, given.count, sizeof *items);
+    size_t count = 0;
+    for (size_t i = 0; items && i < given.count; i++)
+        if (sb_schema_types(c, given.items[i]) & SB_JSON_NULL)
+            items[count++] = sb_conjoin(c, given.items[i], null);
+    return concatenate(c, (sb_alternatives[]){narrowed, {items, count}}, 2, narrowed.count + count);
+}
+
+static sb_alternatives apply_keywords(sb_compiler *c, sb_alternatives given, const visit *current) {
+    const sb_place *schema = current->schema;
+    given = apply(c, given, sb_schema_referent(c, schema), current);
+    const sb_place *all = sb_schema_child(c, schema, SB_KEY_ALL_OF);
+    for (size_t i = 0; all && i < json_array_size(all->json) && sb_effort_ok(c->effort); i++)
+        given = apply(c, given, sb_place_item(c, all, i), current);
+    if (sb_schema_constrains(schema))
+        given = add_to_each(c, given, schema);
+    return apply_any(c, apply_any(c, given, current, SB_KEY_ANY_OF), current, SB_KEY_ONE_OF);
 }
 
 /* Narrows each of the given alternatives by `schema`, which may be NULL. */
@@ -163,34 +153,53 @@ static sb_alternatives apply(sb_compiler *c, sb_alternatives given, const sb_pla
     if (json_is_false(schema->json))
         return (sb_alternatives){0};
     if (!json_is_object(schema->json)) {
-        refuse_schema(c, schema, SB_ERR_ARGUMENT, "a schema must be an object or a boolean");
+        sb_schema_refuse(c, schema, SB_KEY_NONE, SB_ERR_ARGUMENT,
+                         "a schema must be an object or a boolean");
         return given;
     }
-    size_t depth = 0;
-    for (const visit *open = outer; open; open = open->outer, depth++)
-        if (open->schema->json == schema->json) {
-            refuse_schema(c, schema, SB_ERR_ARGUMENT, "$ref leads back here without nesting");
-            return (sb_alternatives){0};
-        }
-    if (depth == DEPTH_LIMIT) {
-        refuse_schema(c, schema, SB_ERR_LIMIT, "$ref, allOf, anyOf and oneOf go over 64 deep");
+    if (is_open(outer, schema)) {
+        if (!sb_schema_tag_name(c, schema))
+            sb_schema_refuse(c, schema, SB_KEY_NONE, SB_ERR_ARGUMENT,
+                             "$ref leads back here without nesting");
         return given;
     }
-
-    visit current = {schema, outer};
-    given = apply(c, given, resolve_reference(c, schema), &current);
-    const sb_place *all = sb_schema_child(c, schema, SB_KEY_ALL_OF);
-    for (size_t i = 0; all && i < json_array_size(all->json) && sb_effort_ok(c->effort); i++)
-        given = apply(c, given, sb_place_item(c, all, i), &current);
-    if (sb_schema_constrains(schema))
-        given = add_to_each(c, given, schema);
-    return apply_any(c, apply_any(c, given, &current, SB_KEY_ANY_OF), &current, SB_KEY_ONE_OF);
+    visit current = {schema, outer, outer ? outer->depth + 1 : 0};
+    if (current.depth == DEPTH_LIMIT) {
+        sb_schema_refuse(c, schema, SB_KEY_NONE, SB_ERR_LIMIT,
+                         "$ref, allOf, anyOf and oneOf go over 64 deep");
+        return given;
+    }
+    sb_alternatives narrowed = apply_keywords(c, given, &current);
+    return is_nullable(schema->json) ? add_null(c, given, narrowed, schema) : narrowed;
 }
 
-sb_alternatives sb_schema_expand(sb_compiler *c, sb_conjunction schemas) {
+static sb_alternatives apply_all(sb_compiler *c, sb_conjunction schemas) {
     static const sb_conjunction anything = {0};
     sb_alternatives alternatives = {&anything, 1};
     for (size_t i = 0; i < schemas.count; i++)
         alternatives = apply(c, alternatives, schemas.places[i], NULL);
     return sb_effort_ok(c->effort) ? alternatives : (sb_alternatives){0};
+}
+
+sb_alternatives sb_schema_expand(sb_compiler *c, sb_conjunction schemas) {
+    sb_trial trial = sb_trial_begin(c, c->effort->work / 2);
+    sb_alternatives alternatives = apply_all(c, schemas);
+    if (!sb_trial_overran(c, trial))
+        return alternatives;
+    sb_keyword_set applicators = SB_KEY(REF) | SB_KEY(ALL_OF) | SB_KEY(ANY_OF) | SB_KEY(ONE_OF);
+    return apply_all(c, sb_schema_drop(c, schemas, applicators, SB_JSON_ANY));
+}
+
+sb_alternatives sb_schema_expand_property(sb_compiler *c, sb_conjunction schemas,
+                                          const char *name) {
+    sb_conjunction property = {0};
+    for (size_t i = 0; i < schemas.count; i++) {
+        const sb_place *schema = schemas.places[i];
+        const sb_place *own =
+            sb_place_member(c, sb_schema_child(c, schema, SB_KEY_PROPERTIES), name);
+        if (!own && !sb_schema_get(c, schema, SB_KEY_PATTERN_PROPERTIES))
+            own = sb_schema_child(c, schema, SB_KEY_ADDITIONAL_PROPERTIES);
+        property = sb_conjoin(c, property, own);
+    }
+    return apply_all(c, property);
 }

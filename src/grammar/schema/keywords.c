@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { LOOKUP_WORK = 4, SCAN_WORK = 128 };
+enum { LOOKUP_WORK = 4, SCAN_WORK = 128, MADE_WORK = 512 };
 enum { SCHEMA = SB_JSON_OBJECT | SB_JSON_BOOLEAN };
 
 typedef struct {
@@ -60,6 +60,36 @@ static const keyword_facts keywords[] = {
     {"dependentSchemas", SB_JSON_OBJECT, SB_JSON_ANY},
 };
 
+/* Pydantic writes its own names where a bound is on a union, or follows a validator. */
+static const char *const pydantic_names[] = {[SB_KEY_MINIMUM] = "ge",
+                                             [SB_KEY_MAXIMUM] = "le",
+                                             [SB_KEY_EXCLUSIVE_MINIMUM] = "gt",
+                                             [SB_KEY_EXCLUSIVE_MAXIMUM] = "lt",
+                                             [SB_KEY_MULTIPLE_OF] = "multiple_of"};
+
+const char *sb_keyword_name(const sb_place *schema, sb_keyword keyword) {
+    const char *other = keyword < SB_COUNT(pydantic_names) ? pydantic_names[keyword] : NULL;
+    return other && json_is_number(json_object_get(schema->json, other)) ? other
+                                                                         : keywords[keyword].name;
+}
+
+static const json_t *find_keyword(const sb_place *schema, sb_keyword keyword) {
+    if (schema->dropped >> keyword & 1)
+        return NULL;
+    const json_t *value = json_object_get(schema->json, sb_keyword_name(schema, keyword));
+    return json_is_null(value) && keyword != SB_KEY_CONST ? NULL : value;
+}
+
+sb_keyword_set sb_schema_keywords(sb_compiler *c, const sb_place *schema, sb_keyword_set wanted,
+                                  unsigned types) {
+    sb_keyword_set found = 0;
+    for (sb_keyword keyword = 0; keyword < SB_COUNT(keywords); keyword++)
+        if (wanted >> keyword & 1 && (keywords[keyword].applies_to & types) &&
+            sb_effort_spend(c->effort, LOOKUP_WORK) && find_keyword(schema, keyword))
+            found |= (sb_keyword_set)1 << keyword;
+    return found;
+}
+
 unsigned sb_json_types(const json_t *value) {
     if (json_is_real(value))
         return floor(json_real_value(value)) == json_real_value(value) ? SB_JSON_INTEGER
@@ -75,13 +105,15 @@ unsigned sb_json_types(const json_t *value) {
 bool sb_schema_settle(sb_compiler *c, const sb_place *schema, sb_keyword keyword) {
     if (sb_effort_ok(c->effort))
         return true;
-    if (c->effort->status == SB_ERR_NOMEM || c->effort->work == 0 || c->fault_place)
+    bool is_spent = c->effort->status == SB_ERR_LIMIT && c->effort->work == 0;
+    if (c->effort->status == SB_ERR_NOMEM || is_spent || c->fault_place)
         return false;
     if (c->strict) {
         c->fault_place = schema;
-        c->fault_keyword = keywords[keyword].name;
+        c->fault_keyword = keyword == SB_KEY_NONE ? NULL : sb_keyword_name(schema, keyword);
     } else {
         c->effort->status = SB_OK;
+        (void)SB_PUSH(c->effort, c->losses, (sb_loss){schema, keyword});
     }
     return false;
 }
@@ -97,8 +129,8 @@ void sb_schema_refuse(sb_compiler *c, const sb_place *schema, sb_keyword keyword
 const json_t *sb_schema_get(sb_compiler *c, const sb_place *schema, sb_keyword keyword) {
     if (!sb_effort_spend(c->effort, LOOKUP_WORK))
         return NULL;
-    const json_t *value = json_object_get(schema->json, keywords[keyword].name);
-    if (!value || (json_is_null(value) && keyword != SB_KEY_CONST))
+    const json_t *value = find_keyword(schema, keyword);
+    if (!value)
         return NULL;
     bool is_count = keywords[keyword].takes == SB_JSON_INTEGER;
     if ((sb_json_types(value) & keywords[keyword].takes) &&
@@ -119,19 +151,31 @@ static const sb_place *make_place(sb_compiler *c, sb_place place) {
 
 const sb_place *sb_schema_child(sb_compiler *c, const sb_place *schema, sb_keyword keyword) {
     return make_place(
-        c, (sb_place){sb_schema_get(c, schema, keyword), schema, keywords[keyword].name, 0});
+        c, (sb_place){sb_schema_get(c, schema, keyword), schema, keywords[keyword].name, 0, 0});
 }
 
 const sb_place *sb_place_member(sb_compiler *c, const sb_place *parent, const char *key) {
     if (!parent || !sb_effort_spend(c->effort, LOOKUP_WORK + strlen(key)))
         return NULL;
-    return make_place(c, (sb_place){json_object_get(parent->json, key), parent, key, 0});
+    return make_place(c, (sb_place){json_object_get(parent->json, key), parent, key, 0, 0});
 }
 
 const sb_place *sb_place_item(sb_compiler *c, const sb_place *parent, size_t index) {
     if (!parent)
         return NULL;
-    return make_place(c, (sb_place){json_array_get(parent->json, index), parent, NULL, index});
+    return make_place(c, (sb_place){json_array_get(parent->json, index), parent, NULL, index, 0});
+}
+
+const sb_place *sb_place_make(sb_compiler *c, const sb_place *parent, const char *key,
+                              json_t *schema) {
+    if (!c->made)
+        c->made = json_array();
+    if (json_array_append_new(c->made, schema) != 0) {
+        sb_effort_out_of_memory(c->effort);
+        return NULL;
+    }
+    sb_effort_spend(c->effort, MADE_WORK);
+    return make_place(c, (sb_place){schema, parent, key, 0, 0});
 }
 
 static void refuse_each(sb_compiler *c, sb_conjunction schemas, sb_keyword keyword,
@@ -160,7 +204,7 @@ void sb_schema_refuse_specific(sb_compiler *c, sb_conjunction schemas, unsigned 
 
 bool sb_schema_constrains(const sb_place *schema) {
     for (sb_keyword keyword = SB_KEY_TYPE; keyword < SB_COUNT(keywords); keyword++)
-        if (json_object_get(schema->json, keywords[keyword].name))
+        if (find_keyword(schema, keyword))
             return true;
     return false;
 }
@@ -174,14 +218,14 @@ bool sb_schema_has(sb_compiler *c, sb_conjunction schemas, sb_keyword keyword) {
 
 static unsigned named_types(sb_compiler *c, const sb_place *schema, const json_t *name) {
     static const struct {
-        const char *name;
+        const char *name, *in_capitals; /* as Google's libraries write it */
         unsigned types;
-    } names[] = {{"null", SB_JSON_NULL},       {"boolean", SB_JSON_BOOLEAN},
-                 {"integer", SB_JSON_INTEGER}, {"number", SB_JSON_NUMBER},
-                 {"string", SB_JSON_STRING},   {"array", SB_JSON_ARRAY},
-                 {"object", SB_JSON_OBJECT}};
+    } names[] = {{"null", "NULL", SB_JSON_NULL},          {"boolean", "BOOLEAN", SB_JSON_BOOLEAN},
+                 {"integer", "INTEGER", SB_JSON_INTEGER}, {"number", "NUMBER", SB_JSON_NUMBER},
+                 {"string", "STRING", SB_JSON_STRING},    {"array", "ARRAY", SB_JSON_ARRAY},
+                 {"object", "OBJECT", SB_JSON_OBJECT}};
     for (size_t i = 0; i < SB_COUNT(names); i++)
-        if (sb_json_is_text(name, names[i].name))
+        if (sb_json_is_text(name, names[i].name) || sb_json_is_text(name, names[i].in_capitals))
             return names[i].types;
     sb_schema_refuse(c, schema, SB_KEY_TYPE, SB_ERR_ARGUMENT, "it names no JSON type");
     return SB_JSON_ANY;
@@ -200,6 +244,17 @@ unsigned sb_schema_types(sb_compiler *c, sb_conjunction schemas) {
             types &= listed;
     }
     return types;
+}
+
+unsigned sb_schema_intended_types(sb_compiler *c, sb_conjunction schemas) {
+    if (sb_schema_has(c, schemas, SB_KEY_TYPE) || sb_schema_is_constant(c, schemas))
+        return sb_schema_types(c, schemas);
+    unsigned types = 0;
+    if (sb_schema_has(c, schemas, SB_KEY_PROPERTIES) || sb_schema_has(c, schemas, SB_KEY_REQUIRED))
+        types |= SB_JSON_OBJECT;
+    if (sb_schema_has(c, schemas, SB_KEY_ITEMS) || sb_schema_has(c, schemas, SB_KEY_PREFIX_ITEMS))
+        types |= SB_JSON_ARRAY;
+    return types ? types : SB_JSON_ANY;
 }
 
 static uint32_t read_count(const json_t *count, uint32_t absent) {
@@ -226,9 +281,9 @@ bool sb_schema_signature(sb_compiler *c, sb_conjunction schemas, unsigned types,
     sb_buffer signature = {0};
     sb_buffer_printf(&signature, "%u %d %d", types, by_identity, c->strict);
     for (size_t i = 0; i < schemas.count && sb_effort_spend(c->effort, SCAN_WORK); i++) {
-        uint64_t address = (uintptr_t)schemas.places[i]->json;
+        uint64_t identity[] = {(uintptr_t)schemas.places[i]->json, schemas.places[i]->dropped};
         if (by_identity)
-            sb_buffer_append(&signature, &address, sizeof address);
+            sb_buffer_append(&signature, identity, sizeof identity);
         for (sb_keyword keyword = 0; !by_identity && keyword < SB_KEY_UNENFORCEABLE; keyword++) {
             const json_t *value =
                 is_specific(keyword, types) ? sb_schema_get(c, schemas.places[i], keyword) : NULL;

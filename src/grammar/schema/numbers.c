@@ -167,24 +167,21 @@ static const sb_place *find_multiple(sb_compiler *c, sb_conjunction schemas) {
     return NULL;
 }
 
-sb_node_id sb_build_number(sb_compiler *c, const sb_routine *routine) {
-    constraints all = gather(c, routine->schemas);
-    sb_numeral_rules rules = {.integers = routine->types == SB_JSON_INTEGER ||
-                                          (all.multiple && !all.places),
+sb_dfa sb_schema_numerals(sb_compiler *c, sb_conjunction schemas, unsigned types) {
+    constraints all = gather(c, schemas);
+    sb_numeral_rules rules = {.integers = types == SB_JSON_INTEGER || (all.multiple && !all.places),
                               .multiple = all.multiple ? all.multiple : 1,
                               .places = all.places};
     for (int side = 0; side < 2; side++)
         if (all.bounds[side].number)
             write_bound(c, all.bounds[side], side, rules.integers, &rules.bounds[side]);
 
-    const sb_place *multiple = all.multiple ? find_multiple(c, routine->schemas) : NULL;
+    const sb_place *multiple = all.multiple ? find_multiple(c, schemas) : NULL;
     sb_dfa dfa = sb_numerals_compile(c->effort, &rules);
     if (multiple && !sb_schema_settle(c, multiple, SB_KEY_MULTIPLE_OF)) {
         sb_dfa_free(&dfa);
         rules.multiple = 1;
         dfa = sb_numerals_compile(c->effort, &rules);
     }
-    sb_node_id entry = sb_spell(&c->speller, &dfa, SB_SPELL_UTF8, SB_NO_MAXIMUM, SB_RETURN);
-    sb_dfa_free(&dfa);
-    return entry;
+    return dfa;
 }

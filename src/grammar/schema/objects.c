@@ -58,8 +58,22 @@ static void gather_names(object *o) {
                 sb_schema_refuse(c, schemas.places[i], SB_KEY_REQUIRED, SB_ERR_ARGUMENT,
                                  "it must list property names");
         }
-        const json_t *discriminator = sb_schema_get(c, schemas.places[i], SB_KEY_DISCRIMINATOR);
-        add_name(o, json_string_value(json_object_get(discriminator, "propertyName")), true);
+        add_name(o, sb_schema_tag_name(c, schemas.places[i]), true);
+    }
+}
+
+static void limit_patterns(sb_compiler *c, sb_routine *routine) {
+    size_t count = 0;
+    for (size_t i = 0; i < routine->schemas.count; i++) {
+        const sb_place *owner = routine->schemas.places[i];
+        count += json_object_size(sb_schema_get(c, owner, SB_KEY_PATTERN_PROPERTIES));
+        if (count > PATTERN_LIMIT) {
+            sb_schema_refuse(c, owner, SB_KEY_PATTERN_PROPERTIES, SB_ERR_LIMIT,
+                             "an object has more than 16 of these patterns");
+            routine->schemas =
+                sb_schema_drop(c, routine->schemas, SB_KEY(PATTERN_PROPERTIES), SB_JSON_OBJECT);
+            return;
+        }
     }
 }
 
@@ -72,33 +86,41 @@ static void gather_patterns(object *o, const sb_place *owner) {
         key_pattern pattern = {owner, sb_place_member(c, list, source), {{0}, {0}}};
         if (!pattern.schema)
             return;
-        if (o->patterns.count == PATTERN_LIMIT) { /* a lenient schema is dropped as a whole */
-            sb_effort_fail(c->effort, SB_ERR_LIMIT, "an object has more than 16 of these patterns");
-            if (c->strict)
-                sb_schema_settle(c, owner, SB_KEY_PATTERN_PROPERTIES);
-            return;
-        }
         pattern.keys = sb_regex_compile(c->effort, (sb_word){source, strlen(source)});
         if (!sb_schema_settle(c, owner, SB_KEY_PATTERN_PROPERTIES)) {
             sb_dfa_free(&pattern.keys);
             pattern = (key_pattern){owner, NULL, sb_dfa_of_length(c->effort, 0)};
+            /* Any key may be one of that pattern's, so none is additional. */
+            sb_schema_drop(c, (sb_conjunction){&owner, 1}, SB_KEY(ADDITIONAL_PROPERTIES),
+                           SB_JSON_OBJECT);
         }
         if (!SB_PUSH(c->effort, o->patterns, pattern))
             sb_dfa_free(&pattern.keys);
     }
 }
 
-static void restrict_to_constants(sb_compiler *c, sb_string_language *keys,
-                                  sb_conjunction schemas) {
+static sb_string_language string_keys(sb_compiler *c, sb_conjunction schemas) {
+    sb_string_language keys = sb_schema_strings(c, schemas);
+    if (!sb_schema_is_constant(c, schemas))
+        return keys;
     sb_constants constants = sb_schema_constants(c, schemas, SB_JSON_STRING);
     sb_word *words = sb_effort_alloc(c->effort, &c->arena, constants.count, sizeof *words);
     if (!words)
-        return;
+        return keys;
     for (size_t i = 0; i < constants.count; i++)
         words[i] = sb_json_word(constants.values[i]);
-    sb_dfa_restrict(c->effort, &keys->dfa, SB_DFA_AND,
+    sb_dfa_restrict(c->effort, &keys.dfa, SB_DFA_AND,
                     sb_dfa_of_words(c->effort, words, constants.count));
-    keys->spelling = SB_SPELL_JSON_PLAINLY;
+    keys.spelling = SB_SPELL_JSON_PLAINLY;
+    return keys;
+}
+
+/* Pydantic and Zod describe the keys of a mapping from numbers as numbers. */
+static sb_string_language number_keys(sb_compiler *c, sb_conjunction schemas, unsigned types) {
+    sb_dfa numerals = sb_schema_is_constant(c, schemas)
+                          ? sb_schema_constant_texts(c, schemas, types)
+                          : sb_schema_numerals(c, schemas, types);
+    return (sb_string_language){numerals, SB_NO_MAXIMUM, SB_SPELL_JSON_PLAINLY};
 }
 
 static void gather_allowed_keys(object *o) {
@@ -110,12 +132,13 @@ static void gather_allowed_keys(object *o) {
     sb_alternatives alternatives = sb_schema_expand(c, schemas);
     for (size_t i = 0; i < alternatives.count; i++) {
         sb_conjunction alternative = alternatives.items[i];
-        if (!(sb_schema_types(c, alternative) & SB_JSON_STRING))
+        unsigned types = sb_schema_types(c, alternative);
+        types &= types & SB_JSON_STRING ? SB_JSON_STRING : SB_JSON_NUMBER;
+        if (!types)
             continue;
-        sb_schema_refuse_unenforceable(c, alternative, SB_JSON_STRING);
-        sb_string_language keys = sb_schema_strings(c, alternative);
-        if (sb_schema_is_constant(c, alternative))
-            restrict_to_constants(c, &keys, alternative);
+        sb_schema_refuse_unenforceable(c, alternative, types);
+        sb_string_language keys = types == SB_JSON_STRING ? string_keys(c, alternative)
+                                                          : number_keys(c, alternative, types);
         if (!SB_PUSH(c->effort, o->allowed_keys, keys))
             sb_dfa_free(&keys.dfa);
     }
@@ -238,7 +261,8 @@ static bool is_open(object *o) {
         const json_t *rest = sb_schema_get(o->c, schemas.places[i], SB_KEY_ADDITIONAL_PROPERTIES);
         if (json_is_false(rest))
             return false;
-        invited |= rest != NULL;
+        sb_keyword_set lost = schemas.places[i]->dropped;
+        invited |= rest || (lost & (SB_KEY(PROPERTIES) | SB_KEY(PATTERN_PROPERTIES)));
     }
     return invited || (!o->patterns.count && !sb_schema_has(o->c, schemas, SB_KEY_PROPERTIES));
 }
@@ -283,6 +307,7 @@ static sb_node_id read_object(object *o) {
 
 sb_node_id sb_build_object(sb_compiler *c, sb_routine *routine) {
     object o = {.c = c, .routine = routine};
+    limit_patterns(c, routine);
     gather_names(&o);
     for (size_t i = 0; i < routine->schemas.count; i++)
         gather_patterns(&o, routine->schemas.places[i]);

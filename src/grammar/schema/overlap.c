@@ -12,24 +12,11 @@ static bool lists_none_of(sb_compiler *c, sb_conjunction schemas, sb_constants c
     return true;
 }
 
-static sb_alternatives expand_property(sb_compiler *c, sb_conjunction schemas, const char *name) {
-    sb_conjunction property = {0};
-    for (size_t i = 0; i < schemas.count; i++) {
-        const sb_place *schema = schemas.places[i];
-        const sb_place *own =
-            sb_place_member(c, sb_schema_child(c, schema, SB_KEY_PROPERTIES), name);
-        if (!own && !sb_schema_get(c, schema, SB_KEY_PATTERN_PROPERTIES))
-            own = sb_schema_child(c, schema, SB_KEY_ADDITIONAL_PROPERTIES);
-        property = sb_conjoin(c, property, own);
-    }
-    return sb_schema_expand(c, property);
-}
-
 static bool differ_in(sb_compiler *c, sb_conjunction a, sb_conjunction b, const json_t *name,
                       int depth) {
     const char *key = json_string_value(name);
-    return key &&
-           are_disjoint(c, expand_property(c, a, key), expand_property(c, b, key), depth + 1);
+    return key && are_disjoint(c, sb_schema_expand_property(c, a, key),
+                               sb_schema_expand_property(c, b, key), depth + 1);
 }
 
 /* Whether `a` requires a property that can have no value which `b` allows. */
@@ -47,7 +34,9 @@ static bool requires_difference(sb_compiler *c, sb_conjunction a, sb_conjunction
 }
 
 static bool exclude_each_other(sb_compiler *c, sb_conjunction a, sb_conjunction b, int depth) {
-    unsigned shared = sb_schema_types(c, a) & sb_schema_types(c, b);
+    /* Only the types that one of them is written in can matter. */
+    unsigned shared = sb_schema_types(c, a) & sb_schema_types(c, b) &
+                      (sb_schema_intended_types(c, a) | sb_schema_intended_types(c, b));
     if (sb_schema_is_constant(c, a))
         return lists_none_of(c, b, sb_schema_constants(c, a, shared));
     if (sb_schema_is_constant(c, b))

@@ -1,11 +1,10 @@
 #include "grammar/schema/schema.h"
 
-#include "base/buffer.h"
 #include "base/fpenv.h"
 #include "base/util.h"
 #include "grammar/schema/compiler.h"
 
-enum { PATH_LIMIT = 24, KEY_LIMIT = 64 }; /* how much of a path a message shows */
+enum { ATTEMPT_LIMIT = 64 };
 
 static const unsigned type_groups[] = {SB_JSON_NULL,   SB_JSON_BOOLEAN, SB_JSON_NUMBER,
                                        SB_JSON_STRING, SB_JSON_ARRAY,   SB_JSON_OBJECT};
@@ -30,20 +29,26 @@ static void add_routine(sb_compiler *c, sb_value *value, sb_conjunction schemas,
             return;
         *routine = (sb_routine){
             .entry = sb_node_placeholder(c->network), .types = types, .schemas = schemas};
+    } else if (!c->strict && sb_schema_is_scalar(c, schemas, types)) {
+        (void)SB_PUSH(c->effort, c->twins, (sb_twin){c->routines.items[id], schemas});
     }
     value->routines[value->count++] = c->routines.items[id];
 }
 
-/* A schema without "type" that describes members or items is taken to mean an object or array. */
-static unsigned intended_types(sb_compiler *c, sb_conjunction schemas) {
-    if (sb_schema_has(c, schemas, SB_KEY_TYPE) || sb_schema_is_constant(c, schemas))
-        return sb_schema_types(c, schemas);
-    unsigned types = 0;
-    if (sb_schema_has(c, schemas, SB_KEY_PROPERTIES) || sb_schema_has(c, schemas, SB_KEY_REQUIRED))
-        types |= SB_JSON_OBJECT;
-    if (sb_schema_has(c, schemas, SB_KEY_ITEMS) || sb_schema_has(c, schemas, SB_KEY_PREFIX_ITEMS))
-        types |= SB_JSON_ARRAY;
-    return types ? types : SB_JSON_ANY;
+/* How often nothing has satisfied the value at `place`. NULL on failure. */
+static uint32_t *excuses(sb_compiler *c, const sb_place *place) {
+    uint64_t address = (uintptr_t)place->json;
+    uint32_t id;
+    return sb_intern(c->effort, c->excused, &address, sizeof address, &id)
+               ? &c->excused->entries.items[id].value
+               : NULL;
+}
+
+static sb_conjunction relax(sb_compiler *c, sb_conjunction schemas, const sb_place *place) {
+    const uint32_t *count = place && c->excused->entries.count ? excuses(c, place) : NULL;
+    for (uint32_t i = 0; count && i < *count; i++)
+        schemas = sb_schema_relax(c, schemas);
+    return schemas;
 }
 
 const sb_value *sb_schema_value(sb_compiler *c, sb_conjunction schemas, unsigned types,
@@ -55,10 +60,11 @@ const sb_value *sb_schema_value(sb_compiler *c, sb_conjunction schemas, unsigned
                                             SB_COUNT(type_groups) * sizeof *routines);
     if (!value || !routines)
         return &nothing;
-    *value = (sb_value){schemas.count ? schemas.places[0] : NULL, routines, 0, NULL};
+    *value = (sb_value){schemas.count ? schemas.places[0] : NULL, routines, 0, NULL,
+                        alternatives.count == 0};
     for (size_t i = 0; i < alternatives.count; i++) {
-        sb_conjunction alternative = alternatives.items[i];
-        unsigned allowed = types & intended_types(c, alternative);
+        sb_conjunction alternative = relax(c, alternatives.items[i], value->place);
+        unsigned allowed = types & sb_schema_intended_types(c, alternative);
         sb_schema_refuse_unenforceable(c, alternative, allowed);
         if (sb_schema_is_constant(c, alternative))
             add_routine(c, value, alternative, allowed);
@@ -92,25 +98,77 @@ sb_node_id sb_read_separator(sb_compiler *c, const char *separator, sb_node_id n
     return sb_node_text(c->network, separator, sb_read_space(c, next));
 }
 
-static sb_node_id build_routine(sb_compiler *c, sb_routine *routine) {
-    if (sb_schema_is_constant(c, routine->schemas))
-        return sb_build_constants(c, routine);
-    if (routine->types == SB_JSON_NULL)
+static sb_node_id read_texts(sb_compiler *c, sb_dfa texts) {
+    sb_node_id entry = sb_spell(&c->speller, &texts, SB_SPELL_UTF8, SB_NO_MAXIMUM, SB_RETURN);
+    sb_dfa_free(&texts);
+    return entry;
+}
+
+/* `types` are of one group. */
+static sb_node_id build_type(sb_compiler *c, sb_routine *routine, unsigned types) {
+    if (types == SB_JSON_NULL)
         return sb_node_text(c->network, "null", SB_RETURN);
-    if (routine->types == SB_JSON_BOOLEAN) {
+    if (types == SB_JSON_BOOLEAN) {
         sb_node_id yes = sb_node_text(c->network, "true", SB_RETURN);
         return sb_node_either(c->network, yes, sb_node_text(c->network, "false", SB_RETURN));
     }
-    if (routine->types == SB_JSON_ARRAY)
+    if (types == SB_JSON_ARRAY)
         return sb_build_array(c, routine);
-    if (routine->types == SB_JSON_OBJECT)
+    if (types == SB_JSON_OBJECT)
         return sb_build_object(c, routine);
-    if (routine->types & SB_JSON_NUMBER)
-        return sb_build_number(c, routine);
+    if (types & SB_JSON_NUMBER)
+        return read_texts(c, sb_schema_numerals(c, routine->schemas, types));
     sb_string_language language = sb_schema_strings(c, routine->schemas);
     sb_node_id entry = sb_read_string(c, &language, SB_RETURN);
     sb_dfa_free(&language.dfa);
     return entry;
+}
+
+static sb_node_id build_routine(sb_compiler *c, sb_routine *routine) {
+    if (sb_schema_is_constant(c, routine->schemas))
+        return read_texts(c, sb_schema_constant_texts(c, routine->schemas, routine->types));
+    sb_node_id ways = SB_DEAD_END; /* there are several only if an enum was dropped */
+    for (size_t group = 0; group < SB_COUNT(type_groups); group++)
+        if (routine->types & type_groups[group])
+            ways = sb_node_either(c->network, ways,
+                                  build_type(c, routine, routine->types & type_groups[group]));
+    return ways;
+}
+
+/* What a routine of a lenient schema may spend: half of what can be spared. Enums and patterns
+ * leave some for objects and arrays, and those leave enough to name what the rest lose. */
+static size_t share_of_work(const sb_compiler *c, const sb_routine *routine) {
+    enum { FOR_NAMES = SB_STRICT_WORK / 2, SMALL_SHARE = SB_STRICT_WORK / 256 };
+    size_t left = c->effort->work;
+    size_t kept = routine->types & (SB_JSON_ARRAY | SB_JSON_OBJECT) ? 0 : SB_STRICT_WORK;
+    if (left < FOR_NAMES)
+        return 0;
+    return SB_MAX(SB_MIN((left - SB_MIN(left, kept)) / 2, SB_STRICT_WORK), SMALL_SHARE);
+}
+
+/* Goes on in the routines for any value of these types. */
+static sb_node_id read_any(sb_compiler *c, unsigned types) {
+    const sb_value *any = sb_schema_value(c, (sb_conjunction){0}, types, NULL);
+    sb_node_id ways = SB_DEAD_END;
+    for (size_t i = 0; i < any->count; i++)
+        ways = sb_node_either(c->network, ways, any->routines[i]->entry);
+    return ways;
+}
+
+static sb_node_id build_what_fits(sb_compiler *c, sb_routine *routine) {
+    if (c->strict || !sb_schema_can_shrink(c, routine->schemas, routine->types))
+        return build_routine(c, routine);
+    routine->types = sb_schema_listed_types(c, routine->schemas, routine->types);
+    do {
+        sb_routine before = *routine;
+        sb_trial trial = sb_trial_begin(c, share_of_work(c, routine));
+        sb_node_id entry = build_routine(c, routine);
+        if (!sb_trial_overran(c, trial))
+            return entry;
+        *routine = before;
+        routine->schemas = sb_schema_shrink(c, routine->schemas, routine->types);
+    } while (sb_schema_can_shrink(c, routine->schemas, routine->types));
+    return read_any(c, routine->types);
 }
 
 /* Builds routine `index`, unless an earlier schema has the same one. */
@@ -122,7 +180,12 @@ static sb_node_id find_or_build(sb_compiler *c, size_t index) {
         sb_intern(c->effort, c->shared, signature->key, signature->size, &routine->shared_id);
     if (routine->is_shared && c->shared->entries.items[routine->shared_id].value != SB_DEAD_END)
         return c->shared->entries.items[routine->shared_id].value;
-    return build_routine(c, routine);
+    routine->first_loss = c->losses.count;
+    sb_node_id entry = build_what_fits(c, routine);
+    routine->end_loss = c->losses.count;
+    /* A later schema would not know what it lost. */
+    routine->is_shared &= routine->end_loss == routine->first_loss;
+    return entry;
 }
 
 /* Only once it is certain that the nodes stay. */
@@ -143,51 +206,35 @@ static bool is_satisfiable(const sb_compiler *c, const sb_value *value) {
     return false;
 }
 
-/* Follows required values down to the one that nothing satisfies. */
-static void blame(sb_compiler *c, const sb_value *value) {
-    for (size_t steps = 0; steps <= c->routines.count; steps++) {
+/* Follows required values down to the one that nothing satisfies. Returns the last on the way that
+ * has keywords to lose, or NULL. */
+static const sb_place *blame(sb_compiler *c, const sb_value *value, const char **problem) {
+    const sb_place *culprit = NULL;
+    for (size_t steps = 0; value && steps <= c->routines.count; steps++) {
         c->fault_place = value->place;
-        const sb_value *cause = value->count == 1 ? value->routines[0]->needs : NULL;
-        while (cause && is_satisfiable(c, cause))
-            cause = cause->also_needed;
-        if (!cause) {
-            sb_effort_fail(c->effort, SB_ERR_ARGUMENT, "no value satisfies this schema");
-            return;
-        }
-        value = cause;
+        culprit = value->is_false ? culprit : value->place;
+        value = value->count == 1 ? value->routines[0]->needs : NULL;
+        while (value && is_satisfiable(c, value))
+            value = value->also_needed;
     }
-    sb_effort_fail(c->effort, SB_ERR_ARGUMENT,
-                   "no value satisfies this schema, since it requires itself without end");
+    *problem = value ? "no value satisfies this schema, since it requires itself without end"
+                     : "no value satisfies this schema";
+    return culprit;
 }
 
-static void append_path(sb_buffer *path, const sb_place *place, int room) {
-    if (!place || !place->parent || room == 0) {
-        sb_buffer_append_text(path, place && place->parent ? "..." : "#");
-        return;
-    }
-    append_path(path, place->parent, room - 1);
-    if (place->key)
-        sb_buffer_printf(path, "/%.*s", KEY_LIMIT, place->key);
-    else
-        sb_buffer_printf(path, "/%zu", place->index);
+/* Fails, and says whether another attempt, with one more schema excused, may do better. */
+static bool refuse_unsatisfiable(sb_compiler *c, const sb_value *value) {
+    const char *problem;
+    const sb_place *culprit = blame(c, value, &problem);
+    uint32_t *count = culprit && !c->strict ? excuses(c, culprit) : NULL;
+    if (count)
+        ++*count;
+    sb_effort_fail(c->effort, SB_ERR_ARGUMENT, problem);
+    return count != NULL;
 }
 
-static sb_status report(const sb_compiler *c, sb_error *error) {
-    sb_buffer path = {0};
-    append_path(&path, c->fault_place, PATH_LIMIT);
-    sb_status status = path.failed ? SB_ERR_NOMEM : c->effort->status;
-    if (status == SB_ERR_NOMEM)
-        sb_error_set(error, status, "out of memory");
-    else if (c->fault_keyword)
-        sb_error_set(error, status, "\"%s\" at %.256s: %s", c->fault_keyword, path.bytes,
-                     c->effort->problem);
-    else
-        sb_error_set(error, status, "at %.256s: %s", path.bytes, c->effort->problem);
-    sb_buffer_free(&path);
-    return status;
-}
-
-static void compile(sb_compiler *c, unsigned types, sb_id_list *routines) {
+/* Says whether to try again. */
+static bool compile(sb_compiler *c, unsigned types, sb_schema_target target, const char *name) {
     sb_node_id first = (sb_node_id)c->network->nodes.count;
     const sb_place *root = &c->root;
     const sb_value *value = sb_schema_value(c, (sb_conjunction){&root, 1}, types, NULL);
@@ -197,37 +244,57 @@ static void compile(sb_compiler *c, unsigned types, sb_id_list *routines) {
     }
     sb_network_prune(c->network, first);
     if (sb_effort_ok(c->effort) && !is_satisfiable(c, value))
-        blame(c, value);
+        return refuse_unsatisfiable(c, value);
     for (size_t i = 0; i < value->count; i++)
-        (void)SB_PUSH(c->effort, *routines, value->routines[i]->entry);
+        (void)SB_PUSH(c->effort, *target.routines, value->routines[i]->entry);
+    sb_schema_report_losses(c, name, target.unenforced);
     if (sb_effort_ok(c->effort))
         share_routines(c);
+    return false;
 }
 
-sb_status sb_schema_compile(sb_network *network, sb_shared_routines *shared, const json_t *schema,
-                            unsigned flags, sb_id_list *routines, sb_error *error) {
-    sb_compiler c = {.network = network,
-                     .effort = &network->effort,
-                     .shared = shared,
-                     .speller = {.network = network},
-                     .root = {.json = schema},
-                     .strict = flags & SB_SCHEMA_STRICT,
-                     .any_order = flags & SB_SCHEMA_ANY_ORDER,
-                     .one_line = flags & SB_SCHEMA_ONE_LINE};
-    size_t node_count = network->nodes.count, routine_count = routines->count;
-    sb_fpenv saved = sb_fpenv_enter();
-    compile(&c, flags & SB_SCHEMA_OBJECT ? SB_JSON_OBJECT : SB_JSON_ANY, routines);
-    sb_fpenv_leave(saved);
+static void free_compiler(sb_compiler *c) {
+    sb_speller_free(&c->speller);
+    sb_interner_free(&c->signatures);
+    sb_interner_free(&c->identifiers);
+    json_decref(c->made);
+    sb_free(c->routines.items);
+    sb_free(c->identified.items);
+    sb_free(c->losses.items);
+    sb_free(c->twins.items);
+    sb_arena_free(&c->arena);
+}
 
-    sb_status status = sb_effort_ok(c.effort) ? SB_OK : report(&c, error);
-    if (status != SB_OK) {
-        sb_network_rewind(network, (sb_node_id)node_count);
-        routines->count = routine_count;
-        c.effort->status = SB_OK;
+sb_status sb_schema_compile(sb_schema_target target, const json_t *schema, unsigned flags,
+                            const char *name, sb_error *error) {
+    sb_network *network = target.network;
+    size_t node_count = network->nodes.count, routine_count = target.routines->count;
+    size_t path_count = target.unenforced->paths.count;
+    sb_interner excused = {0};
+    sb_status status = SB_OK;
+    sb_fpenv saved = sb_fpenv_enter();
+    bool again = true;
+    for (int attempt = 0; again && attempt < ATTEMPT_LIMIT && status != SB_ERR_NOMEM; attempt++) {
+        sb_compiler c = {.network = network,
+                         .effort = &network->effort,
+                         .shared = target.shared,
+                         .speller = {.network = network},
+                         .root = {.json = schema},
+                         .strict = flags & SB_SCHEMA_STRICT,
+                         .any_order = flags & SB_SCHEMA_ANY_ORDER,
+                         .one_line = flags & SB_SCHEMA_ONE_LINE,
+                         .excused = &excused};
+        again = compile(&c, flags & SB_SCHEMA_OBJECT ? SB_JSON_OBJECT : SB_JSON_ANY, target, name);
+        status = sb_effort_ok(c.effort) ? SB_OK : sb_schema_report_fault(&c, name, error);
+        if (status != SB_OK) {
+            sb_network_rewind(network, (sb_node_id)node_count);
+            target.routines->count = routine_count;
+            target.unenforced->paths.count = path_count;
+            c.effort->status = SB_OK;
+        }
+        free_compiler(&c);
     }
-    sb_speller_free(&c.speller);
-    sb_interner_free(&c.signatures);
-    sb_free(c.routines.items);
-    sb_arena_free(&c.arena);
+    sb_fpenv_leave(saved);
+    sb_interner_free(&excused);
     return status;
 }
