@@ -250,7 +250,7 @@ def test_only_a_strict_schema_is_refused(driver, inner, status, words):
 
 
 def test_a_lenient_schema_keeps_what_it_can(driver):
-    schema = record({"a": string(pattern=r"\b", maxLength=1), "b": array(uniqueItems=True)})
+    schema = record({"a": string(pattern=r"(a)\1", maxLength=1), "b": array(uniqueItems=True)})
     expect(driver, ["schema", schema, 0], ['{"a":" ","b":[1,1]}'], ['{"a":"ab","b":[]}', "{}"])
 
 
@@ -266,7 +266,7 @@ def test_many_schemas_share_what_they_have_in_common(driver):
     kept = ["schema", record({"a": link}), 0]
     expect(driver, ["choice", *tools], ['{"link299":"https://a.org"}'], ['{"link299":"a"}'])
     expect(driver, ["sequence", dropped, kept], ['{}{"a":"https://a.org"}'], ['{}{"a":"a"}'])
-    loose = string(pattern=r"\b")
+    loose = string(pattern=r"(a)\1")
     assert driver.ask(["sequence", ["schema", loose, 0], strict(loose)])["status"] != 0
 
 

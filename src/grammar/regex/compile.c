@@ -10,12 +10,13 @@
 
 #include <stdlib.h>
 
-typedef enum { FAIL, MATCH, SET, SPLIT, AT_START, NOT_AT_START, AT_END } step_kind;
+typedef enum { FAIL, MATCH, SET, SPLIT, BOUNDARY } step_kind;
 
 typedef struct {
     step_kind kind;
     uint32_t next, other;
     uint32_t visit; /* the last closure that came by */
+    sb_boundary boundary;
     sb_charset set;
 } step;
 
@@ -23,12 +24,17 @@ typedef struct {
 enum { FAILED, MATCHED, REST_CHARACTER, REST };
 enum { STEP_WORK = 32, STEP_LIMIT = 1 << 17 };
 
+/* A member of a subset is a SET step, and the side that its character must be on, or UNKNOWN. */
+enum { UNKNOWN = SB_SIDE_COUNT, SIDE_BITS = 3 };
+
 typedef struct {
     sb_effort *effort;
     sb_arena arena;
     SB_LIST(step) steps;
-    sb_id_list pending, at_end;
-    sb_id_list subset; /* whether it accepts, then its SET steps */
+    sb_side side_count; /* only the first two, unless the pattern tells the others apart */
+    sb_id_list pending;
+    sb_id_list undecided; /* boundaries that depend on what comes next */
+    sb_id_list subset;    /* whether it accepts, then its members */
     uint32_t visit;
     int open_loops;
 } compiler;
@@ -47,24 +53,28 @@ static uint32_t either(compiler *c, uint32_t a, uint32_t b) {
     return a == FAILED ? b : add(c, (step){.kind = SPLIT, .next = a, .other = b});
 }
 
-static void visit_pending(compiler *c, bool at_start, bool at_end) {
+/* Steps that were visited since `first_visit` for an UNKNOWN side are not visited again. */
+static void visit_pending(compiler *c, sb_side before, unsigned after, uint32_t first_visit) {
+    c->visit++;
     while (c->pending.count && sb_effort_ok(c->effort)) {
         uint32_t id = c->pending.items[--c->pending.count];
         step *current = &c->steps.items[id];
-        if (current->visit == c->visit)
+        if (current->visit == c->visit || current->visit == first_visit)
             continue;
-        current->visit = c->visit;
         step_kind kind = current->kind;
-        if (kind == MATCH)
+        unsigned sides = sb_boundary_after(current->boundary, before);
+        if (after == UNKNOWN && sides && sides != SB_ANY_SIDE) {
+            (void)SB_PUSH(c->effort, c->undecided, id);
+            continue;
+        }
+        current->visit = c->visit;
+        if (kind == MATCH && (after == UNKNOWN || after == SB_SIDE_EDGE))
             c->subset.items[0] = true;
-        if (kind == SET && !at_end)
-            (void)SB_PUSH(c->effort, c->subset, id);
-        if (kind == AT_END && !at_end)
-            (void)SB_PUSH(c->effort, c->at_end, current->next);
+        if (kind == SET && after != SB_SIDE_EDGE)
+            (void)SB_PUSH(c->effort, c->subset, id << SIDE_BITS | after);
         if (kind == SPLIT)
             (void)SB_PUSH(c->effort, c->pending, current->other);
-        if (kind == SPLIT || (kind == AT_END && at_end) ||
-            kind == (at_start ? AT_START : NOT_AT_START))
+        if (kind == SPLIT || sides == SB_ANY_SIDE || sides >> after & 1)
             (void)SB_PUSH(c->effort, c->pending, current->next);
     }
 }
@@ -74,19 +84,23 @@ static int compare_ids(const void *a, const void *b) {
 }
 
 /* Numbers the set of steps that the pending ones reach without reading a character. */
-static bool close_subset(compiler *c, sb_interner *subsets, bool at_start, uint32_t *id) {
-    c->visit++;
-    c->subset.count = 0;
+static bool close_subset(compiler *c, sb_interner *subsets, sb_side before, uint32_t *id) {
+    uint32_t first_visit = c->visit + 1;
+    c->subset.count = c->undecided.count = 0;
     if (!SB_PUSH(c->effort, c->subset, false))
         return false;
-    visit_pending(c, at_start, false);
-    if (c->steps.items[REST].visit == c->visit) { /* a match was found, so nothing else matters */
+    visit_pending(c, before, UNKNOWN, first_visit);
+    if (c->steps.items[REST].visit ==
+        first_visit) { /* a match was found, so nothing else matters */
         c->subset.count = 1;
-        (void)SB_PUSH(c->effort, c->subset, REST_CHARACTER);
+        c->undecided.count = 0;
+        (void)SB_PUSH(c->effort, c->subset, REST_CHARACTER << SIDE_BITS | UNKNOWN);
     }
-    for (; c->at_end.count; c->at_end.count--)
-        (void)SB_PUSH(c->effort, c->pending, c->at_end.items[c->at_end.count - 1]);
-    visit_pending(c, at_start, true);
+    for (sb_side after = 0; after < c->side_count && c->undecided.count; after++) {
+        for (size_t i = 0; i < c->undecided.count; i++)
+            (void)SB_PUSH(c->effort, c->pending, c->undecided.items[i]);
+        visit_pending(c, before, after, first_visit);
+    }
     if (!sb_effort_spend(c->effort, 4 * c->subset.count))
         return false;
     qsort(c->subset.items + 1, c->subset.count - 1, sizeof(uint32_t), compare_ids);
@@ -98,25 +112,30 @@ static void add_edges(compiler *c, sb_dfa *dfa, sb_interner *subsets, const uint
     for (uint32_t low = 0, high; low <= SB_LAST_CHARACTER && sb_effort_spend(c->effort, count);
          low = high + 1) {
         high = SB_LAST_CHARACTER;
+        sb_side side =
+            c->side_count == SB_SIDE_COUNT ? sb_regex_side_of(low, &high) : SB_SIDE_OTHER;
         for (size_t i = 0; i < count; i++) {
-            const step *member = &c->steps.items[members[i]];
+            unsigned wanted = members[i] % (1u << SIDE_BITS);
+            if (wanted != UNKNOWN && wanted != side)
+                continue;
+            const step *member = &c->steps.items[members[i] >> SIDE_BITS];
             uint32_t last;
             if (sb_charset_lookup(member->set, low, &last))
                 (void)SB_PUSH(c->effort, c->pending, member->next);
             high = SB_MIN(high, last);
         }
         uint32_t target;
-        if (c->pending.count && close_subset(c, subsets, false, &target))
+        if (c->pending.count && close_subset(c, subsets, side, &target))
             sb_dfa_add_edge(c->effort, dfa, (sb_range){low, high}, target);
     }
 }
 
-static sb_dfa determinize(compiler *c, uint32_t start, bool at_start) {
+static sb_dfa determinize(compiler *c, uint32_t start, sb_side before) {
     sb_dfa dfa = {0};
     sb_interner subsets = {0};
     uint32_t first;
     if (SB_PUSH(c->effort, c->pending, start))
-        close_subset(c, &subsets, at_start, &first);
+        close_subset(c, &subsets, before, &first);
     for (size_t state = 0; state < subsets.entries.count; state++) {
         sb_interned subset = subsets.entries.items[state];
         const uint32_t *words = subset.key;
@@ -128,15 +147,20 @@ static sb_dfa determinize(compiler *c, uint32_t start, bool at_start) {
     return dfa;
 }
 
+static uint32_t add_boundary(compiler *c, sb_boundary boundary, uint32_t next) {
+    return add(c, (step){.kind = BOUNDARY, .next = next, .boundary = boundary});
+}
+
 /* Steps that match the whole rest of the text against `dfa`. */
 static uint32_t embed(compiler *c, const sb_dfa *dfa) {
     sb_range *ranges = sb_effort_alloc(c->effort, &c->arena, dfa->edges.count, sizeof *ranges);
+    uint32_t end = add_boundary(c, sb_boundary_between(SB_ANY_SIDE, SB_SIDE(EDGE)), MATCHED);
     uint32_t first = (uint32_t)c->steps.count;
     for (size_t state = 0; state < dfa->states.count; state++)
         add(c, (step){.kind = SPLIT});
     for (size_t state = 0; ranges && state < dfa->states.count; state++) {
         const sb_dfa_state *from = &dfa->states.items[state];
-        uint32_t ways = from->accepting ? add(c, (step){.kind = AT_END, .next = MATCHED}) : FAILED;
+        uint32_t ways = from->accepting ? end : FAILED;
         for (uint32_t i = from->first_edge; i < from->end_edge; i++) {
             const sb_dfa_edge *edge = &dfa->edges.items[i];
             ranges[i] = edge->range;
@@ -158,11 +182,11 @@ static uint32_t build_lookahead(compiler *c, const sb_regex *node, uint32_t next
                        "lookahead inside an unbounded repetition is not supported");
     sb_dfa_operator join = node->kind == SB_REGEX_FOLLOWED_BY ? SB_DFA_AND : SB_DFA_AND_NOT;
     uint32_t condition = build(c, node->last_child, REST), ways = FAILED;
-    for (int at_start = 0; at_start < 2; at_start++) {
-        sb_dfa rest = determinize(c, next, at_start);
-        sb_dfa_restrict(c->effort, &rest, join, determinize(c, condition, at_start));
-        step gate = {.kind = at_start ? AT_START : NOT_AT_START, .next = embed(c, &rest)};
-        ways = either(c, ways, add(c, gate));
+    for (sb_side before = 0; before < c->side_count; before++) {
+        sb_dfa rest = determinize(c, next, before);
+        sb_dfa_restrict(c->effort, &rest, join, determinize(c, condition, before));
+        sb_boundary gate = sb_boundary_between(1u << before, SB_ANY_SIDE);
+        ways = either(c, ways, add_boundary(c, gate, embed(c, &rest)));
         sb_dfa_free(&rest);
     }
     return ways;
@@ -208,13 +232,21 @@ static uint32_t build(compiler *c, const sb_regex *node, uint32_t next) {
         return ways;
     case SB_REGEX_REPEAT:
         return build_repeat(c, node, next);
-    case SB_REGEX_START:
-        return add(c, (step){.kind = AT_START, .next = next});
-    case SB_REGEX_END:
-        return add(c, (step){.kind = AT_END, .next = next});
+    case SB_REGEX_BOUNDARY:
+        return add_boundary(c, node->boundary, next);
     default:
         return build_lookahead(c, node, next);
     }
+}
+
+/* Whether it has a boundary other than the start and the end of the text. */
+static bool has_inner_boundary(const sb_regex *node) {
+    for (const sb_regex *child = node->last_child; child; child = child->previous)
+        if (has_inner_boundary(child))
+            return true;
+    return node->kind == SB_REGEX_BOUNDARY &&
+           node->boundary != sb_boundary_between(SB_SIDE(EDGE), SB_ANY_SIDE) &&
+           node->boundary != sb_boundary_between(SB_ANY_SIDE, SB_SIDE(EDGE));
 }
 
 sb_dfa sb_regex_compile(sb_effort *effort, sb_word pattern) {
@@ -227,11 +259,13 @@ sb_dfa sb_regex_compile(sb_effort *effort, sb_word pattern) {
 
     sb_dfa dfa = {0};
     const sb_regex *tree = sb_regex_parse(effort, &c.arena, pattern);
-    if (tree)
-        dfa = determinize(&c, build_loop(&c, &any_character, build(&c, tree, REST)), true);
+    if (tree) {
+        c.side_count = has_inner_boundary(tree) ? SB_SIDE_COUNT : SB_SIDE_OTHER + 1;
+        dfa = determinize(&c, build_loop(&c, &any_character, build(&c, tree, REST)), SB_SIDE_EDGE);
+    }
     sb_free(c.steps.items);
     sb_free(c.pending.items);
-    sb_free(c.at_end.items);
+    sb_free(c.undecided.items);
     sb_free(c.subset.items);
     sb_arena_free(&c.arena);
     return dfa;

@@ -42,6 +42,7 @@ typedef enum {
     SB_KEY_MAX_LENGTH,
     SB_KEY_PATTERN,
     SB_KEY_FORMAT,
+    SB_KEY_CONTENT_ENCODING,
     SB_KEY_ITEMS,
     SB_KEY_PREFIX_ITEMS,
     SB_KEY_ADDITIONAL_ITEMS,
@@ -272,8 +273,12 @@ bool sb_string_fits(sb_compiler *c, const sb_string_language *language, sb_word 
 /* Reads one of the strings, with its quotes. It uses the counter. */
 sb_node_id sb_read_string(sb_compiler *c, const sb_string_language *language, sb_node_id next);
 
-/* formats.c: the pattern of a format, "" for one that says nothing of the text, or NULL. */
+/* formats.c */
+
+/* The pattern of a format, "" for one that says nothing of the text, or NULL. */
 const char *sb_format_pattern(const char *format, uint32_t *max_length);
+/* Whether Zod writes this format as no more than a name for the pattern beside it. */
+bool sb_format_names_pattern(const char *format);
 
 /* numbers.c */
 

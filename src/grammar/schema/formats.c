@@ -47,12 +47,17 @@
 #define PATH "/" URI_TEXT("/") "*"
 #define SERVER "[a-z][a-z0-9+.-]*://(" HOST "|" IPV4 "|\\[" IPV6 "\\])(:" PORT ")?"
 #define OPAQUE "(mailto|urn|tel|data):" URI_TEXT("") URI_TEXT("/") "*"
-#define URI                                                                                        \
-    "(" SERVER "(" PATH ")?|file://" PATH "|" OPAQUE ")"                                           \
-    "(\\?" URI_TEXT("/?") "*)?(#" URI_TEXT("/?") "*)?"
+#define QUERY_AND_FRAGMENT "(\\?" URI_TEXT("/?") "*)?(#" URI_TEXT("/?") "*)?"
+#define URI "(" SERVER "(" PATH ")?|file://" PATH "|" OPAQUE ")" QUERY_AND_FRAGMENT
+#define RELATIVE_URI "(?!//|[^/?#]*:)" URI_TEXT("/") "*" QUERY_AND_FRAGMENT
 
-#define SEXTET "[A-Za-z0-9+/]"
-#define BASE64 "(" SEXTET "{4})*(" SEXTET "[AQgw]==|" SEXTET "{2}[AEIMQUYcgkosw048]=)?"
+#define BASE64_OF(sextet) "(" sextet "{4})*(" sextet "[AQgw]==|" sextet "{2}[AEIMQUYcgkosw048]=)?"
+#define BASE64 BASE64_OF("[A-Za-z0-9+/]")
+
+#define IPV4_INTERFACE IPV4 "(/(3[0-2]|[12]?\\d))?"
+#define IPV6_INTERFACE IPV6 "(/(12[0-8]|1[01]\\d|[1-9]?\\d))?"
+
+#define NATURAL "(0|[1-9]\\d{0,19})"
 
 #define WHOLE(pattern) "^(" pattern ")$"
 
@@ -65,18 +70,32 @@ static const struct {
     {"time", WHOLE(TIME), 0},
     {"duration", WHOLE(DURATION), 0},
     {"email", WHOLE(EMAIL), 254},
+    {"name-email", WHOLE("[A-Za-z0-9_'-]+( [A-Za-z0-9_'-]+)* <" EMAIL ">|" EMAIL), 254},
     {"hostname", WHOLE(SHORT_LABELS HOST), 253},
     {"ipv4", WHOLE(IPV4), 0},
     {"ipv6", WHOLE(IPV6), 0},
     {"ipvanyaddress", WHOLE(IPV4 "|" IPV6), 0},
+    {"ipv4interface", WHOLE(IPV4_INTERFACE), 0},
+    {"ipv6interface", WHOLE(IPV6_INTERFACE), 0},
+    {"ipvanyinterface", WHOLE(IPV4_INTERFACE "|" IPV6_INTERFACE), 0},
     {"uuid", WHOLE(UUID(HEX, HEX)), 0},
     {"uuid1", WHOLE(VERSIONED_UUID("1")), 0},
     {"uuid3", WHOLE(VERSIONED_UUID("3")), 0},
     {"uuid4", WHOLE(VERSIONED_UUID("4")), 0},
     {"uuid5", WHOLE(VERSIONED_UUID("5")), 0},
+    {"uuid6", WHOLE(VERSIONED_UUID("6")), 0},
     {"uuid7", WHOLE(VERSIONED_UUID("7")), 0},
+    {"uuid8", WHOLE(VERSIONED_UUID("8")), 0},
     {"uri", WHOLE(URI), 0},
+    {"url", WHOLE(URI), 0},
+    {"multi-host-uri", WHOLE(URI), 0},
+    {"uri-reference", WHOLE(URI "|" RELATIVE_URI), 0},
+    {"json-pointer", WHOLE("(/([^~/]|~[01])*)*"), 0},
     {"base64", WHOLE(BASE64), 0},
+    {"byte", WHOLE(BASE64), 0},
+    {"base64url", WHOLE(BASE64_OF("[A-Za-z0-9_-]")), 0},
+    {"decimal", WHOLE("-?" NATURAL "(\\.\\d{1,20})?"), 0},
+    {"fraction", WHOLE("-?" NATURAL "(\\.\\d{1,20}|/[1-9]\\d{0,19})?"), 0},
     {"binary", "", 0},
     {"password", "", 0},
     {"path", "", 0},
@@ -91,4 +110,20 @@ const char *sb_format_pattern(const char *format, uint32_t *max_length) {
             return formats[i].pattern;
         }
     return NULL;
+}
+
+bool sb_format_names_pattern(const char *format) {
+    static const char *const names[] = {"base64url",   "cidrv4", "cidrv6",    "cuid", "cuid2",
+                                        "e164",        "emoji",  "ends_with", "guid", "hex",
+                                        "includes",    "ksuid",  "lowercase", "mac",  "nanoid",
+                                        "starts_with", "ulid",   "uppercase", "xid"};
+    static const char *const digest_endings[] = {"_hex", "_base64", "_base64url"};
+    for (size_t i = 0; i < SB_COUNT(names); i++)
+        if (strcmp(format, names[i]) == 0)
+            return true;
+    const char *ending = strrchr(format, '_');
+    for (size_t i = 0; ending && i < SB_COUNT(digest_endings); i++)
+        if (strcmp(ending, digest_endings[i]) == 0)
+            return true;
+    return false;
 }

@@ -34,6 +34,7 @@ static const keyword_facts keywords[] = {
     [SB_KEY_MAX_LENGTH] = {"maxLength", SB_JSON_STRING, SB_JSON_INTEGER},
     [SB_KEY_PATTERN] = {"pattern", SB_JSON_STRING, SB_JSON_STRING},
     [SB_KEY_FORMAT] = {"format", SB_JSON_STRING, SB_JSON_STRING},
+    [SB_KEY_CONTENT_ENCODING] = {"contentEncoding", SB_JSON_STRING, SB_JSON_STRING},
     [SB_KEY_ITEMS] = {"items", SB_JSON_ARRAY, SCHEMA | SB_JSON_ARRAY},
     [SB_KEY_PREFIX_ITEMS] = {"prefixItems", SB_JSON_ARRAY, SB_JSON_ARRAY},
     [SB_KEY_ADDITIONAL_ITEMS] = {"additionalItems", SB_JSON_ARRAY, SCHEMA},

@@ -1,5 +1,6 @@
 #include "grammar/schema/compiler.h"
 
+#include "base/json.h"
 #include "base/utf8.h"
 #include "base/util.h"
 #include "grammar/regex/regex.h"
@@ -21,16 +22,40 @@ static void narrow(sb_compiler *c, sb_string_language *language, sb_dfa narrower
         language->spelling = SB_SPELL_JSON_PLAINLY;
 }
 
-static void apply_format(sb_compiler *c, sb_string_language *language, const sb_place *schema) {
+static sb_dfa compile(sb_compiler *c, const char *pattern) {
+    return sb_regex_compile(c->effort, (sb_word){pattern, strlen(pattern)});
+}
+
+/* Zod calls a time without a zone or without seconds by the standard's names too, and says in a
+ * pattern what it means. */
+static bool is_overruled(sb_compiler *c, const char *format, const sb_dfa *standard,
+                         const sb_dfa *patterns) {
+    if (strcmp(format, "time") != 0 && strcmp(format, "date-time") != 0)
+        return false;
+    sb_dfa both = sb_dfa_combine(c->effort, patterns, SB_DFA_AND, standard);
+    bool overruled = sb_dfa_is_empty(c->effort, &both) && sb_effort_ok(c->effort);
+    sb_dfa_free(&both);
+    return overruled;
+}
+
+/* `language` has been narrowed by the patterns. */
+static void apply_format(sb_compiler *c, sb_string_language *language, const sb_place *schema,
+                         bool has_pattern) {
     const char *format = json_string_value(sb_schema_get(c, schema, SB_KEY_FORMAT));
+    if (!format || (has_pattern && sb_format_names_pattern(format)))
+        return;
     uint32_t max_length = SB_NO_MAXIMUM;
-    const char *pattern = format ? sb_format_pattern(format, &max_length) : "";
+    const char *pattern = sb_format_pattern(format, &max_length);
     if (!pattern)
         sb_schema_refuse(c, schema, SB_KEY_FORMAT, SB_ERR_UNSUPPORTED,
                          "that format cannot be enforced");
-    else if (*pattern && sb_effort_ok(c->effort))
-        narrow(c, language, sb_regex_compile(c->effort, (sb_word){pattern, strlen(pattern)}),
-               schema, SB_KEY_FORMAT);
+    if (!pattern || !*pattern)
+        return;
+    sb_dfa standard = compile(c, pattern);
+    if (has_pattern && is_overruled(c, format, &standard, &language->dfa))
+        sb_dfa_free(&standard);
+    else
+        narrow(c, language, standard, schema, SB_KEY_FORMAT);
     language->max_length = SB_MIN(language->max_length, max_length);
 }
 
@@ -39,12 +64,18 @@ sb_string_language sb_schema_strings(sb_compiler *c, sb_conjunction schemas) {
                                    sb_schema_counts(c, schemas, SB_KEY_MIN_LENGTH).high,
                                    SB_SPELL_JSON};
     for (size_t i = 0; i < schemas.count; i++) {
-        const sb_place *schema = schemas.places[i];
-        apply_format(c, &language, schema);
-        const json_t *pattern = sb_schema_get(c, schema, SB_KEY_PATTERN);
+        const json_t *pattern = sb_schema_get(c, schemas.places[i], SB_KEY_PATTERN);
         if (pattern)
-            narrow(c, &language, sb_regex_compile(c->effort, sb_json_word(pattern)), schema,
-                   SB_KEY_PATTERN);
+            narrow(c, &language, sb_regex_compile(c->effort, sb_json_word(pattern)),
+                   schemas.places[i], SB_KEY_PATTERN);
+    }
+    bool has_pattern = sb_schema_has(c, schemas, SB_KEY_PATTERN);
+    for (size_t i = 0; i < schemas.count; i++) {
+        const sb_place *schema = schemas.places[i];
+        apply_format(c, &language, schema, has_pattern);
+        if (sb_json_is_text(sb_schema_get(c, schema, SB_KEY_CONTENT_ENCODING), "base64"))
+            narrow(c, &language, compile(c, sb_format_pattern("base64", &(uint32_t){0})), schema,
+                   SB_KEY_CONTENT_ENCODING);
         /* The minimum is unrolled into states, so that the distance to acceptance is exact and the
          * maximum alone needs a counter. */
         uint32_t minimum = sb_schema_counts(c, (sb_conjunction){&schema, 1}, SB_KEY_MIN_LENGTH).low;
