@@ -82,8 +82,10 @@ bool fuzz_input(sb_string input) {
     if (!schema)
         return false;
     uint64_t random = sb_hash(input.bytes, input.length).low;
-    bool enforced = compile_and_walk(schema, SB_SCHEMA_STRICT, random);
-    require(enforced || compile_and_walk(schema, 0, random), "a lenient schema is never refused");
+    unsigned style = random & (SB_SCHEMA_ANY_ORDER | SB_SCHEMA_ONE_LINE);
+    bool enforced = compile_and_walk(schema, SB_SCHEMA_STRICT | style, random);
+    require(enforced || compile_and_walk(schema, style, random),
+            "a lenient schema is never refused");
     json_decref(schema);
     return enforced;
 }

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-STRICT, OBJECT = 1, 2
+STRICT, OBJECT, ANY_ORDER, ONE_LINE = 1, 2, 4, 8
 
 
 class Driver:

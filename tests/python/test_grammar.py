@@ -11,8 +11,9 @@ from fractions import Fraction
 import jsonschema
 import pytest
 import regex
-from grammar_driver import OBJECT, STRICT, Driver
-from locations import BUILD, sweep_size
+from grammar_checks import driver_fixture, expect, strict, validator  # noqa: F401
+from grammar_driver import OBJECT
+from locations import sweep_size
 from openai.lib._pydantic import to_strict_json_schema
 from schema_cases import (
     CALLS,
@@ -33,38 +34,6 @@ from schema_cases import (
     record,
     string,
 )
-
-WORDS = """a ab the Cat ABC x_y _id .com -ab (x é été 日本 日本語 😀 über abcdefghijklmnop
-abcdefghijklmnopq 12 007 255 1. .5 e+ -0 true false null ": ", "} "] {" [" "" }} ]} }, \\n \\u
-\\u00 \\ud83d \\ude00 \\" \\\\ http :// <think> </think> <tool_call> </tool_call> <tool _call>x
-@a. T1 -02-29 ::""".split()  # noqa: SIM905
-PIECES = [b"", b"a", b"\n\n", b"\n  ", b"    ", b'":\n', b"\xe6\x97", b"\xa5x", b"\xed\xa0"]
-PIECES += ["a\u2028".encode(), "\u3000".encode()]
-
-
-@pytest.fixture(scope="module")
-def driver(tmp_path_factory):
-    tokens = [bytes([byte]) for byte in range(256)] + [b"<end>", b"END", b"[CALLS]", b"pad"]
-    tokens += PIECES + [(space + word).encode() for word in WORDS for space in ("", " ")]
-    file = tmp_path_factory.mktemp("grammar") / "vocabulary.json"
-    running = Driver(BUILD, file, tokens, [END, CALLS, PAD], [END, OTHER_END])
-    yield running
-    running.close()
-
-
-def strict(schema):
-    return ["schema", schema, STRICT]
-
-
-def validator(schema):
-    checker = jsonschema.Draft202012Validator
-    return checker(schema, format_checker=checker.FORMAT_CHECKER)
-
-
-def expect(driver, rule, good, bad):
-    texts = good + bad
-    taken = [text for text, ok in zip(texts, driver.accepted(rule, texts), strict=True) if ok]
-    assert taken == good
 
 
 @pytest.mark.parametrize("model", [Order, Tree, Maps, Formats])
@@ -150,8 +119,10 @@ def test_random_schemas_have_no_dead_ends_and_no_invalid_values(driver):
     compiled, count = 0, sweep_size(600)
     for _ in range(count):
         schema = {"allOf": [random_schema(rng, 3)], "$defs": {"any": {}}}
-        assert driver.ask(["schema", schema, 0], walks=1)["status"] == 0
-        if driver.ask(strict(schema))["status"] == 0:
+        lenient = driver.run(["schema", schema, 0], walks=1)
+        is_enforced = driver.ask(strict(schema))["status"] == 0
+        assert is_enforced == (not lenient["unenforced"]), schema
+        if is_enforced:
             compiled += 1
             for text in driver.walks(strict(schema), 8):
                 validator(schema).validate(json.loads(text))
@@ -239,12 +210,33 @@ def test_number_bounds_agree_with_arithmetic(driver):
         assert driver.accepted(strict(schema), whole + fractions) == wanted, schema
 
 
+def test_exponents_between_bounds_agree_with_arithmetic(driver):
+    rng = random.Random(4)
+    tests = {"minimum": operator.ge, "exclusiveMinimum": operator.gt}
+    tests |= {"maximum": operator.le, "exclusiveMaximum": operator.lt}
+    mantissas = [
+        sign + digits for sign in ("", "-") for digits in ("1", "2.5", "2.49", "2.50", "7")
+    ]
+    exponents = ["0", "1", "+2", "3", "11", "-1", "-03", "-4", "-12", "-13"]
+    for _ in range(sweep_size(40)):
+        limits = [sign * size for sign in (1, -1) for size in (0, 2.5e-12, 0.001, 2.49, 7, 250)]
+        bounds = {name: rng.choice(limits) for name in rng.sample(list(tests), rng.randint(1, 2))}
+
+        def within(text, bounds=bounds):
+            return all(tests[name](Fraction(text), Fraction(str(bounds[name]))) for name in bounds)
+
+        texts = {f"{m}e{e}": within(m) and within(f"{m}e{e}") for m in mantissas for e in exponents}
+        rule = strict({"type": ["number", "null"], **bounds})
+        assert driver.accepted(rule, texts) == list(texts.values()), bounds
+
+
 @pytest.mark.parametrize(("inner", "status", "words"), REFUSALS)
 def test_only_a_strict_schema_is_refused(driver, inner, status, words):
     schema = record({"a": inner})
     reply = driver.ask(strict(schema))
     assert reply["status"] == status
     assert reply["error"].startswith("schema: ") and words in reply["error"]
+    assert driver.run(["schema", schema, OBJECT])["unenforced"]
     for text in driver.walks(["schema", schema, OBJECT], 2):
         assert isinstance(json.loads(text), dict)
 

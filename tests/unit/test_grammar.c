@@ -139,6 +139,34 @@ TEST(a_failed_allocation_is_reported_and_never_loosens_a_mask) {
     free_tokens(t);
 }
 
+/* It has a contradiction, losses that are shared, and what makes schemas of its own. */
+static const char lossy_schema[] =
+    "{\"required\": [\"a\"], \"properties\": {\"a\": {\"enum\": []},"
+    "\"b\": {\"format\": \"?\", \"nullable\": true}, \"c\": {\"format\": \"?\"},"
+    "\"d\": {\"$id\": \"D\", \"type\": \"object\"},"
+    "\"e\": {\"oneOf\": [{\"$ref\": \"D\"}], \"discriminator\": {\"propertyName\": \"k\"}}}}";
+
+TEST(a_failed_allocation_is_never_taken_for_a_loss) {
+    tokens *t = make_tokens(0, -1);
+    json_t *schema = parse(lossy_schema);
+    bool failed = true;
+    for (long successes = 0; failed; successes++) {
+        fail_allocation_after(successes, false);
+        sb_grammar_builder *builder = sb_grammar_builder_create(t->index);
+        sb_grammar *grammar;
+        sb_status status =
+            sb_grammar_compile(builder, sb_rule_schema(builder, schema, 0, "s"), &grammar, NULL);
+        failed = restore_allocation();
+        assert_int_equal(status, failed ? SB_ERR_NOMEM : SB_OK);
+        size_t count;
+        sb_grammar_unenforced(grammar, &count);
+        assert_int_equal(count, failed ? 0 : 3);
+        sb_grammar_release(grammar);
+    }
+    json_decref(schema);
+    free_tokens(t);
+}
+
 TEST(a_matcher_goes_on_unchanged_after_a_failure) {
     tokens *t = make_tokens(4, -1);
     sb_grammar *grammar = compile_schema(t, varied_schema);
@@ -238,6 +266,7 @@ TEST(a_pattern_is_refused_wherever_its_work_runs_out) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_failed_allocation_is_reported_and_never_loosens_a_mask),
+        cmocka_unit_test(a_failed_allocation_is_never_taken_for_a_loss),
         cmocka_unit_test(a_matcher_goes_on_unchanged_after_a_failure),
         cmocka_unit_test(threads_share_a_grammar_and_the_last_one_frees_it),
         cmocka_unit_test(a_vocabulary_that_cannot_go_on_gives_an_error_and_no_empty_mask),

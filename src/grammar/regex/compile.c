@@ -151,40 +151,54 @@ static uint32_t add_boundary(compiler *c, sb_boundary boundary, uint32_t next) {
     return add(c, (step){.kind = BOUNDARY, .next = next, .boundary = boundary});
 }
 
-/* Steps that match the whole rest of the text against `dfa`. */
+static bool accepts_any_rest(const sb_dfa *dfa, uint32_t state) {
+    const sb_dfa_state *from = &dfa->states.items[state];
+    uint32_t count = SB_LAST_SURROGATE - SB_FIRST_SURROGATE + 1;
+    for (uint32_t i = from->first_edge; i < from->end_edge; i++)
+        if (dfa->edges.items[i].target == state)
+            count += dfa->edges.items[i].range.high - dfa->edges.items[i].range.low + 1;
+    return from->accepting && count == SB_LAST_CHARACTER + 1;
+}
+
+/* Steps that match the whole rest of the text against `dfa`. States whose outcome is settled get
+ * none, or a search would carry them along in every combination. */
 static uint32_t embed(compiler *c, const sb_dfa *dfa) {
     sb_range *ranges = sb_effort_alloc(c->effort, &c->arena, dfa->edges.count, sizeof *ranges);
     uint32_t end = add_boundary(c, sb_boundary_between(SB_ANY_SIDE, SB_SIDE(EDGE)), MATCHED);
     uint32_t first = (uint32_t)c->steps.count;
     for (size_t state = 0; state < dfa->states.count; state++)
         add(c, (step){.kind = SPLIT});
-    for (size_t state = 0; ranges && state < dfa->states.count; state++) {
+    uint32_t *distances = sb_dfa_distances(c->effort, dfa);
+    for (uint32_t state = 0; state < dfa->states.count && sb_effort_ok(c->effort); state++) {
         const sb_dfa_state *from = &dfa->states.items[state];
-        uint32_t ways = from->accepting ? end : FAILED;
-        for (uint32_t i = from->first_edge; i < from->end_edge; i++) {
+        uint32_t ways = accepts_any_rest(dfa, state) ? REST : from->accepting ? end : FAILED;
+        for (uint32_t i = from->first_edge; i < from->end_edge && ways != REST; i++) {
             const sb_dfa_edge *edge = &dfa->edges.items[i];
             ranges[i] = edge->range;
             step read = {.kind = SET, .next = first + edge->target, .set = {&ranges[i], 1}};
-            ways = either(c, ways, add(c, read));
+            if (distances[edge->target] != SB_DFA_NOWHERE)
+                ways = either(c, ways, add(c, read));
         }
-        if (!sb_effort_ok(c->effort))
-            return FAILED;
         c->steps.items[first + state].next = ways;
     }
-    return first;
+    sb_free(distances);
+    return sb_effort_ok(c->effort) ? first : FAILED;
 }
 
 static uint32_t build(compiler *c, const sb_regex *node, uint32_t next);
+
+static sb_dfa_operator join_of(const sb_regex *lookahead) {
+    return lookahead->kind == SB_REGEX_FOLLOWED_BY ? SB_DFA_AND : SB_DFA_AND_NOT;
+}
 
 static uint32_t build_lookahead(compiler *c, const sb_regex *node, uint32_t next) {
     if (c->open_loops)
         sb_effort_fail(c->effort, SB_ERR_UNSUPPORTED,
                        "lookahead inside an unbounded repetition is not supported");
-    sb_dfa_operator join = node->kind == SB_REGEX_FOLLOWED_BY ? SB_DFA_AND : SB_DFA_AND_NOT;
     uint32_t condition = build(c, node->last_child, REST), ways = FAILED;
     for (sb_side before = 0; before < c->side_count; before++) {
         sb_dfa rest = determinize(c, next, before);
-        sb_dfa_restrict(c->effort, &rest, join, determinize(c, condition, before));
+        sb_dfa_restrict(c->effort, &rest, join_of(node), determinize(c, condition, before));
         sb_boundary gate = sb_boundary_between(1u << before, SB_ANY_SIDE);
         ways = either(c, ways, add_boundary(c, gate, embed(c, &rest)));
         sb_dfa_free(&rest);
@@ -249,6 +263,33 @@ static bool has_inner_boundary(const sb_regex *node) {
            node->boundary != sb_boundary_between(SB_ANY_SIDE, SB_SIDE(EDGE));
 }
 
+static bool is_lookahead(const sb_regex *node) {
+    return node->kind == SB_REGEX_FOLLOWED_BY || node->kind == SB_REGEX_NOT_FOLLOWED_BY;
+}
+
+/* The last of the lookaheads in ^(?=a)(?!b)c, or NULL for a pattern of another form. */
+static const sb_regex *find_conditions(const sb_regex *tree) {
+    const sb_regex *node = tree->last_child->last_child, *last = NULL;
+    if (!node || tree->last_child->previous)
+        return NULL;
+    for (; node->previous; node = node->previous)
+        last = !is_lookahead(node) ? NULL : last ? last : node;
+    return node->boundary == sb_boundary_between(SB_SIDE(EDGE), SB_ANY_SIDE) ? last : NULL;
+}
+
+/* Such conditions on the whole text are common, and their intersection is already the result. */
+static sb_dfa intersect_conditions(compiler *c, const sb_regex *tree, const sb_regex *conditions) {
+    uint32_t rest = REST;
+    for (const sb_regex *node = tree->last_child->last_child; node != conditions;
+         node = node->previous)
+        rest = build(c, node, rest);
+    sb_dfa dfa = determinize(c, rest, SB_SIDE_EDGE);
+    for (const sb_regex *node = conditions; node->previous; node = node->previous)
+        sb_dfa_restrict(c->effort, &dfa, join_of(node),
+                        determinize(c, build(c, node->last_child, REST), SB_SIDE_EDGE));
+    return dfa;
+}
+
 sb_dfa sb_regex_compile(sb_effort *effort, sb_word pattern) {
     compiler c = {.effort = effort};
     sb_regex any_character = {.kind = SB_REGEX_SET, .set = {&all_characters, 1}};
@@ -261,7 +302,10 @@ sb_dfa sb_regex_compile(sb_effort *effort, sb_word pattern) {
     const sb_regex *tree = sb_regex_parse(effort, &c.arena, pattern);
     if (tree) {
         c.side_count = has_inner_boundary(tree) ? SB_SIDE_COUNT : SB_SIDE_OTHER + 1;
-        dfa = determinize(&c, build_loop(&c, &any_character, build(&c, tree, REST)), SB_SIDE_EDGE);
+        const sb_regex *conditions = find_conditions(tree);
+        dfa = conditions ? intersect_conditions(&c, tree, conditions)
+                         : determinize(&c, build_loop(&c, &any_character, build(&c, tree, REST)),
+                                       SB_SIDE_EDGE);
     }
     sb_free(c.steps.items);
     sb_free(c.pending.items);

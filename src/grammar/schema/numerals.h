@@ -11,6 +11,9 @@ typedef struct {
     /* Digits before the point (at least one), and after it (up to the last that is not 0). */
     uint16_t lengths[2];
     uint8_t digits[2][SB_DECIMAL_PLACES];
+    /* The power of ten of the first digit that is not 0, and how many digits run to the last. */
+    int16_t power;
+    uint16_t significant;
 } sb_decimal_bound;
 
 typedef struct {
