@@ -190,6 +190,34 @@ GENERATING_REQUESTS = [
     (RESPONSES, {"input": ITEMS, "tools": FLAT_TOOLS[1:], "max_output_tokens": 3}),
     (RESPONSES, {"input": "a", "instructions": "b", "top_logprobs": 1, "max_output_tokens": 2}),
 ]
+PATCH = {"type": "custom", "name": "p", "format": {"type": "grammar", "syntax": "lark"}}
+PATCH["format"]["definition"] = 'start: "a"'
+WRAPPINGS_REQUEST = (
+    RESPONSES,
+    {
+        "input": [
+            {
+                "type": "custom_tool_call",
+                "call_id": "1",
+                "namespace": "n",
+                "name": "p",
+                "input": "",
+            },
+            {"type": "custom_tool_call_output", "call_id": "1", "output": ["a"]},
+            {"type": "file_search_call", "id": "2", "queries": ["a"], "results": []},
+        ],
+        "tools": [
+            {"type": "namespace", "name": "n", "description": "d", "tools": [PATCH]},
+            {"type": "web_search"},
+        ],
+        "guided_json": '{"type": "array", "uniqueItems": true}',
+        "max_output_tokens": 2,
+    },
+)
+GENERATING_REQUESTS += [
+    WRAPPINGS_REQUEST,
+    (CHAT, {"messages": HELLO, "functions": [{"name": "f"}], "logit_bias": [[1, False]], **SHORT}),
+]
 NAMED = {"type": "function", "function": {"name": "clock"}}
 ALLOWED = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [NAMED]}}
 GENERATING_REQUESTS += [

@@ -22,7 +22,7 @@ from exchanges import (
     write_scripted_model,
 )
 from locations import BUILD, is_sanitized
-from seed_examples import CONVERSATION, ITEMS, SAMPLING, STOPS
+from seed_examples import CONVERSATION, ITEMS, SAMPLING, STOPS, WRAPPINGS_REQUEST
 from tiny_gguf import write_gguf
 from tiny_models import write_model
 
@@ -51,6 +51,7 @@ REQUESTS = {
         RESPONSES,
         {"input": ITEMS, "tools": FLAT_TOOLS[1:], "top_logprobs": 1, "max_output_tokens": 3},
     ),
+    "wrappings": WRAPPINGS_REQUEST,
 }
 NEIGHBOURS = [
     (CHAT, {"messages": HELLO, "max_tokens": 12, "ignore_eos": True, "stream": True}),
