@@ -284,3 +284,10 @@ def test_the_rl_example_has_no_kl_unless_transformers_trains(tiny, tmp_path):
     assert [(step.kl, step.tokens_that_differ) for step in runs["samebits"]] == [(0, 0)] * 3
     assert all(step.kl > 0 for step in runs["transformers"])
     assert "<svg" in picture.read_text()
+
+
+def test_a_folder_with_an_adapter_is_not_loaded_as_its_base(tmp_path):
+    folder = write_model(tmp_path)
+    (folder / "adapter_config.json").write_text(json.dumps({"peft_type": "LORA", "r": 4}))
+    with pytest.raises(errors.UnsupportedError, match="PEFT adapter"):
+        CausalLM.from_pretrained(folder)

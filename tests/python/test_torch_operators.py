@@ -41,6 +41,26 @@ def positive(x):
     return x.abs() + 0.25
 
 
+def images(x):
+    return x[:, :330].reshape(-1, 6, 5, 11)
+
+
+def convolve(function, x, *filters, **options):
+    return function(x, random(*filters, like=x) / 4, gains(x)[:6], **options)
+
+
+def rotate(x):
+    turns = torch.polar(torch.ones(166), random(166)) * 1.1
+    return torch.view_as_real(
+        torch.view_as_complex(x[:, 1:].float().reshape(-1, 166, 2).clone()) * turns
+    )
+
+
+def solve(x, **options):
+    a, b = x[:, :81].float().view(-1, 9, 9), x[:, 81:162].float().view(-1, 9, 9)
+    return torch.linalg.solve_triangular(a / 4 + 2 * torch.eye(9), b, **options)
+
+
 def labels(x):
     return torch.full((len(x),), 5)
 
@@ -91,6 +111,36 @@ BY_ROW = {
     "scaled add": lambda x: torch.add(x, gains(x), alpha=0.3).sub(x, alpha=0.1),
     "lerp": lambda x: x.lerp(gains(x), 0.3) + x.lerp(gains(x), x.sigmoid()),
     "addcmul": lambda x: x.addcmul(x, gains(x), value=0.3).addcdiv(x, positive(x)),
+    "conv1d, depthwise": lambda x: convolve(
+        F.conv1d, images(x).flatten(2), 6, 1, 4, padding=3, groups=6
+    ),
+    "conv2d": lambda x: convolve(
+        F.conv2d, images(x), 6, 3, 2, 3, stride=(2, 3), padding=(1, 0), dilation=(1, 2), groups=2
+    ),
+    "conv2d, same": lambda x: convolve(F.conv2d, images(x), 6, 6, 3, 3, padding="same"),
+    "conv3d": lambda x: convolve(F.conv3d, images(x).unflatten(1, (2, 3)), 6, 2, 2, 2, 2),
+    "conv_transpose2d": lambda x: convolve(
+        F.conv_transpose2d, images(x), 6, 2, 3, 2, stride=2, padding=1, output_padding=1, groups=3
+    ),
+    "conv_transpose1d": lambda x: convolve(
+        F.conv_transpose1d, images(x).flatten(2), 6, 6, 3, dilation=3, output_padding=2
+    ),
+    "group_norm": lambda x: F.group_norm(images(x), 2, gains(x)[:6], gains(x)[6:12]),
+    "instance_norm": lambda x: F.instance_norm(images(x), weight=gains(x)[:6]),
+    "batch_norm": lambda x: F.batch_norm(x, gains(x), positive(gains(x)), gains(x), gains(x)),
+    "hard activations": lambda x: F.hardswish(x) + F.hardsigmoid(x) + F.prelu(x, gains(x)),
+    "robust losses": lambda x: sum(
+        loss(x, x.flip(1), reduction="none") for loss in (F.smooth_l1_loss, F.huber_loss)
+    ),
+    "logaddexp": lambda x: torch.logaddexp(x, gains(x)),
+    "complex product": rotate,
+    "solve_triangular": lambda x: solve(x, upper=True) + solve(x, upper=False, left=False),
+    "solve_triangular, unit": lambda x: solve(x, upper=False, unitriangular=True),
+    "scaled index_add": lambda x: x.index_add(1, torch.arange(WIDTH).flip(0), x, alpha=0.3),
+    **{
+        mode: lambda x, mode=mode: F.interpolate(images(x), (8, 7), mode=mode)
+        for mode in ["nearest", "bilinear", "bicubic"]
+    },
     "repeated indices": lambda x: x[:, torch.arange(500) % 7],
     "in place": lambda x: x.clone().mul_(0.5).sigmoid_(),
     "transposed": lambda x: x.view(-1, 9, 37).mT.tanh().mT.view(-1, WIDTH),
@@ -99,6 +149,9 @@ BY_ROW = {
     "reciprocal": lambda x: 1 / positive(x),
     "leaky_relu": lambda x: F.leaky_relu(x, 0.3),
     "cumsum": lambda x: x.cumsum(1),
+    "pooling": lambda x: F.max_pool2d(images(x), 3, 2) + F.avg_pool2d(images(x), 3, 2),
+    "adaptive pooling": lambda x: F.adaptive_avg_pool2d(images(x), (2, 4)),
+    "unfold": lambda x: F.unfold(F.pad(images(x), (2, 2, 1, 1), "reflect"), 3),
 }
 
 
@@ -272,27 +325,25 @@ def test_pytorchs_own_transformer_trains_and_runs_under_strict():
 
 
 UNCOVERED = {
-    "convolution.*no kernel": lambda x: F.conv1d(x[None], x[None]),
+    "batch_norm.*from the batch": lambda x: F.batch_norm(x, None, None, training=True),
     "mm.*torch.float64": lambda x: x.double() @ x.double().T,
     "sum.*torch.float64": lambda x: x.sum(dtype=torch.float64),
     "atan.*no kernel": lambda x: torch.arange(3).atan(),
     "bernoulli.*place in the batch": lambda x: F.dropout(x),
     "multinomial.*place in the batch": lambda x: x.abs().multinomial(1),
-    "mul.*no kernel": lambda x: torch.view_as_complex(x.view(-1, 2)) * (1 + 2j),
+    "abs.*no kernel": lambda x: torch.view_as_complex(x.view(-1, 2)).abs(),
     "div.*no kernel": lambda x: x.div(3, rounding_mode="floor"),
-    "_safe_softmax.*needs a gradient": lambda x: F.scaled_dot_product_attention(
-        x, x, x, x[:, :4].clone().requires_grad_()
-    ),
+    "_safe_softmax|bernoulli": lambda x: F.scaled_dot_product_attention(x, x, x, dropout_p=0.5),
 }
 
 
 @pytest.mark.parametrize("message", UNCOVERED)
-def test_what_is_not_covered_warns_or_raises(message):
+def test_what_is_not_covered_raises_unless_it_is_let_through(message):
     function, x = UNCOVERED[message], random(4, 6)
-    with batch_invariant(), pytest.warns(NotCoveredWarning, match=message) as caught:
+    with batch_invariant(strict=False), pytest.warns(NotCoveredWarning, match=message) as caught:
         assert function(x).shape == function(x).shape
     assert caught[0].filename == __file__
-    with strict(), pytest.raises(NotCoveredError, match=message):
+    with batch_invariant(), pytest.raises(NotCoveredError, match=message):
         function(x)
 
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from samebits.torch._attention_gradient import MaskGradient
 from samebits.torch._kernels import ELEMENTS
 
 
@@ -45,9 +46,7 @@ def _fused_attention(
         for x in inputs
     ):
         return None
-    if attn_mask is not None and (
-        type(attn_mask) is not Tensor or (attn_mask.requires_grad and torch.is_grad_enabled())
-    ):
+    if attn_mask is not None and type(attn_mask) not in (Tensor, torch.nn.Parameter):
         return None
     kv_heads = max(_heads_of(key), _heads_of(value))
     heads = max(_heads_of(query), kv_heads)
@@ -70,12 +69,15 @@ def _fused_attention(
             attn_mask = torch.where(attn_mask, 0.0, -math.inf).to(inputs[0].dtype)
         attn_mask = attn_mask.expand(*attn_mask.shape[:-2], query.shape[-2], key.shape[-2])
         attn_mask = _as_heads(attn_mask, batch, _heads_of(attn_mask))
+    scale = 1 / math.sqrt(query.shape[-1]) if scale is None else scale
     y: Tensor = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
         *inputs,
         is_causal=is_causal,
-        attn_mask=attn_mask,
-        scale=1 / math.sqrt(query.shape[-1]) if scale is None else scale,
+        attn_mask=None if attn_mask is None else attn_mask.detach(),
+        scale=scale,
     )[0]
+    if attn_mask is not None and attn_mask.requires_grad:
+        y = MaskGradient.apply(y, attn_mask, [x.detach() for x in inputs], is_causal, scale)
     dimensions = max(x.dim() for x in (query, key, value))
     shape = (*batch, heads, query.shape[-2], value.shape[-1])[-dimensions:]
     return y[..., : value.shape[-1]].reshape(shape)

@@ -79,6 +79,7 @@ class CausalLM(nn.Module):
         folder = _hub.resolve(model).path
         if not folder.is_dir():
             raise UnsupportedError(f"{folder}: CausalLM reads Hugging Face folders, not GGUF files")
+        _checkpoint.refuse_adapter(folder)
         policy = cls(folder)
         policy._adopt(_checkpoint.read(folder), None if master_weights else matrix_type)
         if master_weights:

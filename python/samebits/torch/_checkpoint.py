@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from samebits._c.blueprint import sb_model_check_file
-from samebits.errors import FileError, FormatError, LimitError
+from samebits.errors import FileError, FormatError, LimitError, UnsupportedError
 
 EMBEDDINGS, HEAD = "model.embed_tokens.weight", "lm_head.weight"
 
@@ -42,6 +42,15 @@ def _checked_text(folder: Path, name: str | Path) -> Path:
     if path.stat().st_size > _TEXT_LIMIT:
         raise LimitError(f"{path} is larger than {_TEXT_LIMIT} bytes")
     return path
+
+
+def refuse_adapter(folder: Path) -> None:
+    """transformers would apply it, so the weights beside it are not the model."""
+    if os.path.lexists(folder / "adapter_config.json"):
+        raise UnsupportedError(
+            f"{folder} holds a PEFT adapter (adapter_config.json), which CausalLM does not apply: "
+            "merge it with merge_and_unload() and save the result in another folder"
+        )
 
 
 def _files(folder: Path) -> list[Path]:

@@ -8,13 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from samebits.torch._attention_gradient import attention_backward
 from samebits.torch._kernels import ELEMENTS
 from samebits.torch._operators import require
 
 Dimensions = Sequence[int] | None
-
-# A mask value that is no greater hides its key: see sb_masked_attention_options.
-_HIDING_VALUE = -65504.0
 
 
 def _in_f32(formula: Callable[..., Any], promotes_integers: bool) -> Callable[..., Any]:
@@ -128,39 +126,28 @@ def _accumulate(x: Tensor, indices: Sequence[Tensor | None], values: Tensor, *_:
     return x.flatten().index_add(0, places.flatten(), addends).view(x.shape)
 
 
-def _attention_backward(
-    gradient: Tensor,
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    y: Tensor,
-    log_sums: Tensor,
-    dropout_p: float,
-    is_causal: bool,
-    *,
-    attn_mask: Tensor | None = None,
-    scale: float | None = None,
-) -> tuple[Tensor, ...]:
-    scale = 1 / math.sqrt(q.shape[-1]) if scale is None else scale
-    group = q.shape[1] // k.shape[1]
-    k, v = (x.repeat_interleave(group, dim=1) for x in (k, v))
-    scores = q @ k.mT * scale
-    hidden = scores.new_zeros(scores.shape[-2:], dtype=torch.bool)
-    if is_causal:
-        hidden = (~hidden).triu(1)
-    if attn_mask is not None:
-        scores += attn_mask
-        hidden = hidden | (attn_mask.float() <= _HIDING_VALUE)
-    weights = scores.masked_fill(hidden, -math.inf).softmax(-1).masked_fill(hidden, 0)
-    of_scores = weights * (gradient @ v.mT - (gradient * y).sum(-1, keepdim=True)) * scale
-    shared = of_scores.mT @ q, weights.mT @ gradient
-    return of_scores @ k, *(x.unflatten(1, (-1, group)).sum(2) for x in shared)
+def _complex_product(a: Tensor | complex, b: Tensor | complex) -> Tensor:
+    """Some models rotate their queries and keys with this."""
+    x, y = (torch.as_tensor(z, dtype=torch.complex64).resolve_conj() for z in (a, b))
+    return torch.complex(x.real * y.real - x.imag * y.imag, x.real * y.imag + x.imag * y.real)
 
 
-def _attention_backward_in_f32(*arguments: Any, **options: Any) -> tuple[Tensor, ...]:
-    tensors, rest = arguments[:6], arguments[6:]
-    gradients = _attention_backward(*(x.float() for x in tensors), *rest, **options)
-    return tuple(x.to(tensors[0].dtype) for x in gradients)
+def _solve_triangular(
+    a: Tensor, b: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Tensor:
+    """By substitution, one unknown after another."""
+    require(a.dim() > 1 and b.dim() > 1)
+    if not left:
+        return _solve_triangular(a.mT, b.mT, upper=not upper, unitriangular=unitriangular).mT
+    size = b.shape[-2]
+    require(a.shape[-2:] == (size, size))
+    x = b.expand(*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]).clone()
+    for i in reversed(range(size)) if upper else range(size):
+        known, rest = slice(i, i + 1), slice(i) if upper else slice(i + 1, size)
+        if not unitriangular:
+            x[..., known, :] /= a[..., known, known]
+        x[..., rest, :] -= a[..., rest, known] * x[..., known, :]
+    return x
 
 
 _ROUNDED_ONCE: dict[str, Callable[..., Any]] = {
@@ -177,6 +164,8 @@ _ROUNDED_ONCE: dict[str, Callable[..., Any]] = {
     "lerp": _lerp,
     "addcmul": lambda x, a, b, *, value=1: x + _scaled(a, value) * b,
     "addcdiv": lambda x, a, b, *, value=1: x + _scaled(a, value) / b,
+    "logaddexp": lambda a, b: torch.stack(torch.broadcast_tensors(a, b)).logsumexp(0),
+    "linalg_solve_triangular": _solve_triangular,
     "logsumexp": _log_sum_exp,
     "var_mean": _variance_and_mean,
     "var": lambda *arguments, **options: _variance_and_mean(*arguments, **options)[0],
@@ -193,16 +182,23 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "add": _add_scaled,
     "sub": lambda a, b, alpha: _add_scaled(a, b, -alpha),
     "rsub": lambda a, b, alpha: _add_scaled(b, a, -alpha),
+    "index_add": lambda x, dim, index, source, *, alpha: x.index_add(dim, index, source * alpha),
+    # This comes here only with complex numbers.
+    "mul": _complex_product,
+    "polar": lambda size, angle: torch.complex(size * angle.cos(), size * angle.sin()),
     "index_put": _accumulate,
     "_index_put_impl": _accumulate,
     "linalg_vector_norm": _vector_norm,
+    "norm": lambda x, order=2, *rest, **options: _vector_norm(
+        x, 2 if order is None else order, *rest, **options
+    ),
     "_foreach_norm": lambda tensors, order=2, dtype=None: [
         torch.linalg.vector_norm(x, order, dtype=dtype) for x in tensors
     ],
-    "_scaled_dot_product_flash_attention_for_cpu_backward": _attention_backward_in_f32,
+    "_scaled_dot_product_flash_attention_for_cpu_backward": attention_backward,
 }
 
-# For losses and gradients, PyTorch's own decompositions serve.
+# For losses, norms, resampling and gradients, PyTorch's own decompositions serve.
 DECOMPOSED = frozenset(
     """
     nll_loss_forward nll_loss2d_forward mse_loss binary_cross_entropy_with_logits xlogy
@@ -210,5 +206,12 @@ DECOMPOSED = frozenset(
     _softmax_backward_data _log_softmax_backward_data native_layer_norm_backward
     tanh_backward sigmoid_backward silu_backward gelu_backward softplus_backward mish_backward
     elu_backward glu_backward log_sigmoid_backward
+    smooth_l1_loss huber_loss binary_cross_entropy
+    smooth_l1_loss_backward huber_loss_backward binary_cross_entropy_backward
+    hardswish hardsigmoid _prelu_kernel hardswish_backward hardsigmoid_backward
+    _prelu_kernel_backward
+    native_group_norm native_batch_norm _native_batch_norm_legit_no_training
+    native_group_norm_backward native_batch_norm_backward
+    upsample_linear1d upsample_bilinear2d upsample_bicubic2d
     """.split()  # noqa: SIM905
 )

@@ -6,6 +6,7 @@ They run outside the mode, so beside the kernels they use only what _exact.py li
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -38,6 +39,35 @@ def mm(kernels: Kernels, a: Tensor, b: Tensor, out_dtype: torch.dtype | None = N
 def bmm(kernels: Kernels, a: Tensor, b: Tensor, out_dtype: torch.dtype | None = None) -> Tensor:
     _check_product(a, b, 3, out_dtype)
     return kernels.stacked_linear(a, b.mT)
+
+
+def grouped_mm(
+    kernels: Kernels,
+    a: Tensor,
+    b: Tensor,
+    offs: Tensor | None = None,
+    bias: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+) -> Tensor:
+    """One product for each expert. `offs` has the groups' ends in whichever factor is 2D."""
+    require(bias is None and out_dtype in (None, a.dtype))
+    if offs is None:
+        return bmm(kernels, a, b)
+    require(offs.dim() == 1 and (a.dim(), b.dim()) in ((2, 2), (2, 3), (3, 2)))
+    if a.dim() == 3:
+        return grouped_mm(kernels, b.mT, a.mT, offs).mT
+    groups = [slice(*ends) for ends in pairwise([0, *offs.tolist()])]
+    if b.dim() == 2:  # the weights' gradient: the groups divide the sum
+        y = a.new_zeros(len(groups), len(a), b.shape[1])
+        products = [(y[i], a[:, group], b[group]) for i, group in enumerate(groups)]
+    else:
+        require(len(b) == len(groups))
+        y = a.new_zeros(len(a), b.shape[2])
+        products = [(y[group], a[group], b[i]) for i, group in enumerate(groups)]
+    for result, left, right in products:
+        if left.numel():
+            result.copy_(mm(kernels, left, right))
+    return y
 
 
 def mv(kernels: Kernels, a: Tensor, b: Tensor) -> Tensor:
@@ -192,6 +222,7 @@ def attention(
 OPERATORS: dict[str, Callable[..., Any]] = {
     "mm": mm,
     "bmm": bmm,
+    "_grouped_mm": grouped_mm,
     "mv": mv,
     "dot": dot,
     "addmm": partial(add_product, mm),
