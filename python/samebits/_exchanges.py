@@ -12,14 +12,7 @@ from samebits._engine import Engine
 from samebits.results import Chunk, Completion
 
 
-def _plain(value: Any) -> Any:
-    """For what json.dumps does not know: NumPy's types, and the openai client's messages."""
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if hasattr(value, "model_dump"):
-        return value.model_dump(exclude_none=True)
-    if isinstance(value, Mapping):
-        return dict(value)
+def _refuse(value: Any) -> None:
     raise TypeError(f"a request cannot hold a {type(value).__name__}")
 
 
@@ -36,7 +29,7 @@ class Exchange:
         seed: int = 0,
         reply_id: str | None = None,
     ) -> None:
-        data = json.dumps(body, default=_plain).encode()
+        data = json.dumps(body, default=_refuse).encode()
         options = c.sb_exchange_options(
             form=c.SB_REPLY_TEXT if streamed else c.SB_REPLY_WHOLE,
             seed=seed,
@@ -125,6 +118,7 @@ class Chat(Exchange):
             prompt_token_ids=list(self.response["prompt_token_ids"]),
             seed=self.response["seed"],
             fingerprint=self.response["system_fingerprint"],
+            unenforced=self.response.get("unenforced", []),
             top_logprobs=[_top(entry) for entry in entries] if self._wants_top else None,
             reasoning=message.get("reasoning") or "",
             tool_calls=message.get("tool_calls") or [],

@@ -6,26 +6,20 @@ from typing import Any
 
 from samebits import errors
 from samebits._c.base import integer
+from samebits._conversations import is_conversation, messages
+from samebits._plain import plain
 
 Prompt = str | Sequence[int]
 Conversation = Sequence[Mapping[str, Any]]
 
 
-def plain(value: Any) -> Any:
-    """An array or a tensor as lists of Python's numbers."""
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
 def _as_list(name: str, value: Any) -> list[Any]:
-    if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+    if hasattr(value, "columns"):  # a DataFrame would give the names of its columns
+        raise TypeError(f"expected {name}, not a {type(value).__name__}: pass one of its columns")
+    items = plain(value)
+    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         raise TypeError(f"expected {name}, not {type(value).__name__}")
-    return [plain(item) for item in value]
-
-
-def is_conversation(value: Any) -> bool:
-    if not isinstance(value, Sequence) or not value:
-        return False
-    return isinstance(value[0], Mapping) or hasattr(value[0], "model_dump")
+    return items if isinstance(items, list) else [plain(item) for item in items]
 
 
 def prompts(value: Any) -> list[Any]:
@@ -37,15 +31,15 @@ def prompts(value: Any) -> list[Any]:
 
 
 def conversations(value: Any) -> list[Any]:
-    items = _as_list("a list of messages, or a list of such lists", plain(value))
-    return [items] if is_conversation(items) else items
+    items = _as_list("a list of messages, or a list of such lists", value)
+    return [messages(item) for item in ([items] if is_conversation(items) else items)]
 
 
 def per_prompt(name: str, value: Any, count: int, least: int, most: int) -> list[int]:
     value = plain(value)
     if isinstance(value, str) or not isinstance(value, Iterable):
         return [integer(name, value, least, most)] * count
-    values = [integer(name, item, least, most) for item in value]
+    values = [integer(name, plain(item), least, most) for item in value]
     if len(values) != count:
         raise errors.ArgumentError(f"{name} has {len(values)} values for {count} prompts")
     return values

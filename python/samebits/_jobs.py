@@ -69,6 +69,7 @@ def generation_request(parameters: Mapping[str, Any], logits: bool) -> c.sb_requ
         "logprobs_mode", parameters["logprobs_mode"], {"processed": True, "raw": False}
     )
     request.keep_logits = logits
+    request.group = id(request)  # the prompts of one call take turns with other calls as one
     return request
 
 

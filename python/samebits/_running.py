@@ -13,9 +13,23 @@ from samebits._exchanges import Chat
 from samebits._jobs import Job
 from samebits.results import Chunk
 
+R = TypeVar("R")
 T = TypeVar("T", bound=Task)
 
 _QUIET_SECONDS = 0.5  # a call that is over sooner shows no bar, unless one was asked for
+
+
+def for_each(count: int, make: Callable[[int], R]) -> list[R]:
+    """An error names the prompt that caused it."""
+    results: list[R] = []
+    try:
+        for index in range(count):
+            results.append(make(index))
+    except (errors.Error, TypeError) as error:
+        if count > 1:
+            error.args = (f"prompt {len(results)}: {error}",)
+        raise
+    return results
 
 
 def run_all(
@@ -23,14 +37,7 @@ def run_all(
 ) -> list[T]:
     """All are started first, so that a bad prompt shows before any long wait."""
     with ExitStack() as stack:
-        tasks: list[T] = []
-        try:
-            for index in range(count):
-                tasks.append(stack.enter_context(closing(start(index))))
-        except (errors.Error, TypeError) as error:
-            if count > 1:
-                error.args = (f"prompt {len(tasks)}: {error}",)
-            raise
+        tasks = for_each(count, lambda index: stack.enter_context(closing(start(index))))
         bar = tqdm(
             total=count,
             unit="prompt",

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from ctypes import POINTER, Array, byref, c_size_t, c_void_p, string_at
 from pathlib import Path
 
-from samebits import errors
 from samebits._c import text as c
 from samebits._c.base import integer, sb_free, sb_token
 from samebits._c.handle import Handle
@@ -16,8 +15,8 @@ def token_id(value: object) -> int:
 
 
 def token_array(tokens: Iterable[int]) -> "Array[sb_token]":
-    if isinstance(tokens, bytes | bytearray):
-        raise TypeError("expected a str or token ids, not bytes")
+    if isinstance(tokens, bytes | bytearray) or not isinstance(tokens, Iterable):
+        raise TypeError(f"expected a str or token ids, not {type(tokens).__name__}")
     ids = [token_id(token) for token in tokens]
     return (sb_token * len(ids))(*ids)
 
@@ -25,15 +24,13 @@ def token_array(tokens: Iterable[int]) -> "Array[sb_token]":
 def utf8(text: str) -> bytes:
     if not isinstance(text, str):
         raise TypeError(f"expected a str, not {type(text).__name__}")
-    try:
-        return text.encode()
-    except UnicodeEncodeError as error:
-        raise errors.ArgumentError(f"character {error.start} is half a surrogate pair") from None
+    # As in JSON, the halves of a surrogate pair join, and one alone reads as U+FFFD.
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace").encode()
 
 
 class Tokenizer:
-    def __init__(self, path: Path, chat_template: str | None) -> None:
-        options = c.sb_text_options(None if chat_template is None else utf8(chat_template))
+    def __init__(self, path: Path, chat_template: bytes | None) -> None:
+        options = c.sb_text_options(chat_template)
         self.handle = Handle(c.sb_text_load, c.sb_text_free, os.fsencode(path), options)
 
     def encode(self, text: str, add_special_tokens: bool) -> list[int]:

@@ -8,19 +8,27 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from samebits import _hub, _inputs, _running, errors
+from samebits import _conversations, _hub, _inputs, _running, errors
 from samebits._c import model as c
 from samebits._c.base import choose, compute_options, count_or_default, integer
 from samebits._c.engine import SB_MAX_SPECULATION, SB_NO_SPECULATION, sb_engine_options
 from samebits._c.handle import Handle
-from samebits._c.openai import sb_openai_options
+from samebits._c.openai import SB_TEXT_RULES, sb_openai_options
 from samebits._engine import Engine
 from samebits._exchanges import Chat, Exchange
 from samebits._inputs import Conversation, Prompt
 from samebits._jobs import Job, generation_request, scoring_request
-from samebits._tokens import Tokenizer, token_array
+from samebits._plain import plain
+from samebits._repeats import is_sampled, refuse_repeats
+from samebits._tokens import Tokenizer, token_array, utf8
 from samebits._weights import StateDict, model_from_state_dict
-from samebits.parameters import ChatParameters, DistributionParameters, SamplingParameters, settle
+from samebits.parameters import (
+    ChatParameters,
+    DistributionParameters,
+    SamplingParameters,
+    TemplateParameters,
+    settle,
+)
 from samebits.results import Chunk, Completion, Score
 
 if TYPE_CHECKING:
@@ -48,9 +56,30 @@ def _read_config(folder: Path) -> bytes:
 def _encode(engine: Engine, prompt: Prompt) -> list[int]:
     if isinstance(prompt, str):
         return engine.tokenizer.encode(prompt, add_special_tokens=True)
-    if isinstance(prompt, Mapping) or _inputs.is_conversation(prompt):
+    if isinstance(prompt, Mapping) or _conversations.is_conversation(prompt):
         raise TypeError("messages go to chat(), or to tokenize() for their token ids")
     return token_array(prompt)[:]
+
+
+def _ask(engine: Engine, url: str, body: Mapping[str, Any]) -> dict[str, Any]:
+    (exchange,) = _running.run_all(engine, 1, lambda _: Exchange(engine, url, body), False)
+    return exchange.response
+
+
+def _encode_chat(engine: Engine, messages: Any, parameters: Mapping[str, Any]) -> list[int]:
+    names = TemplateParameters.__annotations__.keys() & parameters.keys()
+    body = {"messages": messages, **{name: parameters[name] for name in names}}
+    return list(_ask(engine, "/tokenize", body)["tokens"])
+
+
+def _refuse_repeats_in_body(engine: Engine, body: Mapping[str, Any]) -> None:
+    """Of a request for /v1/completions, the one route that takes many prompts."""
+    given = {name: value for name, value in body.items() if value is not None}
+    prompts = given.get("prompt")
+    if "seed" in given or not is_sampled({"temperature": 1, **given}):
+        return
+    if isinstance(prompts, list) and all(isinstance(prompt, str | list) for prompt in prompts):
+        refuse_repeats(_encode(engine, prompt) for prompt in prompts)
 
 
 class LLM:
@@ -93,10 +122,14 @@ class LLM:
         )
         files = _hub.resolve(model)
         self.name = files.name
+        template = None if chat_template is None else utf8(chat_template)
         self._service_options = sb_openai_options(
-            os.fsencode(files.name), os.fsencode(files.source), self._model_options.dtype
+            model_name=os.fsencode(files.name),
+            model_source=os.fsencode(files.source),
+            dtype=self._model_options.dtype,
+            chat_template=template,
         )
-        self._tokenizer = Tokenizer(files.path, chat_template) if tokenizer else None
+        self._tokenizer = Tokenizer(files.path, template) if tokenizer else None
         self._current: Engine | None = self._start(
             Handle(c.sb_model_load, c.sb_model_free, os.fsencode(files.path), self._model_options)
         )
@@ -118,22 +151,26 @@ class LLM:
         self,
         prompts: Prompt | Iterable[Prompt],
         *,
-        seed: int | Iterable[int] = 0,
+        seed: int | Iterable[int] | None = None,
         logits: bool = False,
         progress: bool | None = None,
         **parameters: Unpack[SamplingParameters],
     ) -> list[Completion]:
         """Continues each prompt, a text or token ids, and returns `n` answers for each, in order.
 
-        `seed` is one for all, or one for each prompt. With `logits`, each answer has the raw rows
-        that its tokens were picked from. `progress` shows a bar; by default, on a terminal.
+        `seed` is one for all, or one for each prompt. Without it the seed is 0, and a prompt may
+        not be sampled twice, since its answers would be equal. With `logits`, each answer has the
+        raw rows that its tokens were picked from. `progress` shows a bar; by default on a terminal.
         """
         engine, inputs = self._engine, _inputs.prompts(prompts)
-        seeds = _inputs.seeds(seed, len(inputs))
-        request = generation_request(settle(parameters, SamplingParameters), logits)
+        seeds, settled = _inputs.seeds(seed, len(inputs)), settle(parameters, SamplingParameters)
+        request = generation_request(settled, logits)
+        token_ids = _running.for_each(len(inputs), lambda index: _encode(engine, inputs[index]))
+        if seed is None and is_sampled(settled):
+            refuse_repeats(token_ids)
 
         def start(index: int) -> Job:
-            return Job(engine, request, _encode(engine, inputs[index]), seeds[index])
+            return Job(engine, request, token_ids[index], seeds[index])
 
         jobs = _running.run_all(engine, len(inputs), start, progress)
         return [completion for job in jobs for completion in job.take_completions()]
@@ -142,13 +179,17 @@ class LLM:
         self,
         messages: Conversation | Iterable[Conversation],
         *,
-        seed: int | Iterable[int] = 0,
+        seed: int | Iterable[int] | None = None,
         progress: bool | None = None,
         **parameters: Unpack[ChatParameters],
     ) -> list[Completion]:
         """Answers one conversation or several, as the server would, with `n` answers for each."""
         engine, inputs = self._engine, _inputs.conversations(messages)
         seeds, settled = _inputs.seeds(seed, len(inputs)), settle(parameters, ChatParameters)
+        if seed is None and is_sampled(settled) and len(inputs) > 1:
+            refuse_repeats(
+                _running.for_each(len(inputs), lambda i: _encode_chat(engine, inputs[i], settled))
+            )
 
         def start(index: int) -> Chat:
             return Chat(engine, inputs[index], seeds[index], settled)
@@ -163,10 +204,10 @@ class LLM:
         engine, (seed,) = self._engine, _inputs.seeds(seed, 1)
         if parameters.get("n") not in (None, 1):
             raise errors.ArgumentError("a stream has one answer: n must be 1")
-        if _inputs.is_conversation(prompt):
-            settled = settle(parameters, ChatParameters)
-            return _running.stream(engine, Chat(engine, prompt, seed, settled, streamed=True))
         inputs = _inputs.prompts(prompt)
+        if _conversations.is_conversation(inputs):
+            messages, settled = _conversations.messages(inputs), settle(parameters, ChatParameters)
+            return _running.stream(engine, Chat(engine, messages, seed, settled, streamed=True))
         if len(inputs) != 1:
             raise errors.ArgumentError(f"a stream has one prompt, not {len(inputs)}")
         request = generation_request(settle(parameters, SamplingParameters), logits=False)
@@ -201,18 +242,28 @@ class LLM:
 
         Defaults are the server's here, and the seed is 0 unless the body has one.
         """
-        engine = self._engine
-        (exchange,) = _running.run_all(engine, 1, lambda _: Exchange(engine, url, body), False)
-        return exchange.response
+        engine, body = self._engine, plain(body)
+        if url == "/v1/completions" and isinstance(body, dict):
+            _refuse_repeats_in_body(engine, body)
+        return _ask(engine, url, body)
 
-    def tokenize(self, prompt: str | Conversation, *, add_special_tokens: bool = True) -> list[int]:
+    def tokenize(
+        self,
+        prompt: str | Conversation,
+        *,
+        add_special_tokens: bool = True,
+        **parameters: Unpack[TemplateParameters],
+    ) -> list[int]:
         """The token ids that generate() makes of a text, or chat() of a conversation."""
-        if isinstance(prompt, str):
-            return self._engine.tokenizer.encode(prompt, add_special_tokens)
-        return list(self.request("/tokenize", {"messages": prompt})["tokens"])
+        prompt, settled = plain(prompt), settle(parameters, TemplateParameters)
+        if not isinstance(prompt, str):
+            return _encode_chat(self._engine, _conversations.messages(prompt), settled)
+        if parameters:
+            raise TypeError(f"{next(iter(parameters))} is for a conversation, not for a text")
+        return self._engine.tokenizer.encode(prompt, add_special_tokens)
 
     def detokenize(self, token_ids: Sequence[int], *, skip_special_tokens: bool = False) -> str:
-        return self._engine.tokenizer.decode(_inputs.plain(token_ids), skip_special_tokens)
+        return self._engine.tokenizer.decode(plain(token_ids), skip_special_tokens)
 
     def load_weights(self, state_dict: StateDict) -> str:
         """Replaces all weights, empties the prefix cache, and returns the new fingerprint.
@@ -234,6 +285,11 @@ class LLM:
     def fingerprint(self) -> str:
         """The API's `system_fingerprint`: contract, weights, dtype, config, tokenizer, template."""
         return self._engine.fingerprint
+
+    @property
+    def text_rules(self) -> int:
+        """The API's `text_rules`: the number of the rules between text and tokens."""
+        return SB_TEXT_RULES
 
     @property
     def dtype(self) -> str:

@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
+from samebits import _conversations
+from samebits._plain import plain
+
 
 class DistributionParameters(TypedDict, total=False):
     """What turns a row of logits into probabilities, and how those are reported."""
@@ -32,18 +35,25 @@ class SamplingParameters(DistributionParameters, total=False):
     skip_special_tokens: bool | None
 
 
-class ChatParameters(SamplingParameters, total=False):
-    """The same, and what docs/api.md adds for a conversation."""
+class TemplateParameters(TypedDict, total=False):
+    """What makes a prompt of a conversation, beside its messages: see docs/api.md."""
 
     tools: Sequence[Mapping[str, Any]] | None
     tool_choice: str | Mapping[str, Any] | None
-    parallel_tool_calls: bool | None
-    response_format: Mapping[str, Any] | None
     reasoning_effort: str | None
     chat_template_kwargs: Mapping[str, Any] | None
     template_date: str | None
     add_generation_prompt: bool | None
     continue_final_message: bool | None
+    special_tokens_in_content: bool | None
+
+
+class ChatParameters(SamplingParameters, TemplateParameters, total=False):
+    """All of these, and what else docs/api.md has for a conversation."""
+
+    parallel_tool_calls: bool | None
+    response_format: Mapping[str, Any] | None
+    cache_salt: str | None
 
 
 def settle(parameters: Mapping[str, Any], known: type) -> dict[str, Any]:
@@ -52,5 +62,7 @@ def settle(parameters: Mapping[str, Any], known: type) -> dict[str, Any]:
         if name not in known.__annotations__:
             listed = ", ".join(known.__annotations__)
             raise TypeError(f"{name} is not a parameter here; these are: {listed}")
-    given = {name: value for name, value in parameters.items() if value is not None}
+    given = {name: plain(value) for name, value in parameters.items() if value is not None}
+    if "tools" in given:
+        given["tools"] = _conversations.tools(given["tools"])
     return {"temperature": 0.0, "logprobs_mode": "processed", **given}

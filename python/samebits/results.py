@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from samebits._c.openai import SB_TEXT_RULES
+
 
 @dataclass(frozen=True)
 class Completion:
@@ -24,6 +26,8 @@ class Completion:
     logits: NDArray[np.float32] | None = field(default=None, compare=False, repr=False)
     reasoning: str = ""  # from chat
     tool_calls: list[dict[str, Any]] = field(default_factory=list)  # from chat, in OpenAI's shape
+    text_rules: int = SB_TEXT_RULES  # the number of the rules between text and tokens
+    unenforced: list[str] = field(default_factory=list)  # from chat: what a schema's mask left out
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Score:
     fingerprint: str
     top_logprobs: list[dict[int, float]] | None = None
     logits: NDArray[np.float32] | None = field(default=None, compare=False, repr=False)
+    text_rules: int = SB_TEXT_RULES
 
 
 @dataclass(frozen=True)

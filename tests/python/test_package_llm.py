@@ -193,7 +193,6 @@ def test_a_model_without_a_tokenizer_runs_on_token_ids(tmp_path):
         (lambda m: m.generate([b"text"]), TypeError, "not bytes"),
         (lambda m: m.generate(None), TypeError, "not NoneType"),
         (lambda m: m.generate(MESSAGES), TypeError, "messages go to chat"),
-        (lambda m: m.generate("\ud800"), ArgumentError, "surrogate"),
         (lambda m: m.generate([1] * 3000), LimitError, "context holds 2048"),
         (lambda m: m.generate("a", max_tokens=-1), ArgumentError, "max_tokens is -1"),
         (lambda m: m.generate("a", temperature=-1), ArgumentError, "temperature must be"),

@@ -69,7 +69,7 @@ def test_ctrl_c_cancels_the_call_and_leaves_the_engine_usable(tiny, method):
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt) as kept:  # its traceback holds the call's frames
         threading.Thread(target=interrupt).start()
-        getattr(llm, method)([prompt] * 3, **ENDLESS)
+        getattr(llm, method)([prompt] * 3, seed=range(3), **ENDLESS)
     signal.signal(signal.SIGINT, handler)
     wait_until(lambda: is_idle(llm))
     assert kept and llm.counters()["generated_tokens"] < 64 * 2000

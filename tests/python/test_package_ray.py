@@ -147,3 +147,45 @@ def test_a_line_that_ran_out_of_memory_is_no_result():
     line._custom_id, line.response = "a", {"error": {"code": "out_of_memory"}}
     with pytest.raises(OutOfMemoryError, match="custom_id 'a'"):
         line._finish(500, "")
+
+
+def test_a_row_gets_one_answer_in_any_block_and_any_form(cluster, tiny):
+    import numpy as np
+    import pandas as pd
+    from ray.data.block import BlockAccessor
+
+    from samebits.ray._dataset import answer_rows
+
+    def with_call(arguments):
+        call = {"id": "a", "function": {"name": "f", "arguments": arguments}}
+        return [*MESSAGES, {"role": "assistant", "tool_calls": [call]}, *MESSAGES]
+
+    llm, parameters = LLM(tiny, threads=1), {"temperature": 1, "max_tokens": 4}
+
+    def digests(batch):
+        rows = BlockAccessor.for_block(BlockAccessor.batch_to_block(batch)).to_arrow()
+        rows = answer_rows(llm, rows, column="prompt", seed=0, prefix="", parameters=parameters)
+        return rows["digest"].to_pylist()
+
+    prompts = [MESSAGES, with_call({"z": "", "b": 0.5}), with_call({"a": 2, "b": 1}), MESSAGES]
+    wanted = [digests({"prompt": [prompt]})[0] for prompt in prompts]
+    assert wanted[2] == llm.chat(prompts[2], **parameters)[0].digest
+    arrays = [np.array(prompt, object) for prompt in prompts]
+    for batch in {"prompt": prompts}, {"prompt": arrays}, pd.DataFrame({"prompt": arrays}):
+        assert digests(batch) == wanted
+    assert digests({"prompt": np.array([MESSAGES] * 2, object)}) == wanted[:1] * 2
+
+    (text,) = llm.generate("ab", **parameters)
+    for column in np.array(["ab"] * 2), np.array([[97, 98]] * 2), [(97, 98)] * 2:
+        assert digests({"prompt": column}) == [text.digest] * 2
+
+
+def test_a_dataset_of_object_arrays_may_repeat_its_rows(cluster, tiny):
+    import numpy as np
+
+    dataset = cluster.data.from_items([{"prompt": np.array(MESSAGES, object)}] * 3)
+    parameters = {"temperature": 1, "max_tokens": 4}
+    rows = cluster.generate(dataset, tiny, workers=1, batch_size=2, **parameters).take_all()
+    (wanted,) = LLM(tiny, threads=1).chat(MESSAGES, **parameters)
+    found = [(row["digest"], row["text_rules"]) for row in rows]
+    assert found == [(wanted.digest, wanted.text_rules)] * 3

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import ray.data
 
-from samebits import _inputs, errors
+from samebits import _conversations, errors
 from samebits._c.base import integer
+from samebits._plain import plain
 from samebits.llm import LLM
 from samebits.parameters import ChatParameters, settle
 from samebits.ray._pool import EngineOptions, Pool
@@ -26,7 +27,9 @@ _COLUMNS = {
     "digest": pa.string(),
     "finish_reason": pa.string(),
     "fingerprint": pa.string(),
+    "text_rules": pa.int32(),
 }
+_TEXTS = pa.list_(pa.string())
 _TOP_LOGPROBS = pa.list_(pa.map_(pa.int32(), pa.float32()))
 _FUNCTION = pa.struct({"name": pa.string(), "arguments": pa.string()})
 _TOOL_CALLS = pa.list_(pa.struct({"id": pa.string(), "type": pa.string(), "function": _FUNCTION}))
@@ -35,7 +38,7 @@ _TOOL_CALLS = pa.list_(pa.struct({"id": pa.string(), "type": pa.string(), "funct
 def _read_column(rows: pa.Table, name: str) -> list[Any]:
     if name not in rows.column_names:
         raise errors.ArgumentError(f"there is no column {name}, only {rows.column_names}")
-    return list(rows[name].to_pylist())
+    return list(plain(rows[name]))
 
 
 def answer_rows(
@@ -47,19 +50,20 @@ def answer_rows(
     prefix: str,
     parameters: Mapping[str, Any],
 ) -> pa.Table:
-    prompts = _read_column(rows, column)
-    is_chat = any(map(_inputs.is_conversation, prompts))
+    prompts = [_conversations.messages(x, from_block=True) for x in _read_column(rows, column)]
+    is_chat = any(map(_conversations.is_conversation, prompts))
     types = dict(_COLUMNS)
     if parameters.get("top_logprobs"):
         types["top_logprobs"] = _TOP_LOGPROBS
     if is_chat:
-        types |= {"reasoning": pa.string(), "tool_calls": _TOOL_CALLS}
+        types |= {"reasoning": pa.string(), "tool_calls": _TOOL_CALLS, "unenforced": _TEXTS}
     for name in ("choice", *types):
         if prefix + name in rows.column_names:
             raise errors.ArgumentError(f"there is a column {prefix + name} already: set `prefix`")
     if any(isinstance(prompt, int | float) for prompt in prompts):
         raise TypeError(f"column {column} must hold texts, lists of token ids, or messages")
 
+    # A seed is always given: whether equal rows share a block must not matter.
     seeds = _read_column(rows, seed) if isinstance(seed, str) else seed
     answer = llm.chat if is_chat else llm.generate
     results = answer(prompts, seed=seeds, progress=False, **parameters)
@@ -80,7 +84,7 @@ def generate(
     threads: int = 1,
     engine: EngineOptions | None = None,
     column: str = "prompt",
-    seed: int | str = 0,
+    seed: int | str | None = 0,
     prefix: str = "",
     batch_size: int = 256,
     **parameters: Unpack[ChatParameters],
@@ -91,6 +95,8 @@ def generate(
     `engine` holds keywords for LLM, or is a function that each worker calls to get its own.
     """
     settled = settle(parameters, ChatParameters)
+    if not isinstance(seed, str):  # a list would be dealt out anew in each block
+        seed = integer("seed", 0 if seed is None else seed, -(2**63), 2**63 - 1)
     work = partial(answer_rows, column=column, seed=seed, prefix=prefix, parameters=settled)
     pool = Pool(model, workers, threads, engine)
     return pool.map(dataset, work, integer("batch_size", batch_size, least=1))
