@@ -3,6 +3,7 @@
 import json
 import random
 import resource
+import shutil
 import subprocess
 import time
 
@@ -251,6 +252,31 @@ def test_resume_changes_nothing_in_a_file_that_does_not_belong(batch, expected):
         batch.output.write_bytes(content)
         assert batch(lines, "--resume", *flags, status=2) == content
         assert words in batch.stderr
+
+
+def test_resume_refuses_another_context_or_model_name(batch, tiny, tmp_path):
+    lines = [completion("refused", temperature=9), completion("a"), completion("b")]
+    whole = batch(lines, "--context=64", status=2)
+    renamed = shutil.copytree(tiny, tmp_path / "renamed")
+    for kept in 1, 2:
+        begun = b"".join(whole.splitlines(keepends=True)[:kept])
+        batch.output.write_bytes(begun)
+        for flags, model, words in [
+            (["--context=65"], tiny, "--context 64"),
+            ([], tiny, "--context 64"),
+            (["--context=64"], renamed, "named renamed"),
+        ]:
+            assert batch(lines, "--resume", *flags, model=model, status=2) == begun
+            assert words in batch.stderr
+        assert batch(lines, "--resume", "--context=64", status=2) == whole
+
+
+def test_the_output_holds_what_its_check_needs(samebits, batch, tiny):
+    [result] = from_jsonl(batch([completion("a", max_tokens=None)], "--context=9").decode())
+    body, choice = result["response"]["body"], first_choice(result)
+    assert len(choice["prompt_token_ids"] + choice["token_ids"]) == 9
+    assert body["text_rules"] == result["engine"]["text_rules"]
+    samebits("verify", "--strict", "-m", tiny, batch.input, batch.output)
 
 
 def test_neither_a_result_nor_the_input_is_destroyed(batch):

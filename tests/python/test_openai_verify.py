@@ -110,6 +110,65 @@ def test_one_change_is_caught_and_located(api, path, edit, field, token):
     assert (verdict["result"], verdict["field"], verdict.get("token")) == ("differs", field, token)
 
 
+@pytest.mark.parametrize(
+    "path",
+    [
+        *(f"choices.0.{name}" for name in ["digest", "finish_reason", "token_ids", "message"]),
+        "choices.0.message.tool_calls",
+        "choices.0.message.tool_calls.0.function.arguments",
+        "prompt_token_ids",
+        "choices",
+    ],
+)
+def test_the_answer_and_its_proof_cannot_be_deleted(api, path):
+    record = api.send(*REQUESTS["tools"]).record
+    assert api.verify(without(record, f"response.{path}"))["result"] == "differs"
+
+
+def without(record, path):
+    parent, last = path.rsplit(".", 1)
+    return change(record, parent, lambda held: {k: v for k, v in held.items() if k != last})
+
+
+@pytest.mark.parametrize("path", ["usage.total_tokens", "usage", "choices.0.index"])
+def test_a_record_may_lack_a_member_that_replies_have_gained(api, path):
+    record = api.send(*REQUESTS["greedy"]).record
+    assert api.verify(without(record, f"response.{path}"))["result"] == "match"
+
+
+def test_a_schema_may_have_properties_named_like_a_replys_lists(api):
+    properties = {name: {"enum": ["x"]} for name in ["logprobs", "token_ids"]}
+    schema = {"type": "object", "properties": properties, "required": list(properties)}
+    wanted = {"type": "json_schema", "json_schema": {"name": "a", "schema": schema}}
+    record = api.send(CHAT, {"messages": HELLO, "response_format": wanted, **LONG}).record
+    assert api.verify(record)["result"] == "match"
+
+
+def test_a_record_from_a_client_is_held_to_the_limit_on_json_values(api):
+    record = api.send(*REQUESTS["greedy"]).record
+    reply = api.send("/v1/verify", {**record, "padding": [{}] * 300_000})
+    assert reply.status == 400 and "JSON values" in reply.body["error"]["message"]
+
+
+@pytest.mark.parametrize("name", ["sampled", "batched", "tools"])
+def test_lowering_the_text_rules_lets_no_edit_through(api, name):
+    record = without(api.send(*REQUESTS[name]).record, "response.text_rules")
+    assert api.verify(record)["result"] == "match"
+    text = {
+        "sampled": "message.content",
+        "batched": "text",
+        "tools": "message.tool_calls.0.function.arguments",
+    }[name]
+    for edit in [lambda s: s + "!", lambda s: s[:-1], lambda s: s[1:], lambda _: ""]:
+        assert api.verify(change(record, f"response.choices.0.{text}", edit))["result"] == "differs"
+
+
+@pytest.mark.parametrize(("path", "edit"), [c[:2] for c in CHANGES], ids=[c[2] for c in CHANGES])
+def test_nor_any_other_change(api, path, edit):
+    record = without(api.send(*REQUESTS["sampled"]).record, "response.text_rules")
+    assert api.verify(change(record, path, edit))["result"] == "differs"
+
+
 def test_what_is_outside_the_promise_may_differ(api):
     record = api.send(*REQUESTS["greedy"]).record
     record["response"].update(id="x", created=5, model="renamed")
