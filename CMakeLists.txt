@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(samebits VERSION 0.1.0 LANGUAGES C)
+project(samebits VERSION 0.2.0 LANGUAGES C)
 
 option(SB_WERROR "Treat warnings as errors" OFF)
 option(SB_TESTS "Build the tests" OFF)

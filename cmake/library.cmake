@@ -41,6 +41,7 @@ set_target_properties(samebits_static PROPERTIES OUTPUT_NAME samebits)
 if(NOT SB_CORE_ONLY AND NOT SB_SANITIZE)
   add_library(samebits_shared SHARED $<TARGET_OBJECTS:samebits_objects>)
   target_link_libraries(samebits_shared PRIVATE samebits_dependencies)
+  set(soname 1) # raise it in a release in which a public struct grows
   set_target_properties(samebits_shared PROPERTIES OUTPUT_NAME samebits
-                        VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+                        VERSION ${soname}.${PROJECT_VERSION} SOVERSION ${soname})
 endif()

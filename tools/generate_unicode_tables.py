@@ -4,7 +4,7 @@ Models were trained on what the `tokenizers` package makes of a text, and that p
 Unicode versions: one in its regex engine, others in Rust's libraries, and 9.0 for NFC. So the
 package itself is asked about every code point.
 
-The tables are part of the numerics contract. Tables that differ are a new contract.
+The tables decide token ids, so tables that differ raise the number of the text rules.
 """
 
 import textwrap

@@ -1,7 +1,7 @@
 """Writes src/text/jinja/character_tables.c: what Python's str knows of each character.
 
 The tables are part of the numerics contract, so they must come from a Python with this version of
-Unicode (3.11). Tables that differ are a new contract.
+Unicode (3.11). Tables that differ raise the number of the text rules.
 """
 
 import sys

@@ -148,7 +148,8 @@ sb_status batch_request_start(const batch_request *request, sb_openai *service,
                                    .seed = request->seed,
                                    .id = request->id,
                                    .reproducible = true,
-                                   .token_ids = true};
+                                   .token_ids = true,
+                                   .group = 1 /* so that lines start in order */};
     sb_buffer body = {0};
     sb_json_write(&body, request->body, NULL);
     sb_status status = body.failed ? SB_FAIL_NOMEM(error)

@@ -44,7 +44,7 @@ enum { SB_DIGEST_TEXT_SIZE = 33 };
 /* Writes 32 lower-case hex digits, high half first, and a NUL. */
 SB_API void sb_digest_format(sb_digest digest, char text[SB_DIGEST_TEXT_SIZE]);
 
-/* The release, as "0.1.0". It never enters an answer. */
+/* The release, as "1.2.3". It never enters an answer. */
 SB_API const char *sb_version(void);
 
 /* Releases memory that a call handed to the caller. NULL is allowed, as in every *_free. */

@@ -1,5 +1,7 @@
 /* A model's config as the engine reads it, for callers who build its forward pass from the
- * operations of ops.h, as a trainer does. The steps are in docs/models.md. */
+ * operations of ops.h, as a trainer does. The steps are in docs/models.md.
+ *
+ * Internal: it serves the Python package, and may change in any release. */
 #ifndef SAMEBITS_BLUEPRINT_H
 #define SAMEBITS_BLUEPRINT_H
 

@@ -89,6 +89,7 @@ typedef struct {
     const char *cache_scope;
 
     bool token_ids; /* as if the request had "return_token_ids": true */
+    uint64_t group; /* as in sb_request; with 0, the exchange is a group alone */
 } sb_exchange_options;
 
 /* Parses, renders, tokenises, compiles and submits, all on the calling thread. A bad request or an
@@ -134,7 +135,7 @@ SB_API sb_reply sb_exchange_wait(sb_exchange *exchange);
 typedef struct {
     uint64_t prompt_tokens, cached_tokens, completion_tokens;
     uint32_t choices;
-    /* Of the first choice: "stop", "length", "tool_calls", "cancelled", "error", or "" so far. */
+    /* Of the first choice: as in a reply, or "cancelled", "error", or "" so far. */
     const char *finish_reason;
     int64_t seed;
 } sb_exchange_facts;

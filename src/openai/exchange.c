@@ -154,26 +154,36 @@ static void write_body(sb_exchange *exchange) {
     }
 }
 
+static void write_news(sb_exchange *exchange) {
+    exchange->writer.out = &exchange->events;
+    if (exchange->streamed && !exchange->fault.status)
+        exchange->endpoint->api->write_news(&exchange->writer);
+}
+
 /* Returns whether the engine's work is over. */
 static bool collect(sb_exchange *exchange, bool block) {
     sb_fault *fault = &exchange->fault;
-    if (!is_verification(exchange->endpoint)) {
-        sb_generation_collect(&exchange->generation, block, fault);
-        return !exchange->generation.open_choices;
+    sb_generation *generation = &exchange->generation;
+    if (is_verification(exchange->endpoint)) {
+        bool over = sb_verification_advance(&exchange->verification, generation, block, fault);
+        if (atomic_load(&exchange->cancelled))
+            sb_fault_set(fault, 503, NULL, NULL, "the verification was cancelled");
+        return over;
     }
-    bool over =
-        sb_verification_advance(&exchange->verification, &exchange->generation, block, fault);
-    if (atomic_load(&exchange->cancelled))
-        sb_fault_set(fault, 503, NULL, NULL, "the verification was cancelled");
-    return over;
+    if (exchange->streamed && exchange->writer.reproducible) {
+        /* The stream is cut after each token, and not where the pumps happen to fall. */
+        for (; sb_generation_collect_one(generation, block, fault); block = false)
+            write_news(exchange);
+    } else {
+        sb_generation_collect(generation, block, fault);
+    }
+    return !generation->open_choices;
 }
 
 static void advance(sb_exchange *exchange, bool block) {
     sb_fault *fault = &exchange->fault;
     bool over = collect(exchange, block);
-    exchange->writer.out = &exchange->events;
-    if (exchange->streamed && !fault->status)
-        exchange->endpoint->api->write_news(&exchange->writer);
+    write_news(exchange);
     if (exchange->gives_text)
         take_text(exchange);
     if (exchange->events.failed || exchange->reasoning.failed || exchange->text.failed)

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/utf8.h"
-#include "cli/batch_line.h"
+#include "cli/batch_keeper.h"
 #include "cli/verify_sources.h"
 #include "io/input.h"
 #include "measure/agreement.h"
@@ -136,12 +136,13 @@ static size_t answer_batch(const char *path, sb_buffer *output) {
         const sb_reply answer = {.status = 200, .body = {"{}", 2}};
         const sb_reply *reply = request.error_code ? NULL : &answer;
         size_t start = output->length;
-        exit_status outcome;
-        batch_line_append(output, &request, reply);
-        require(batch_line_read_outcome(output->bytes + start, output->length - start, &outcome) ==
+        batch_line_append(output, &request, reply, &(batch_engine){"name", "", 1});
+        json_t *line;
+        require(sb_json_parse(output->bytes + start, output->length - start, &line, NULL) ==
                         SB_OK &&
-                    outcome == batch_line_outcome(reply),
+                    !batch_line_is_older(line),
                 output->bytes + start);
+        json_decref(line);
         answered += reply != NULL;
         json_decref(request.custom_id);
     }
@@ -314,7 +315,9 @@ static bool audit(sb_string file) {
     sb_free(record);
     audit_log_close(log);
     log_verdict verdict = {0};
-    if (verify_read(&(verify_reader){.take = judge_line, .context = &verdict}, &path, 1) == EXIT_OK)
+    verify_chain chain = {0};
+    verify_reader reader = {judge_line, &verdict, &chain};
+    if (verify_read(&reader, &path, 1) == EXIT_OK)
         require(verdict.ends_well || verdict.is_damaged, "the new record is not in the chain");
     return true;
 }

@@ -1,14 +1,16 @@
-"""Adds to tests/golden/ what the build has and it lacks. Nothing that is there is ever replaced.
+"""Adds to tests/golden/ what the build has and it lacks. No record or checksum is ever replaced.
 
-    python tests/python/add_golden.py
+    python tests/python/add_golden.py [--release]
 
-It appends the records of new cases, the checksums of new models and the lines of new interfaces,
-and writes the stored files of a release that has none. See docs/compatibility.md.
+It appends a record for each new case and for each whose text rules have changed, and the checksums
+of new models, and takes a snapshot of the interfaces. With --release, it also writes this release's
+stored files. See docs/compatibility.md.
 """
 
 import json
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -35,7 +37,11 @@ def add_checksum(name, compute):
 def add_records(model, scratch):
     path, recorded = write_model(scratch, model), records.read(model)
     with Api(path) as api:
-        cases = [case for name, case in records.CASES[model].items() if name not in recorded]
+        cases = [
+            case
+            for name, case in records.CASES[model].items()
+            if name not in recorded or api.verify(recorded[name])["result"] == "tokens_match"
+        ]
         new = [api.send(case.url, case.request).record for case in cases]
         for record in new:
             records.assert_shows_its_feature(api, model, record)
@@ -59,10 +65,13 @@ def main(scratch):
         add_checksum(
             f"unicode-{name}", lambda n=name: records.sweep_checksum(scratch / f"u-{n}", n)
         )
-    listed = set(read_lines(interfaces.PATH))
     current = interfaces.current(write_model(scratch, "plain"))
-    append(interfaces.PATH, [line for line in current if line not in listed])
-    add_stored_files(scratch)
+    for line in read_lines(interfaces.PATH):
+        if line not in current:
+            print(f"gone, so CHANGELOG.md needs an upgrade step: {line}")
+    interfaces.PATH.write_text("".join(f"{line}\n" for line in current))
+    if "--release" in sys.argv:
+        add_stored_files(scratch)
 
 
 if __name__ == "__main__":

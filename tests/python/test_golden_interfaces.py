@@ -1,9 +1,9 @@
-"""A program written against a release keeps working: see docs/compatibility.md."""
+"""No public interface changes unnoticed: see docs/compatibility.md."""
 
 from golden import interfaces, read_lines
 
 
-def test_no_interface_is_changed_or_gone(tiny):
+def test_the_snapshot_of_the_interfaces_is_current(tiny):
     listed, current = set(read_lines(interfaces.PATH)), set(interfaces.current(tiny))
-    assert sorted(listed - current) == [], "programs written against a release need these"
-    assert sorted(current - listed) == [], "run tests/python/add_golden.py to list these, for good"
+    assert sorted(listed - current) == [], "each of these needs an upgrade step in CHANGELOG.md"
+    assert sorted(current - listed) == [], "run tests/python/add_golden.py to list these"

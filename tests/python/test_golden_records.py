@@ -20,8 +20,13 @@ def models(tmp_path_factory):
     return tmp_path_factory.mktemp("golden")
 
 
-def promised(record):
-    return {**record, "engine": {**record["engine"], "release": None}}
+def as_far_as(value, recorded):
+    """`value` without the members that replies have gained since `recorded`."""
+    if isinstance(value, dict) and isinstance(recorded, dict):
+        return {key: as_far_as(value[key], recorded[key]) for key in value if key in recorded}
+    if isinstance(value, list) and isinstance(recorded, list) and len(value) == len(recorded):
+        return list(map(as_far_as, value, recorded))
+    return value
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -33,12 +38,16 @@ def test_each_record_verifies_and_is_generated_again(samebits, models, model):
         name: case.request for name, case in cases.items()
     }, "a new case needs tests/python/add_golden.py, and an old one may not change"
 
-    verified = samebits("verify", "-m", path, "--threads=1", records.path_of(model), status=None)
-    assert verified.stdout.endswith(f": {len(cases)} match\n"), verified.stdout
+    verified = samebits("verify", "-m", path, "--threads=1", "--json", records.path_of(model))
+    results = [each["result"] for each in json.loads(verified.stdout)["records"]]
+    assert results == [
+        "match" if record == golden[record["request"]["user"]] else "tokens_match"
+        for record in records.read_all(model)
+    ], "a corrected text needs a higher SB_TEXT_RULES, and then tests/python/add_golden.py"
     with Api(path) as api:
         for name, record in golden.items():
-            again = api.send(record["url"], record["request"]).record
-            assert promised(again) == promised(record), name
+            again = api.send(record["url"], record["request"]).record["response"]
+            assert as_far_as(again, record["response"]) == record["response"], name
             assert_stream_equals_whole(api, record["url"], record["request"])
             records.assert_shows_its_feature(api, model, record)
 

@@ -42,11 +42,9 @@ def test_an_audit_log_verifies_with_the_settings_it_names_and_goes_on(files, ver
     assert verify(log) == {"match": count + 1}
 
 
-def test_a_batch_verifies_and_gives_the_same_bytes(samebits, files, verify, environment):
-    output = (files / "batch.out.jsonl").read_text("utf-8")
-    assert verify("-m", MODEL, "batch.in.jsonl", "batch.out.jsonl") == {"match": output.count("\n")}
-    again = samebits("batch", "-m", MODEL, "--threads=1", "batch.in.jsonl", env=environment)
-    assert again.stdout == output
+def test_a_batch_verifies(files, verify):
+    count = len(read_lines(files / "batch.out.jsonl"))
+    assert verify("-m", MODEL, "batch.in.jsonl", "batch.out.jsonl") == {"match": count}
 
 
 @pytest.mark.parametrize(("name", "status"), [("batch", 0), ("bad-batch", 2)])

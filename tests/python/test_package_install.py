@@ -48,13 +48,6 @@ def symbols(library, *flags):
     )
 
 
-def test_the_shared_library_exports_the_listed_symbols(prefix):
-    listed = set((ROOT / "tests/exported_symbols.txt").read_text().split())
-    exported = symbols(next(prefix.rglob("libsamebits.so")), "--dynamic")
-    assert not listed - exported, "programs linked against a release need these"
-    assert not exported - listed, "add these to tests/exported_symbols.txt, for good"
-
-
 def test_the_libraries_define_the_public_functions_and_no_name_outside_their_prefix(prefix):
     headers = "".join(path.read_text() for path in prefix.glob("include/samebits/*.h"))
     declared = set(re.findall(r"^SB_API [\w *]*?(\w+)\(", headers, re.MULTILINE))

@@ -9,6 +9,7 @@ from ctypes import (
     c_int64,
     c_size_t,
     c_uint32,
+    c_uint64,
     c_void_p,
 )
 
@@ -45,6 +46,7 @@ class sb_exchange_options(Structure):
         ("wake_context", c_void_p),
         ("cache_scope", c_char_p),
         ("token_ids", c_bool),
+        ("group", c_uint64),
     ]
 
 

@@ -1,5 +1,4 @@
-"""The public interfaces as lines of text. What may be added gets a line of its own, so a release
-is compatible if it still has all the lines of the earlier ones."""
+"""The public interfaces as lines of text, so that a change to one shows in a diff."""
 
 import ast
 import re
@@ -13,14 +12,8 @@ from golden import FOLDER
 
 PATH = FOLDER / "interfaces.txt"
 
-# Only the library allocates these, and callers get a pointer, so members may be added at the end.
-GROWING_STRUCTS = {
-    "sb_device_info",
-    "sb_engine_info",
-    "sb_model_info",
-    "sb_route",
-    "sb_selftest_case",
-}
+INTERNAL_HEADERS = {"blueprint.h"}
+INTERNAL_FLAGS = {"--paced"}
 PYTHON_MODULES = ["samebits", "samebits.ray", "samebits.torch"]
 ROUTES = [
     *["/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/verify", "/v1/models"],
@@ -46,10 +39,7 @@ def c_lines(header):
         yield f"type {name} = {kind}"
     for body, name in re.findall(r"typedef struct \{([^}]*)\} (\w+);", source):
         members = [member.strip() for member in body.split(";")[:-1]]
-        if name in GROWING_STRUCTS:
-            yield from (f"struct {name}, declaration {i}: {m}" for i, m in enumerate(members))
-        else:
-            yield f"struct {name} {{ {'; '.join(members)}; }}"
+        yield from (f"struct {name}, declaration {i}: {m}" for i, m in enumerate(members))
     for start, parameters in re.findall(r"(?<!define )SB_API ([\w *]+)\((.*?)\);", source):
         types = re.sub(r"(?<=[ *])\w+(?=,|\[|$)", "", parameters).replace(" ,", ",").strip()
         yield f"{start}({types})"
@@ -59,19 +49,18 @@ def _help(*command):
     return subprocess.check_output([PROGRAM, *command, "--help"], text=True)
 
 
+def _flags(text):
+    for letter, flag, value in re.findall(r"^  (-\w, )?(--[\w-]+)( \S+)?", text, re.M):
+        if flag not in INTERNAL_FLAGS:
+            yield f"{letter}{flag}{value if '|' in value else ' VALUE' * bool(value)}"
+
+
 def command_lines():
     for command in re.findall(r"^  (\w+)  +[A-Z]", _help(), re.MULTILINE):
-        flags = []
-        for letter, flag, value in re.findall(
-            r"^  (-\w, )?(--[\w-]+)( \S+)?", _help(command), re.M
-        ):
-            if "|" in value:
-                flags += [f"{flag}={choice}" for choice in value.strip().split("|")]
-            else:
-                flags.append(flag + "=VALUE" * bool(value))
-            flags += [f"{letter[:2]} for {flag}"] * bool(letter)
-        yield command
-        yield from (f"{command} {flag}" for flag in flags)
+        own, _, shared = _help(command).partition("\nModel and engine:\n")
+        yield command + ", with the model flags" * bool(shared)
+        yield from (f"{command} {flag}" for flag in _flags(own))
+        yield from (f"model flag {flag}" for flag in _flags(shared))
 
 
 def http_lines(model):
@@ -148,7 +137,7 @@ def python_lines():
 def current(model):
     """`model` is the path of any model, for the server to load."""
     headers = sorted((ROOT / "include/samebits").glob("*.h"))
-    groups = {header.name: c_lines(header) for header in headers}
+    groups = {path.name: c_lines(path) for path in headers if path.name not in INTERNAL_HEADERS}
     groups |= {"command": command_lines(), "http": http_lines(model), "python": python_lines()}
     return list(
         dict.fromkeys(f"{group}: {line}" for group, lines in groups.items() for line in lines)

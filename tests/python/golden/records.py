@@ -1,4 +1,7 @@
-"""Golden exchange records: a file for each model, and in it a line for each case."""
+"""Golden exchange records: a file for each model, and in it a line for each case.
+
+A case whose text is corrected gets another line, and keeps the old one.
+"""
 
 import hashlib
 import json
@@ -19,11 +22,13 @@ def path_of(model):
     return FOLDER / f"records/{model}.jsonl"
 
 
+def read_all(model):
+    return list(map(json.loads, read_lines(path_of(model))))
+
+
 def read(model):
-    """By the names of their cases."""
-    return {
-        record["request"]["user"]: record for record in map(json.loads, read_lines(path_of(model)))
-    }
+    """The newest of each case, by its name."""
+    return {record["request"]["user"]: record for record in read_all(model)}
 
 
 def read_checksums():
