@@ -93,7 +93,6 @@ static void submit(sb_generation *generation, sb_request job, size_t first_choic
     job.prompt_count = prompt->count;
     if (!generation->request.replayed)
         exempt_from_stops(&job, &generation->request.output);
-    job.group = (uintptr_t)generation;
     sb_running_job running = {.first_choice = first_choice, .open_choices = job.choices};
     sb_error error;
     sb_status status =
