@@ -1,40 +1,22 @@
+#include "cli/agree.h"
+
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/random.h"
 #include "base/util.h"
 #include "cli/agree_report.h"
 #include "cli/commands.h"
-#include "cli/endpoint_session.h"
 #include "io/atomic_file.h"
 #include "io/output.h"
 #include "measure/agreement.h"
 #include "measure/agreement_comparison.h"
-#include "measure/cases.h"
-#include "measure/credentials.h"
-#include "measure/results_file.h"
 
 #include <string.h>
 
+enum { LONGEST_LIST_OF_NAMES = 400 };
+
 /* The results are saved after each round, which ends with its slowest answer. */
 enum { ROUND_REQUESTS_PER_CONNECTION = 16 };
-
-typedef struct {
-    endpoint_flags shared;
-    case_options cases;
-    endpoint_query query;
-    const char *url, *path, *output;
-    uint32_t concurrency;
-    bool resume;
-} agree_flags;
-
-typedef struct {
-    const agree_flags *flags;
-    case_set cases;
-    endpoint_session session;
-    json_t *settings;
-    results_file *output;
-    bool has_answers;
-} evaluation;
 
 static bool parse_flags(char **argv, agree_flags *flags, arguments *given) {
     option_choice graders[GRADER_KINDS + 1] = {0};
@@ -67,7 +49,8 @@ static bool parse_flags(char **argv, agree_flags *flags, arguments *given) {
     const usage syntax = {
         .synopsis = "agree [OPTIONS] URL CASES | -m MODEL CASES | FIRST.json SECOND.json",
         .about =
-            "Asks each case of a JSONL file several times, grades the answers, and reports the "
+            "Asks each case of a JSONL or CSV file several times, grades the answers, and reports "
+            "the "
             "score with its 95% interval, how often the runs agree, and the flaky cases. Given "
             "two results instead, it tests their difference, paired over cases, and exits with "
             "1 if that is significant.",
@@ -114,58 +97,12 @@ static exit_status settle_flags(agree_flags *flags, const arguments *given) {
     }
     const char *system = flags->cases.system;
     if (!flags->path)
-        return report_bad_input("give a JSONL file of cases; see `samebits agree --help`");
+        return report_bad_input("give a JSONL or CSV file of cases; see `samebits agree --help`");
     if (system && flags->shared.raw)
         return report_bad_input("--system needs a chat, and --raw has none");
     if (options_check_utf8("system", system) != EXIT_OK)
         return EXIT_BAD_INPUT;
     return check_output(flags);
-}
-
-/* All that decides the answers, but for the prompts. */
-static json_t *describe_settings(const evaluation *self) {
-    const agree_flags *flags = self->flags;
-    endpoint_facts facts = endpoint_describe(self->session.target);
-    const sb_engine *engine = self->session.local.engine;
-    return json_pack("{s:s?, s:s, s:s?, s:f, s:o, s:I, s:b, s:o}", "url", facts.url, "model",
-                     facts.model, "fingerprint",
-                     engine ? sb_engine_describe(engine)->fingerprint : NULL, "temperature",
-                     flags->query.temperature, "seed",
-                     flags->query.has_seed ? json_integer(flags->query.seed) : json_null(),
-                     "max_tokens", (json_int_t)flags->query.max_tokens, "raw", flags->shared.raw,
-                     "extra", credentials_leave_out(self->session.extra));
-}
-
-/* The URL may differ: a server that was started again may have another port. */
-static sb_status take_earlier(evaluation *self, const json_t *earlier, sb_error *error) {
-    const char *name;
-    json_t *value, *settings = json_object_get(earlier, "settings");
-    if (json_object_set_new(settings, "extra",
-                            credentials_leave_out(json_object_get(settings, "extra"))) != 0)
-        return SB_FAIL_NOMEM(error);
-    json_object_foreach (self->settings, name, value) {
-        if (strcmp(name, "url") != 0 && !json_equal(value, json_object_get(settings, name)))
-            return SB_FAIL(error, SB_ERR_ARGUMENT, "it was made with another %s", name);
-    }
-    return cases_resume(&self->cases, json_object_get(earlier, "cases"), error);
-}
-
-static exit_status open_output(evaluation *self, json_t **earlier) {
-    const agree_flags *flags = self->flags;
-    sb_error error;
-    if (flags->output && results_file_open(flags->output, &self->output, &error) != SB_OK)
-        return report_error(&error);
-    if (flags->resume && results_file_read(self->output, earlier, &error) != SB_OK)
-        return report_error(&error);
-    return EXIT_OK;
-}
-
-static exit_status resume(evaluation *self, const json_t *earlier) {
-    sb_error error;
-    if (!earlier || take_earlier(self, earlier, &error) == SB_OK)
-        return EXIT_OK;
-    sb_error_prefix(&error, "cannot resume %s", self->flags->output);
-    return report_error(&error);
 }
 
 static exit_status save(const evaluation *self) {
@@ -198,13 +135,13 @@ static size_t list_open_questions(const evaluation *self, question *out) {
     return count;
 }
 
-static endpoint_query query_for(const evaluation *self, question asked) {
+endpoint_query agree_query(const evaluation *self, uint32_t index, uint32_t run) {
     endpoint_query query = self->flags->query;
-    query.prompt = json_object_get(json_array_get(self->cases.entries, asked.index), "prompt");
+    cases_fill_query(&self->cases, index, &query);
     /* A server draws a seed for a request without one, but a local model would always take 0. */
     if (!self->flags->url && !query.has_seed) {
         query.has_seed = true;
-        query.seed = asked.run;
+        query.seed = run;
     }
     return query;
 }
@@ -246,7 +183,7 @@ static exit_status ask_round(evaluation *self, const question *questions, size_t
         return report_no_memory();
     }
     for (size_t i = 0; i < count; i++)
-        queries[i] = query_for(self, questions[i]);
+        queries[i] = agree_query(self, questions[i].index, questions[i].run);
     sb_error error;
     endpoint_round round = {queries, count, self->flags->concurrency, .keep_going = true};
     exit_status status = endpoint_ask(self->session.target, &round, answers, &error) == SB_OK
@@ -289,21 +226,24 @@ static exit_status read_cases(evaluation *self) {
     sb_error error;
     if (cases_read(self->flags->path, &self->flags->cases, &self->cases, &error) != SB_OK)
         return report_error(&error);
+    sb_buffer names = {0};
+    const char *name;
+    const json_t *value;
+    json_object_foreach (self->cases.unused, name, value) {
+        if (names.length < LONGEST_LIST_OF_NAMES)
+            sb_buffer_printf(&names, "%s%s", names.length ? ", " : "", name);
+    }
+    if (names.length)
+        report_note("these members of the cases are neither sent nor graded: %s", names.bytes);
+    sb_buffer_free(&names);
     return EXIT_OK;
 }
 
 static exit_status evaluate(const agree_flags *flags) {
     evaluation self = {.flags = flags};
-    json_t *earlier = NULL;
     exit_status status = read_cases(&self);
     if (status == EXIT_OK)
-        status = open_output(&self, &earlier);
-    if (status == EXIT_OK)
-        status = endpoint_session_open(&flags->shared, flags->url, &self.session);
-    if (status == EXIT_OK)
-        status = (self.settings = describe_settings(&self)) ? resume(&self, earlier)
-                                                            : report_no_memory();
-    json_decref(earlier);
+        status = agree_begin(&self);
     if (status == EXIT_OK)
         status = ask_all(&self);
     if (status == EXIT_OK)

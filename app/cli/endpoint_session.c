@@ -129,7 +129,9 @@ static exit_status load_local(const endpoint_flags *flags, endpoint_session *ses
                               endpoint_options *options) {
     if (!flags->local.model)
         return report_bad_input("give a URL such as http://localhost:8000/v1, or a model with -m");
-    exit_status status = session_open(&flags->local, SESSION_SERVICE, &session->local);
+    exit_status status = flags->resumes_rules_1
+                             ? session_open_for_older_rules(&flags->local, &session->local)
+                             : session_open(&flags->local, SESSION_SERVICE, &session->local);
     sb_error error;
     if (status == EXIT_OK && sb_engine_start(session->local.engine, &error) != SB_OK)
         status = report_failure(&error);

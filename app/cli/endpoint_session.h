@@ -13,6 +13,7 @@ typedef struct {
     uint32_t max_requests;
     double timeout;
     bool raw, json, overwrite;
+    bool resumes_rules_1; /* no flag: a local model goes on with work of those text rules */
 } endpoint_flags;
 
 enum {

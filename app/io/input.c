@@ -148,6 +148,21 @@ int input_take(text_input *input) {
     return byte;
 }
 
+const char *input_peek_start(text_input *input, size_t wanted, size_t *length) {
+    input_peek(input, wanted);
+    *length = input->text.length - input->taken;
+    return sb_buffer_text(&input->text) + input->taken;
+}
+
+sb_status input_peek_all(text_input *input, const char **text, size_t *length, sb_error *error) {
+    size_t limit = (size_t)TEXT_LIMIT_MIB << 20;
+    *text = input_peek_start(input, limit, length);
+    if (*length > limit)
+        return SB_FAIL(error, SB_ERR_LIMIT, "%s is larger than %d MiB", input->name,
+                       TEXT_LIMIT_MIB);
+    return input_status(input, error);
+}
+
 bool input_is_ready(const text_input *input) {
     const char *rest = sb_buffer_text(&input->text) + input->taken;
     if (input->ended || strspn(rest, " \t\r\n") < input->text.length - input->taken)
@@ -162,12 +177,10 @@ sb_status input_status(const text_input *input, sb_error *error) {
 }
 
 static sb_status check_whole_text(text_input *input, sb_error *error) {
-    if (input_peek(input, (size_t)TEXT_LIMIT_MIB << 20) != INPUT_END)
-        return SB_FAIL(error, SB_ERR_LIMIT, "%s is larger than %d MiB", input->name,
-                       TEXT_LIMIT_MIB);
-    SB_TRY(input_status(input, error));
-    return sb_encoding_check_utf8(sb_buffer_text(&input->text), input->text.length, input->name,
-                                  error);
+    const char *text;
+    size_t length;
+    SB_TRY(input_peek_all(input, &text, &length, error));
+    return sb_encoding_check_utf8(text, length, input->name, error);
 }
 
 sb_status input_read_text(const char *path, char **text, size_t *length, sb_error *error) {

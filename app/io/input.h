@@ -20,6 +20,11 @@ sb_status input_open_gzip(const char *path, text_input **out, sb_error *error);
 int input_peek(text_input *input, size_t ahead);
 int input_take(text_input *input);
 
+/* The next `wanted` bytes or more, or all that are left, with a NUL after them. They are not taken,
+ * and last until the next call. */
+const char *input_peek_start(text_input *input, size_t wanted, size_t *length);
+sb_status input_peek_all(text_input *input, const char **text, size_t *length, sb_error *error);
+
 /* False if a pipe or a terminal has nothing to offer now but white space. */
 bool input_is_ready(const text_input *input);
 

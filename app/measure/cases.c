@@ -4,48 +4,25 @@
 #include "base/hash.h"
 #include "io/canonical_json.h"
 #include "io/input.h"
-#include "io/jsonl.h"
 #include "io/report_values.h"
 #include "measure/prompts.h"
+#include "measure/record_file.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-static const char *const question_names[] = {"question", "input", "problem", NULL};
-static const char *const expected_names[] = {"expected", "answer", "target", "ideal", NULL};
-static const char *const id_names[] = {"id", "custom_id", NULL};
+static const char *const sampling_names[] = {
+    "temperature", "top_p", "top_k", "min_p", "seed", "max_tokens", "max_completion_tokens", NULL};
 
-static json_t *first_member(const json_t *value, const char *const *names) {
-    while (*names && !sb_json_member(value, *names))
-        names++;
-    return *names ? json_object_get(value, *names) : NULL;
-}
+/* These would change which answers are right. */
+static const char *const ungradable_names[] = {"tolerance", "rtol",          "atol", "rubric",
+                                               "assert",    "target_scores", NULL};
 
-static sb_status read_prompt(const json_t *value, json_t **prompt, sb_error *error) {
-    json_t *question = first_member(value, question_names), *renamed = json_copy((json_t *)value);
-    if (question && !sb_json_member(value, "prompt") && !sb_json_member(value, "messages"))
-        renamed = report_merge(
-            renamed, json_pack("{s:O}", json_is_array(question) ? "messages" : "prompt", question));
-    sb_status status = renamed ? prompt_from_json(renamed, prompt, error) : SB_FAIL_NOMEM(error);
-    json_decref(renamed);
-    if (status == SB_ERR_FORMAT)
-        sb_error_set(error, status, "a case needs \"prompt\", \"question\" or \"messages\"");
-    return status;
-}
-
-/* Releases `prompt`. */
-static json_t *with_system(json_t *prompt, const char *system) {
-    json_t *text = json_object_get(prompt, "prompt");
-    json_t *messages = json_pack("[{s:s, s:s}]", "role", "system", "content", system);
-    if (text)
-        messages =
-            report_append(messages, json_pack("{s:s, s:O}", "role", "user", "content", text));
-    const json_t *rest = json_object_get(prompt, "messages");
-    for (size_t i = 0; i < json_array_size(rest); i++)
-        messages = report_append(messages, json_incref(json_array_get(rest, i)));
-    json_object_del(prompt, "prompt");
-    return report_merge(prompt, json_pack("{s:o}", "messages", messages));
-}
+typedef struct {
+    case_set *cases;
+    const case_options *options;
+    json_t *ids; /* those that are taken */
+} case_reading;
 
 /* Repeats of a prompt count on from its hash. The first one's entry in `taken` says how far they
  * have got, or each would have to try the ids of all before it. */
@@ -63,9 +40,9 @@ static void name_by_hash(uint64_t hash, json_t *taken, sb_buffer *id) {
 
 /* Without an id of its own a case is known by its prompt, so that two files pair up in any order.
  */
-static sb_status name_case(const json_t *value, const json_t *prompt, json_t *taken, sb_buffer *id,
+static sb_status name_case(data_record *from, const json_t *prompt, json_t *taken, sb_buffer *id,
                            sb_error *error) {
-    const json_t *given = first_member(value, id_names);
+    const json_t *given = record_take(from, NAMES("id", "custom_id"));
     if (json_is_string(given))
         sb_buffer_append_text(id, json_string_value(given));
     else
@@ -78,77 +55,101 @@ static sb_status name_case(const json_t *value, const json_t *prompt, json_t *ta
     return failed ? SB_FAIL_NOMEM(error) : SB_OK;
 }
 
-static sb_status read_grader(const json_t *value, grader_kind kind, grader *out, sb_error *error) {
-    const json_t *named = sb_json_member(value, "grader");
+static sb_status read_grader(data_record *from, grader_kind kind, const choice_list *choices,
+                             grader *out, sb_error *error) {
+    const json_t *named = record_take(from, NAMES("grader"));
     if (named)
         for (kind = 0; kind < GRADER_KINDS && !sb_json_is_text(named, grader_names[kind]);)
             kind++;
     if (kind == GRADER_KINDS)
         return SB_FAIL(error, SB_ERR_FORMAT,
-                       "\"grader\" must be auto, exact, regex, number, json or none");
-    return grader_prepare(kind, first_member(value, expected_names), out, error);
+                       "\"grader\" must be auto, exact, regex, number, json, choice or none");
+    const char *ungradable = record_find(from, ungradable_names);
+    if (ungradable && kind != GRADER_NONE)
+        return SB_FAIL(
+            error, SB_ERR_FORMAT,
+            "no grader reads \"%s\": say it as a regex or a list of answers, or remove it",
+            ungradable);
+    return grader_prepare(kind, from, choices, out, error);
 }
 
-static json_t *make_entry(const jsonl_record *line, const case_options *options, const char *id,
+static sb_status check_case(const data_record *from, sb_error *error) {
+    if (record_find(from, NAMES("settings")) && record_find(from, NAMES("cases")))
+        return SB_FAIL(error, SB_ERR_FORMAT, "these are results; comparing takes two such files");
+    if (!record_find(from, question_names) && !record_find(from, conversation_names))
+        return SB_FAIL(error, SB_ERR_FORMAT,
+                       "a case needs \"prompt\", \"question\" or \"messages\"");
+    if (json_array_size(json_object_get(from->members, "turns")) > 1)
+        return SB_FAIL(error, SB_ERR_FORMAT, "a case has one turn: give the rest as \"messages\"");
+    for (const char *const *name = sampling_names; *name; name++) {
+        const json_t *value = json_object_get(from->members, *name);
+        bool is_length = strncmp(*name, "max_", 4) == 0, is_seed = strcmp(*name, "seed") == 0;
+        double number = json_number_value(value);
+        if (value && !(is_length || is_seed ? json_is_integer(value) : json_is_number(value)))
+            return SB_FAIL(error, SB_ERR_FORMAT, "\"%s\" is sent with the case, and must be %s",
+                           *name, is_length || is_seed ? "an integer" : "a number");
+        if (value && is_length && (number < 1 || number > UINT32_MAX))
+            return SB_FAIL(error, SB_ERR_FORMAT, "\"%s\" is out of range", *name);
+    }
+    return SB_OK;
+}
+
+/* The id does not depend on the sampling or on --system, so that results pair up across them. */
+static json_t *make_entry(data_record *from, const case_options *options, const char *id,
                           json_t *prompt, const grader *judge) {
     json_t *runs = json_array();
     for (uint32_t run = 0; run < options->runs; run++)
         runs = report_append(runs, json_null());
-    json_t *expected =
-        judge->kind == GRADER_REGEX ? first_member(line->value, expected_names) : judge->wanted;
-    json_incref(prompt);
-    return json_pack("{s:s, s:I, s:o, s:s, s:O?, s:o}", "id", id, "line", (json_int_t)line->line,
-                     "prompt", options->system ? with_system(prompt, options->system) : prompt,
-                     "grader", grader_names[judge->kind], "expected", expected, "runs", runs);
+    prompt = record_move(from, sampling_names, json_incref(prompt));
+    return json_pack(
+        "{s:s, s:I, s:o, s:s, s:O?, s:o}", "id", id, "line", (json_int_t)from->line, "prompt",
+        options->system ? prompt_with_system(prompt, options->system) : prompt, "grader",
+        grader_names[judge->kind], "expected", grader_expected(judge), "runs", runs);
 }
 
-static sb_status add_case(case_set *cases, const jsonl_record *line, const case_options *options,
-                          json_t *ids, sb_error *error) {
+static sb_status add_case(void *context, data_record *from, sb_error *error) {
+    const case_reading *reading = context;
+    case_set *cases = reading->cases;
     size_t count = json_array_size(cases->entries);
-    if (!line->value)
-        return SB_FAIL(error, SB_ERR_FORMAT, "%s", line->problem.message);
-    if (json_object_get(line->value, "settings") && json_object_get(line->value, "cases"))
-        return SB_FAIL(error, SB_ERR_FORMAT, "these are results; comparing takes two such files");
+    SB_TRY(check_case(from, error));
     if (!SB_RESERVE(cases->graders, cases->capacity, count + 1))
         return SB_FAIL_NOMEM(error);
     json_t *prompt;
-    SB_TRY(read_prompt(line->value, &prompt, error));
+    choice_list choices;
     sb_buffer id = {0};
     grader judge = {0};
-    sb_status status = name_case(line->value, prompt, ids, &id, error);
+    sb_status status = prompt_take(from, &prompt, &choices, error);
     if (status == SB_OK)
-        status = read_grader(line->value, options->grader, &judge, error);
-    json_t *entry =
-        status == SB_OK ? make_entry(line, options, sb_buffer_text(&id), prompt, &judge) : NULL;
-    if (status == SB_OK && json_array_append_new(cases->entries, entry) != 0)
+        status = name_case(from, prompt, reading->ids, &id, error);
+    if (status == SB_OK)
+        status = read_grader(from, reading->options->grader, &choices, &judge, error);
+    if (status == SB_OK &&
+        json_array_append_new(cases->entries, make_entry(from, reading->options,
+                                                         sb_buffer_text(&id), prompt, &judge)) != 0)
         status = SB_FAIL_NOMEM(error);
     if (status == SB_OK)
         cases->graders[count] = judge;
     else
         grader_free(&judge);
+    if (status == SB_OK && json_object_update_missing(cases->unused, from->members) != 0)
+        status = SB_FAIL_NOMEM(error);
     sb_buffer_free(&id);
+    choices_free(&choices);
     json_decref(prompt);
     return status;
 }
 
 sb_status cases_read(const char *path, const case_options *options, case_set *out,
                      sb_error *error) {
-    *out = (case_set){.entries = json_array()};
-    jsonl_reader *lines;
-    SB_TRY(jsonl_open(path, &lines, error));
-    json_t *ids = json_object();
-    sb_status status = ids && out->entries ? SB_OK : SB_FAIL_NOMEM(error);
-    size_t most = options->limit ? options->limit : SIZE_MAX;
-    for (jsonl_record line;
-         status == SB_OK && json_array_size(out->entries) < most && jsonl_next(lines, &line);)
-        if ((status = add_case(out, &line, options, ids, error)) != SB_OK)
-            sb_error_prefix(error, "%s, line %" PRIu64, input_name(path), line.line);
-    if (status == SB_OK)
-        status = jsonl_status(lines, error);
+    *out = (case_set){.entries = json_array(), .unused = json_object()};
+    case_reading reading = {out, options, json_object()};
+    record_reader reader = {.limit = options->limit, .take = add_case, .context = &reading};
+    sb_status status = reading.ids && out->entries && out->unused
+                           ? record_file_read(path, &reader, error)
+                           : SB_FAIL_NOMEM(error);
     if (status == SB_OK && !json_array_size(out->entries))
         status = SB_FAIL(error, SB_ERR_FORMAT, "%s has no cases", input_name(path));
-    json_decref(ids);
-    jsonl_close(lines);
+    json_decref(reading.ids);
     return status;
 }
 
@@ -157,6 +158,21 @@ void cases_free(case_set *cases) {
         grader_free(&cases->graders[i]);
     sb_free(cases->graders);
     json_decref(cases->entries);
+    json_decref(cases->unused);
+}
+
+void cases_fill_query(const case_set *cases, size_t index, endpoint_query *query) {
+    const json_t *prompt = json_object_get(json_array_get(cases->entries, index), "prompt"), *own;
+    query->prompt = prompt;
+    if ((own = json_object_get(prompt, "temperature")))
+        query->temperature = json_number_value(own);
+    if ((own = json_object_get(prompt, "seed"))) {
+        query->seed = json_integer_value(own);
+        query->has_seed = true;
+    }
+    if ((own = json_object_get(prompt, "max_completion_tokens")) ||
+        (own = json_object_get(prompt, "max_tokens")))
+        query->max_tokens = (uint32_t)json_integer_value(own);
 }
 
 static json_t *runs_of(const json_t *entries, size_t index) {

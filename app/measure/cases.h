@@ -3,13 +3,14 @@
 #ifndef SB_MEASURE_CASES_H
 #define SB_MEASURE_CASES_H
 
-#include "measure/completion.h"
+#include "measure/endpoint.h"
 #include "measure/grader.h"
 
 typedef struct {
     json_t *entries; /* for each case: id, line, prompt, grader, expected, and runs */
     grader *graders; /* in the same order */
     size_t capacity;
+    json_t *unused; /* an object whose names are the members that were neither sent nor graded */
 } case_set;
 
 typedef struct {
@@ -23,6 +24,9 @@ typedef struct {
  */
 sb_status cases_read(const char *path, const case_options *options, case_set *out, sb_error *error);
 void cases_free(case_set *cases);
+
+/* Sets the prompt, and what the case itself says of the temperature, the seed and the length. */
+void cases_fill_query(const case_set *cases, size_t index, endpoint_query *query);
 
 bool cases_has_answer(const case_set *cases, size_t index, size_t run);
 

@@ -41,6 +41,10 @@ static json_t *build(unsigned dialect, const endpoint_query *query, const char *
     bool chat = is_chat(dialect, query);
     json_t *request =
         report_merge(json_pack("{s:s}", "model", model), json_deep_copy(query->prompt));
+    /* A case may have these. The query holds them too, to be worded for the dialect. */
+    json_object_del(request, "seed");
+    json_object_del(request, "max_tokens");
+    json_object_del(request, "max_completion_tokens");
     const json_t *text = json_object_get(query->prompt, "prompt");
     if (chat && text) {
         json_object_del(request, "prompt");

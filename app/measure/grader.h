@@ -2,8 +2,8 @@
 #ifndef SB_MEASURE_GRADER_H
 #define SB_MEASURE_GRADER_H
 
-#include "base/json.h"
 #include "io/pattern.h"
+#include "measure/choices.h"
 
 typedef enum {
     GRADER_AUTO, /* chosen from the expected answer */
@@ -11,6 +11,7 @@ typedef enum {
     GRADER_REGEX,
     GRADER_NUMBER,
     GRADER_JSON,
+    GRADER_CHOICE,
     GRADER_NONE, /* there is no right answer: only agreement is measured */
     GRADER_KINDS,
 } grader_kind;
@@ -19,13 +20,19 @@ extern const char *const grader_names[GRADER_KINDS];
 
 typedef struct {
     grader_kind kind; /* never GRADER_AUTO */
-    json_t *wanted;   /* in the form that grader_extract() gives; NULL for a regex or none */
+    json_t *wanted;  /* an array of the right answers as grader_extract() gives them, or patterns */
+    json_t *choices; /* their texts */
     pattern *search;
 } grader;
 
-/* Fails if this kind can do nothing with `expected`. Release *out whatever the result. */
-sb_status grader_prepare(grader_kind kind, const json_t *expected, grader *out, sb_error *error);
+/* Takes the expected answer out of the case, and fails if this kind can do nothing with it. Release
+ * *out whatever the result. */
+sb_status grader_prepare(grader_kind kind, data_record *from, const choice_list *choices,
+                         grader *out, sb_error *error);
 void grader_free(grader *self);
+
+/* For the results: the right answer, an array of several, or NULL. It is borrowed. */
+json_t *grader_expected(const grader *self);
 
 /* The answer in a text, as a string that is the same for all its spellings, or JSON's null if the
  * text has none. Release *answer. */

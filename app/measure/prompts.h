@@ -1,15 +1,18 @@
 /* A prompt is a JSON object: the part of a request that says what to answer. It has "prompt" (a
- * text) or "messages", and may have "tools", "tool_choice", "response_format" and "stop". */
+ * text) or "messages", and may have "tools", "stop" and the like. */
 #ifndef SB_MEASURE_PROMPTS_H
 #define SB_MEASURE_PROMPTS_H
 
-#include "base/json.h"
+#include "measure/choices.h"
 
-/* From a string, an object as above, or an OpenAI batch line. Other members are left out. */
-sb_status prompt_from_json(const json_t *value, json_t **out, sb_error *error);
+/* Takes out of the record all that is sent: docs/measuring.md has the names. It fails rather than
+ * leave out a part of the question. Release *out, and *choices whatever the result. */
+sb_status prompt_take(data_record *from, json_t **out, choice_list *choices, sb_error *error);
 
-/* An array of at least one prompt, from a file or stdin ("-") that holds JSON records for
- * prompt_from_json(), or plain text with one prompt a line. */
+/* Puts a system message first. Releases `prompt`, and returns NULL without memory. */
+json_t *prompt_with_system(json_t *prompt, const char *system);
+
+/* An array of at least one prompt, from a file or stdin ("-") as in measure/record_file.h. */
 sb_status prompts_read(const char *path, json_t **out, sb_error *error);
 
 enum { PROMPTS_BUILT_IN = 16 };

@@ -116,3 +116,22 @@ def test_the_journal_of_other_results_is_not_taken_up(samebits, tmp_path):
     with held_at(3 * ROUND, cases, output, "--overwrite", "--temperature=1"):
         output.write_bytes(other)
     assert resume(samebits, cases, output)[1] == 3 * ROUND
+
+
+def test_a_local_model_resumes_only_its_own_answers(samebits, tiny, tmp_path):
+    output = tmp_path / "out"
+    arguments = ["agree", "-m", tiny, write_cases(tmp_path, 2), "--max-tokens=2", "-o", output]
+    samebits(*arguments, "-k1")
+    arguments += ["-k2", "--resume", "--json"]
+    assert "another context" in samebits(*arguments, "--context=64", status=2).stderr
+
+    older = json.loads(output.read_text())  # as under text rules 1, with other end tokens
+    del older["settings"]["context"]
+    older["settings"]["fingerprint"] = "sb-1-older"
+    output.write_text(json.dumps(older))
+    assert json.loads(samebits(*arguments).stdout)["complete"]
+
+    older["cases"][1]["runs"][0]["text"] = "another model's"
+    output.write_text(json.dumps(older))
+    assert "line 2 is not this model's" in samebits(*arguments, status=2).stderr
+    assert json.loads(output.read_text()) == older
