@@ -101,6 +101,17 @@ def test_a_masked_vocabulary_is_not_taken_for_attention():
     assert states.grad.any()
 
 
+def test_fused_attention_is_refused_where_a_mild_mask_changes_it():
+    def attend(q, k, v, visible):
+        return F.scaled_dot_product_attention(q, k, v, torch.where(visible, 0.0, -10000.0))
+
+    with batch_invariant():
+        for runs in (0, 300, 13), (13, 200):
+            assert torch.equal(*padded_and_alone(attend, row(*runs), F32))
+        with pytest.raises(NotCoveredError, match="too mild"):
+            padded_and_alone(attend, row(13, 300), F32)
+
+
 def fused_with_gradients(inputs, visible, gradient):
     inputs = [x.clone().requires_grad_() for x in inputs]
     y = F.scaled_dot_product_attention(*inputs, visible, enable_gqa=True)

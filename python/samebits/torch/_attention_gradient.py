@@ -7,17 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits.torch._padding import find_layout, has_gap
-
-# A mask value that is no greater hides its key: see sb_masked_attention_options.
-_HIDING_VALUE = -65504.0
+from samebits.torch._padding import HIDING_VALUE, find_layout, has_gap
 
 
 def _hidden(q: Tensor, k: Tensor, mask: Tensor | None, is_causal: bool) -> Tensor:
     hidden = q.new_zeros(q.shape[-2], k.shape[-2], dtype=torch.bool)
     if is_causal:
         hidden = (~hidden).triu(1)
-    return hidden if mask is None else hidden | (mask.float() <= _HIDING_VALUE)
+    return hidden if mask is None else hidden | (mask.float() <= HIDING_VALUE)
 
 
 def _weights_and_score_gradient(

@@ -114,7 +114,7 @@ class _Dispatcher(TorchDispatchMode):
         if any(kind.__torch_dispatch__ is not Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # a subclass goes first, and we see what it calls
         name = _plain_name(operator)
-        if reason := self._padding.objection(name, args):
+        if reason := self._padding.objection(name, args, kwargs):
             self._report(operator, reason)
         result = self._run(operator, args, kwargs)
         self._padding.observe(name, args, result)

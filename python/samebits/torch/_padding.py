@@ -4,7 +4,7 @@ The fused attention takes a hidden key as absent. A plain product cannot, since 
 start at its first input, padding or not: see docs/numerics.md.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -12,6 +12,10 @@ import torch
 from torch import Tensor
 
 _MATMUL_BLOCK, _SUM_BLOCK = 256, 4096
+
+# A mask value that is no greater hides its key: see sb_masked_attention_options.
+HIDING_VALUE = -65504.0
+
 _MASKED_SCORE = -9000.0  # the mildest mask in common use adds -10,000
 
 # What attention does to its weights between the softmax and the product, apart from views.
@@ -24,6 +28,10 @@ _MOVED_KEYS = (
     "this attention is written out with softmax and matmul, and padding moves its keys to other "
     'places in the sums. Use scaled_dot_product_attention (attn_implementation="sdpa"), or batch '
     "sequences of one length"
+)
+_MILD_MASK = (
+    "the mask's values are too mild to hide its padding, which moves the keys to other places in "
+    "the sums. Use a boolean mask or -inf"
 )
 _MOVED_CHUNKS = (
     "this recurrent layer works in chunks of positions, and left padding moves their boundaries. "
@@ -85,7 +93,9 @@ class PaddingWatch:
         self._was_padded: dict[tuple[int, ...], bool] = {}
         self._states_were_padded = False
 
-    def objection(self, name: str, args: Sequence[Any]) -> str | None:
+    def objection(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
+        if name == "_scaled_dot_product_flash_attention_for_cpu":
+            return _MILD_MASK if _pads_mildly(kwargs.get("attn_mask")) else None
         if name not in ("bmm", "baddbmm") or _is_backward():
             return None
         factors = args[:2] if name == "bmm" else args[1:3]
@@ -139,6 +149,16 @@ def _is_dense(x: Any) -> bool:
 
 def _is_backward() -> bool:
     return bool(torch._C._current_graph_task_id() != -1)
+
+
+def _pads_mildly(mask: Any) -> bool:
+    """Whether keys that the fused attention counts, though with no weight, move the others."""
+    if not _is_dense(mask):
+        return False
+    masked = mask <= _MASKED_SCORE
+    if not (masked & (mask.float() > HIDING_VALUE)).any():
+        return False
+    return torch.float32 in _types_that_differ(find_layout(~masked))
 
 
 def _masks_states(states: Any, mask: Any) -> bool:
