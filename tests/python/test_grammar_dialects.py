@@ -13,6 +13,7 @@ from typing import Annotated, Literal
 import pydantic
 import pytest
 from grammar_checks import driver_fixture, expect, strict, validator  # noqa: F401
+from grammar_driver import OBJECT
 from locations import sweep_size
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
 from schema_cases import ERR_UNSUPPORTED, array, integer, record, string
@@ -107,6 +108,11 @@ def test_formats_of_the_standard_satisfy_its_checkers(driver, name):
     expect_values(driver, schema, ["/a/b", ""], ["a b~"])
     for text in driver.walks(strict(schema), 30):
         validator(schema).validate(json.loads(text))
+
+
+def test_no_properties_mean_any_object_except_as_a_tools_arguments(driver):
+    expect_values(driver, record({"data": record({})}), [{"data": {"a": 1}}], [{"data": 1}])
+    expect(driver, ["schema", record({}), OBJECT], ["{}"], ['{"a": 1}'])
 
 
 class Level(enum.IntEnum):

@@ -120,7 +120,7 @@ typedef struct {
     sb_speller speller;
     sb_arena arena;
     sb_place root;
-    bool strict, any_order, one_line;
+    bool strict, is_arguments, any_order, one_line;
     bool comparing; /* alternatives are being compared, so oneOf may be taken loosely */
     sb_interner signatures;
     sb_interner *shared; /* the signatures of scalars, to their entries in earlier schemas */

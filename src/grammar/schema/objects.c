@@ -253,18 +253,26 @@ static sb_node_id read_split_member(object *o, const key_class *class, size_t in
     return ways;
 }
 
+/* Empty "properties" are how a tool says that it takes no arguments, but anywhere else they are how
+ * generators describe an object of any shape. */
+static bool lists_properties(sb_compiler *c, const sb_place *schema) {
+    const json_t *properties = sb_schema_get(c, schema, SB_KEY_PROPERTIES);
+    return json_object_size(properties) || (properties && c->is_arguments && !schema->parent);
+}
+
 /* Whether keys that the schema says nothing about are written. */
 static bool is_open(object *o) {
     sb_conjunction schemas = o->routine->schemas;
-    bool invited = false;
+    bool invited = false, listed = o->patterns.count;
     for (size_t i = 0; i < schemas.count; i++) {
         const json_t *rest = sb_schema_get(o->c, schemas.places[i], SB_KEY_ADDITIONAL_PROPERTIES);
         if (json_is_false(rest))
             return false;
         sb_keyword_set lost = schemas.places[i]->dropped;
         invited |= rest || (lost & (SB_KEY(PROPERTIES) | SB_KEY(PATTERN_PROPERTIES)));
+        listed |= lists_properties(o->c, schemas.places[i]);
     }
-    return invited || (!o->patterns.count && !sb_schema_has(o->c, schemas, SB_KEY_PROPERTIES));
+    return invited || !listed;
 }
 
 /* A routine for one member that is not named. */

@@ -234,7 +234,8 @@ static bool refuse_unsatisfiable(sb_compiler *c, const sb_value *value) {
 }
 
 /* Says whether to try again. */
-static bool compile(sb_compiler *c, unsigned types, sb_schema_target target, const char *name) {
+static bool compile(sb_compiler *c, sb_schema_target target, const char *name) {
+    unsigned types = c->is_arguments ? SB_JSON_OBJECT : SB_JSON_ANY;
     sb_node_id first = (sb_node_id)c->network->nodes.count;
     const sb_place *root = &c->root;
     const sb_value *value = sb_schema_value(c, (sb_conjunction){&root, 1}, types, NULL);
@@ -281,10 +282,11 @@ sb_status sb_schema_compile(sb_schema_target target, const json_t *schema, unsig
                          .speller = {.network = network},
                          .root = {.json = schema},
                          .strict = flags & SB_SCHEMA_STRICT,
+                         .is_arguments = flags & SB_SCHEMA_OBJECT,
                          .any_order = flags & SB_SCHEMA_ANY_ORDER,
                          .one_line = flags & SB_SCHEMA_ONE_LINE,
                          .excused = &excused};
-        again = compile(&c, flags & SB_SCHEMA_OBJECT ? SB_JSON_OBJECT : SB_JSON_ANY, target, name);
+        again = compile(&c, target, name);
         status = sb_effort_ok(c.effort) ? SB_OK : sb_schema_report_fault(&c, name, error);
         if (status != SB_OK) {
             sb_network_rewind(network, (sb_node_id)node_count);
