@@ -34,6 +34,7 @@ TEMPLATES = [
 ]
 
 PATTERNS = [
+    r"(?im)^\b[[:upper:]]\B(?x: a (?#b) \141 )(?-i:\cJ|[^])$",
     r"^[a-c\d]{2,4}(?:x|yz)*?$",
     r"^(?=.*\d)(?!0)\w{3}\z",
     r"(?<name>\x41|\u00e9|\u{1F600}|\ud83d\ude00)+[^\s\\-]?",
@@ -41,6 +42,8 @@ PATTERNS = [
 ]
 
 SCHEMAS = [
+    {"properties": {"a": {"nullable": True, "gt": 0}, "ab": False, "b": {}}, "minProperties": 1},
+    {"oneOf": [{"$ref": "A"}], "discriminator": {"propertyName": "k"}, "x": {"$id": "A"}},
     TOOLS[0]["function"]["parameters"],
     {"type": "number", "minimum": -2.5, "exclusiveMaximum": 1e3, "multipleOf": 0.25},
     {"type": ["integer", "string", "null"], "maximum": 7, "minLength": 1, "maxLength": 3},
