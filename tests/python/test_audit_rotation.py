@@ -116,7 +116,6 @@ def test_a_file_that_is_read_and_deleted_the_moment_it_is_moved_loses_nothing(ti
 
 
 @linux_only
-@pytest.mark.skipif(is_sanitized(), reason="preloads a library")
 @pytest.mark.parametrize("step", [2, 3, 4], ids=["before write", "in write", "before sync"])
 @pytest.mark.parametrize("compressed", [False, True])
 def test_a_record_that_meets_a_move_is_repeated_only_if_it_may_be_lost(
