@@ -22,21 +22,32 @@ static sb_status gather_offline(hub_repository *repository, hub_path *path, sb_e
     return status;
 }
 
+static hub_fallback survey_cache(hub_repository *repository, hub_path *path) {
+    if (gather_cached(repository, HUB_FROM_WHOLE_CACHE, path, NULL) == SB_OK)
+        return HUB_FALLBACK_WHOLE;
+    if (gather_cached(repository, HUB_FROM_CACHE_AS_IT_IS, path, NULL) == SB_OK)
+        return HUB_FALLBACK_PARTIAL;
+    return HUB_FALLBACK_NONE;
+}
+
+static sb_status gather_latest(hub_repository *repository, hub_path *path, sb_error *error) {
+    repository->commit[0] = '\0';
+    SB_TRY(hub_gather(repository, HUB_FROM_NETWORK, path, error));
+    /* The branch moves last, so that an update that is cut short leaves the old model in use. */
+    return hub_write_ref(repository, error);
+}
+
 static sb_status gather(hub_repository *repository, hub_path *path, sb_error *error) {
     if (repository->settings.offline)
         return gather_offline(repository, path, error);
-    if (!repository->options.refresh &&
-        gather_cached(repository, HUB_FROM_WHOLE_CACHE, path, NULL) == SB_OK)
-        return SB_OK;
-    repository->can_fall_back =
-        gather_cached(repository, HUB_FROM_CACHE_AS_IT_IS, path, NULL) == SB_OK;
-    repository->commit[0] = '\0';
+    repository->fallback = survey_cache(repository, path);
     sb_error cause;
-    sb_status status = hub_gather(repository, HUB_FROM_NETWORK, path, &cause);
-    /* The branch moves last, so that an update that is cut short leaves the old model in use. */
+    sb_status status = repository->fallback == HUB_FALLBACK_WHOLE && !repository->options.refresh
+                           ? hub_gather_adapter(repository, &cause)
+                           : gather_latest(repository, path, &cause);
     if (status == SB_OK)
-        return hub_write_ref(repository, error);
-    if (*repository->commit || !repository->can_fall_back)
+        return SB_OK;
+    if (repository->fallback == HUB_FALLBACK_NONE)
         return SB_FAIL(error, status, "%s", cause.message);
     hub_note(repository, "using the cached copy of %s: %s", repository->name.id, cause.message);
     return gather_cached(repository, HUB_FROM_CACHE_AS_IT_IS, path, error);

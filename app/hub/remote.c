@@ -26,6 +26,43 @@ static void note_retry(void *context, const char *cause, double seconds) {
     fprintf(stderr, "samebits: %s; trying again in %g s\n", cause, seconds);
 }
 
+/* `RateLimit: "api";r=0;t=55` is on every reply. With no requests remaining it is the cause of a
+ * 429, and the quota comes back in so many seconds, rounded down. */
+static double seconds_until_quota(const http_response *response) {
+    const char *limit = response->status == 429 ? http_header(response, "ratelimit") : NULL;
+    const char *parameters = limit ? strchr(limit, ';') : NULL;
+    char remaining[16], seconds[16];
+    if (!parameters || sscanf(parameters, "; r = %15[0-9] ; t = %15[0-9]", remaining, seconds) != 2)
+        return -1;
+    return strtod(remaining, NULL) == 0 ? strtod(seconds, NULL) + 1 : -1;
+}
+
+/* The hub's own words, to put after a status, or nothing. */
+static hub_path quote_message(const http_response *response) {
+    const char *message = http_header(response, "x-error-message");
+    return hub_format("%s%s", message ? ": " : "", message ? message : "");
+}
+
+/* An expired login gets a 401 even for a public model. If the model needs a token after all, it is
+ * the first refusal that tells why. */
+static sb_status send_without_token(hub_repository *repository, http_request request,
+                                    http_response *response, sb_error *error) {
+    http_response second;
+    request.bearer_token = NULL;
+    sb_status status = http_send(repository->client, &request, &second, error);
+    if (status == SB_OK && (second.status == 401 || second.status == 403)) {
+        http_response_free(&second);
+        return SB_OK;
+    }
+    hub_path message = quote_message(response);
+    hub_note(repository, "going on without your token, which %s refuses%s",
+             repository->settings.endpoint.text, message.text);
+    repository->settings.token = (hub_path){0};
+    http_response_free(response);
+    *response = second;
+    return status;
+}
+
 sb_status hub_send(hub_repository *repository, http_request request, http_response *response,
                    sb_error *error) {
     *response = (http_response){0};
@@ -34,12 +71,13 @@ sb_status hub_send(hub_repository *repository, http_request request, http_respon
     const char *token = repository->settings.token.text;
     request.bearer_token = *token ? token : NULL;
     request.on_retry = repository->options.quiet ? NULL : note_retry;
-    request.retries = RETRIES;
-    if (repository->can_fall_back && !*repository->commit) {
-        request.retries = 0;
+    request.asked_wait = seconds_until_quota;
+    request.retries = repository->fallback == HUB_FALLBACK_WHOLE ? 0 : RETRIES;
+    if (repository->fallback != HUB_FALLBACK_NONE)
         request.timeout = SB_MIN(request.timeout, (double)FALL_BACK_SECONDS);
-    }
     sb_status status = http_send(repository->client, &request, response, error);
+    if (status == SB_OK && response->status == 401 && request.bearer_token)
+        status = send_without_token(repository, request, response, error);
     if (status == SB_ERR_IO && !response->status)
         sb_error_prefix(error, "cannot reach %s", repository->settings.endpoint.text);
     return status;
@@ -58,25 +96,34 @@ static bool is_bare_404(const http_response *response) {
 sb_status hub_explain(const hub_repository *repository, const http_response *response,
                       sb_error *error) {
     const char *endpoint = repository->settings.endpoint.text;
-    const char *advice = *repository->settings.token.text
-                             ? "check that your token gives access to it"
-                             : "set HF_TOKEN to a token that gives access to it";
+    bool has_token = *repository->settings.token.text;
+    const char *advice = has_token ? "check that your token gives access to it"
+                                   : "set HF_TOKEN to a token that gives access to it";
+    hub_path message = quote_message(response);
     int status = response->status;
     if (has_error_code(response, "GatedRepo"))
         return SB_FAIL(error, SB_ERR_ARGUMENT,
-                       "the model is gated: accept its terms at %s/%s, and %s", endpoint,
-                       repository->name.id, advice);
+                       "the model is gated: accept its terms at %s/%s, and %s (status %d%s)",
+                       endpoint, repository->name.id, advice, status, message.text);
     if (has_error_code(response, "RevisionNotFound"))
         return SB_FAIL(error, SB_ERR_ARGUMENT, "there is no branch, tag or commit \"%s\"",
                        repository->name.revision);
+    if (status == 401 && has_token && !has_error_code(response, "RepoNotFound"))
+        return SB_FAIL(error, SB_ERR_ARGUMENT,
+                       "%s refuses your token (status 401%s), and offers no such model without "
+                       "it; log in again, or set HF_TOKEN to a valid token",
+                       endpoint, message.text);
     if (status == 401 || status == 403 || status == 404)
         return SB_FAIL(error, SB_ERR_ARGUMENT,
-                       "model not found: there is no such file or folder, and %s answers %d; if "
+                       "model not found: there is no such file or folder, and %s answers %d%s; if "
                        "the model is private, %s",
-                       endpoint, status, advice);
-    const char *message = http_header(response, "x-error-message");
-    return SB_FAIL(error, SB_ERR_IO, "%s answers with HTTP status %d%s%s", endpoint, status,
-                   message ? ": " : "", message ? message : "");
+                       endpoint, status, message.text, advice);
+    double wait = seconds_until_quota(response);
+    if (wait >= 0)
+        return SB_FAIL(error, SB_ERR_IO, "the rate limit of %s is reached for the next %.0f s%s",
+                       endpoint, wait, message.text);
+    return SB_FAIL(error, SB_ERR_IO, "%s answers with HTTP status %d%s", endpoint, status,
+                   message.text);
 }
 
 /* Once the commit is known it stands for the revision, so that all files belong together. */
@@ -105,15 +152,15 @@ static sb_status fail_unlike_hub(const hub_repository *repository, const char *m
 }
 
 static sb_status take_commit(hub_repository *repository, const char *commit, sb_error *error) {
-    if (*repository->commit)
-        return SB_OK;
+    commit = *repository->commit ? repository->commit : commit;
     if (!commit || !hub_is_hash(commit, HUB_SHA1_DIGITS))
         return fail_unlike_hub(repository, "commit", error);
     const char *asked = repository->name.revision;
     if (hub_is_hash(asked, HUB_SHA1_DIGITS) && strcmp(asked, commit) != 0)
         return SB_FAIL(error, SB_ERR_IO, "%s offers commit %s instead",
                        repository->settings.endpoint.text, commit);
-    memcpy(repository->commit, commit, sizeof repository->commit);
+    memmove(repository->commit, commit, sizeof repository->commit);
+    repository->fallback = HUB_FALLBACK_NONE; /* What the cache has may be out of date. */
     return SB_OK;
 }
 

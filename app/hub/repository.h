@@ -27,13 +27,21 @@ typedef struct {
     double lookup_timeout, download_timeout;
 } hub_settings;
 
+/* What the cache offers if the hub fails, which says how long the hub is worth waiting for. */
+typedef enum {
+    HUB_FALLBACK_NONE,
+    HUB_FALLBACK_PARTIAL, /* a config and weights, but perhaps not a template: refusals are retried
+                           */
+    HUB_FALLBACK_WHOLE,
+} hub_fallback;
+
 typedef struct {
     hub_name name;
     hub_settings settings;
     hub_options options;
     char commit[HUB_SHA1_DIGITS + 1]; /* empty until the revision is resolved */
     http_client *client;              /* made by the first request */
-    bool can_fall_back;               /* the cache would do, so do not wait long for the hub */
+    hub_fallback fallback;            /* until the hub has answered a lookup or a listing */
 } hub_repository;
 
 /* What the hub says of a file. */
@@ -99,7 +107,8 @@ sb_status hub_list(hub_repository *repository, json_t **files, sb_error *error);
 
 hub_path hub_file_url(const hub_repository *repository, const char *file);
 
-/* Sends with the token and retries. */
+/* Sends with the token and retries. A token that the hub refuses is dropped, if it can do without.
+ */
 sb_status hub_send(hub_repository *repository, http_request request, http_response *response,
                    sb_error *error);
 
@@ -126,5 +135,9 @@ typedef enum {
 /* Sees to it that the snapshot has the files that the model needs, and gives the path to load. */
 sb_status hub_gather(hub_repository *repository, hub_source source, hub_path *path,
                      sb_error *error);
+
+/* A model that is otherwise whole in the cache may come from a program that never asked if its
+ * commit has an adapter. This asks, if that is not known, and brings the adapter's config. */
+sb_status hub_gather_adapter(hub_repository *repository, sb_error *error);
 
 #endif

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define CONFIG "config.json"
+#define ADAPTER "adapter_config.json"
 #define WEIGHTS "model.safetensors"
 #define WEIGHT_INDEX "model.safetensors.index.json"
 
@@ -143,13 +144,32 @@ static sb_status get_weights(const gathering *g) {
     return get_shards(g);
 }
 
+static sb_status explain_lack_of_config(const gathering *g) {
+    hub_file adapter = {0};
+    if (g->source == HUB_FROM_NETWORK)
+        SB_TRY(find(g, ADAPTER, &adapter));
+    if (adapter.exists)
+        return SB_FAIL(g->error, SB_ERR_UNSUPPORTED,
+                       "it is a PEFT adapter (" ADAPTER "), and adapters are not applied; merge it "
+                       "into its base model first");
+    return explain_lack(g, CONFIG, "it has no " CONFIG " and no GGUF file");
+}
+
+/* Without its config, the loader would take weights with an adapter for the base model. */
+static sb_status get_adapter(const gathering *g) {
+    bool present;
+    return get_optional(g, ADAPTER, &present);
+}
+
 /* Offline, an optional file that is not cached counts as absent. So the config comes after them,
  * and a download that was cut short always lacks something that is required. */
 static sb_status get_folder(const gathering *g, hub_path *path) {
     hub_file config;
     SB_TRY(find(g, CONFIG, &config));
     if (!config.exists)
-        return explain_lack(g, CONFIG, "it has no " CONFIG " and no GGUF file");
+        return explain_lack_of_config(g);
+    if (g->source == HUB_FROM_NETWORK)
+        SB_TRY(get_adapter(g));
     for (size_t i = 0; i < SB_COUNT(text_files); i++) {
         bool present;
         SB_TRY(get_optional(g, text_files[i], &present));
@@ -202,4 +222,9 @@ sb_status hub_gather(hub_repository *repository, hub_source source, hub_path *pa
                      sb_error *error) {
     gathering g = {repository, source, error};
     return *repository->name.variant ? get_gguf(&g, path) : get_folder(&g, path);
+}
+
+sb_status hub_gather_adapter(hub_repository *repository, sb_error *error) {
+    gathering g = {repository, HUB_FROM_NETWORK, error};
+    return *repository->name.variant || repository->options.text_only ? SB_OK : get_adapter(&g);
 }

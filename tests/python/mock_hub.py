@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote
 from loopback import LoopbackServer, QuietHandler
 
 LARGE = 10_000
+EXPIRED = "an-expired-login"
 Request = namedtuple("Request", "method file storage token range")
 
 
@@ -37,6 +38,8 @@ class Handler(QuietHandler):
         hub.requests.append(Request(self.command, file, verb == "storage", token, wanted))
         if hub.refusals:
             self.reply(*hub.refusals.pop(0))
+        elif token == f"Bearer {EXPIRED}":
+            self.reply(401, {"X-Error-Message": 'OAuth token has expired: "exp" claim'})
         elif f"{owner}/{name}" != hub.name:
             self.reply(401, {"X-Error-Code": "RepoNotFound"})
         elif hub.token and verb != "storage" and token != f"Bearer {hub.token}":

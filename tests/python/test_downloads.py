@@ -4,14 +4,17 @@ import email.utils
 import json
 import os
 import random
+import runpy
+import signal
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from locations import BUILD
-from mock_hub import MockHub, etag
+from mock_hub import EXPIRED, MockHub, etag
 
 NAME, WEIGHTS = MockHub.name, "model.safetensors"
 CONTENT = random.Random(1).randbytes(400_000)
@@ -271,6 +274,19 @@ def test_a_killed_download_resumes(pull, hub):
     assert hub.downloads() == [(WEIGHTS, None), (WEIGHTS, "bytes=200000-")]
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("command", ["pull", "serve --port 0 -m"])
+def test_the_first_signal_ends_a_download(hub, command, number):
+    hub.faults[WEIGHTS] = ["stall"]
+    with subprocess.Popen(
+        [BUILD / "samebits", *command.split(), NAME],
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # a background job ignores Ctrl-C
+    ) as process:
+        wait_for_half(hub)
+        process.send_signal(number)
+        assert process.wait(30) in (-number, 128 + number)
+
+
 def test_two_processes_share_one_download(hub):
     hub.faults[WEIGHTS] = ["stall"]
     with start_pull() as first:
@@ -310,6 +326,48 @@ def test_the_token_goes_to_the_hub_and_not_to_its_storage(pull, hub, tmp_path):
     hub.requests.clear()
     assert contents(pull()) == MODEL
     assert {(r.storage, r.token) for r in hub.requests} == {(False, "Bearer made-up"), (True, None)}
+
+
+def test_an_expired_login_is_named_and_a_public_model_comes_without_it(samebits, pull, hub):
+    result = samebits("pull", NAME, env={"HF_TOKEN": EXPIRED})
+    assert contents(Path(result.stdout.strip())) == MODEL
+    assert result.stderr.count("OAuth token has expired") == 1
+    assert [request.token for request in hub.requests if request.token] == [f"Bearer {EXPIRED}"]
+
+    hub.requests.clear()
+    message = pull("acme/private", status=2, HF_TOKEN=EXPIRED)
+    assert "OAuth token has expired" in message and "not found" not in message
+    assert [request.token for request in hub.requests] == [f"Bearer {EXPIRED}", None]
+
+
+def test_a_spent_quota_is_waited_for(samebits, pull, hub):
+    hub.refusals = [
+        (429, {"RateLimit": '"resolvers";r=7;t=200', "Retry-After": 0}),  # not the cause
+        (429, {"RateLimit": '"resolvers"; r=0; t=0', "Retry-After": 200}),
+        (503, {"RateLimit": '"api";r=0;t=200', "Retry-After": 0}),
+    ]
+    notes = samebits("pull", NAME).stderr
+    assert [line.split()[-2] for line in notes.splitlines()] == ["0", "1", "0"]
+    hub.refusals = [(429, {"RateLimit": '"api";r=0;t=7200'})]
+    assert "for the next 7201 s" in pull("acme/other", status=3)
+
+
+def test_a_passing_refusal_does_not_cost_a_cached_model_its_template(pull, hub):
+    path = pull()
+    (path / "chat_template.jinja").unlink()
+    hub.refusals = [(429, {"Retry-After": 0})]
+    assert contents(pull(NAME, "--if-missing")) == MODEL
+
+
+def test_an_adapter_is_not_hidden_even_by_a_cache_that_never_asked_for_it(pull, hub):
+    adapted = {**MODEL, "adapter_config.json": b'{"peft_type": "LORA"}'}
+    hub.publish(adapted)
+    path = pull()
+    assert contents(path) == adapted
+    (path / "adapter_config.json").unlink()
+    hub.publish({"adapter_config.json": b"{}"})
+    assert pull(NAME, "--if-missing") == path and contents(path) == adapted
+    assert "PEFT adapter" in pull(status=2)
 
 
 def test_a_busy_hub_is_asked_again_when_it_says(samebits, pull, hub):
@@ -368,3 +426,25 @@ def test_the_cache_is_where_huggingface_hub_would_look(pull, hub, tmp_path):
         assert pull(**env).parents[2] == tmp_path / variable / cache
     (tmp_path / "file").touch()
     assert "cannot create" in pull(status=3, HF_HUB_CACHE=str(tmp_path / "file"))
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"HF_HOME": "~/hf", "HF_HUB_CACHE": "$HF_HOME/models"},
+        {"DISK": "disk", "HF_HOME": "$HOME/${DISK}_1/$UNSET/${UNSET}$"},
+        {"DISK": "disk", "HUGGINGFACE_HUB_CACHE": "~/$DISK-$DISK", "HF_TOKEN_PATH": "~/$DISK.key"},
+        {"DISK": "disk", "XDG_CACHE_HOME": "${HOME}/$DISK"},
+    ],
+)
+def test_paths_are_expanded_as_huggingface_hub_does(pull, hub, tmp_path, monkeypatch, env):
+    monkeypatch.delenv("HF_HOME")
+    for name, value in {"HOME": str(tmp_path), **env}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(tmp_path)
+    theirs = runpy.run_path(Path(find_spec("huggingface_hub").origin).with_name("constants.py"))
+    cache, token = (Path(theirs[name]).expanduser() for name in ("HF_HUB_CACHE", "HF_TOKEN_PATH"))
+    hub.token = "made-up"
+    token.parent.mkdir(parents=True, exist_ok=True)
+    token.write_text(hub.token)
+    assert pull().parents[2] == cache
