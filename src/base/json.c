@@ -7,6 +7,8 @@
 
 enum { FILE_LIMIT = 256 << 20, VALUE_LIMIT = 1 << 21 };
 
+static const char SPELLING_MARK = '\xFF';
+
 sb_status sb_json_parse_bounded(const char *text, size_t length, json_t **out, sb_error *error) {
     *out = NULL;
     size_t marks = 0; /* one of these comes before each value of an array or an object */
@@ -28,6 +30,20 @@ sb_status sb_json_read_file(const char *path, json_t **out, sb_error *error) {
     if (status != SB_OK)
         sb_error_prefix(error, "%s", path);
     return status;
+}
+
+json_t *sb_json_spelled(const char *spelling, size_t length) {
+    sb_buffer text = {0};
+    sb_buffer_append_byte(&text, SPELLING_MARK);
+    sb_buffer_append(&text, spelling, length);
+    json_t *number = text.failed ? NULL : json_stringn_nocheck(text.bytes, text.length);
+    sb_buffer_free(&text);
+    return number;
+}
+
+const char *sb_json_spelling(const json_t *value) {
+    const char *text = json_string_value(value);
+    return text && *text == SPELLING_MARK ? text + 1 : NULL;
 }
 
 json_t *sb_json_member(const json_t *object, const char *key) {

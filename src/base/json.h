@@ -13,6 +13,17 @@
  * value, so never set one in place. Release *out with json_decref(). */
 sb_status sb_json_parse(const char *text, size_t length, json_t **out, sb_error *error);
 
+/* sb_json_parse() for JSON that is passed on, and must lose nothing. Half of a surrogate pair
+ * stays, in the three bytes that UTF-8 would give it, and a number that is no plain 64-bit integer
+ * keeps its spelling. Write such a value in a style that is `verbatim`. */
+sb_status sb_json_parse_verbatim(const char *text, size_t length, json_t **out, sb_error *error);
+
+/* To jansson a spelled number is a string, behind a byte that no text has. NULL without memory. */
+json_t *sb_json_spelled(const char *spelling, size_t length);
+
+/* NULL for any other value. */
+const char *sb_json_spelling(const json_t *value);
+
 /* sb_json_parse() for a model's files. A parsed value can take 70 times the bytes of its text, so
  * too many of them are SB_ERR_LIMIT. */
 sb_status sb_json_parse_bounded(const char *text, size_t length, json_t **out, sb_error *error);
@@ -34,6 +45,7 @@ typedef struct {
     const char *item_separator, *key_separator;
     const char *indent; /* NULL: one line */
     bool ensure_ascii, sort_keys;
+    bool verbatim; /* for what sb_json_parse_verbatim() gives */
 } sb_json_style;
 
 /* Writes what json.dumps writes. */

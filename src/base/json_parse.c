@@ -25,6 +25,7 @@ typedef struct {
     const char *expected; /* what `at` lacks; a fault without it is a lack of memory */
     sb_buffer scratch;    /* a stack: the keys that wait for their values, then the current token */
     json_t **integers;    /* the shared ones, as far as they were met; NULL in a short text */
+    bool verbatim;
 } parser;
 
 static json_t *parse_value(parser *p, int depth);
@@ -81,7 +82,7 @@ static bool push_string(parser *p, bool is_key) {
         size_t length = sb_json_read_any_escape(p->at, (size_t)(p->end - p->at), &code_point);
         if (!length)
             return refuse(p, "a valid escape");
-        if (sb_is_surrogate(code_point))
+        if (sb_is_surrogate(code_point) && !p->verbatim)
             code_point = SB_REPLACEMENT_CHARACTER;
         if (is_key && !code_point)
             return refuse(p, "a key without a NUL");
@@ -131,8 +132,10 @@ static json_t *parse_real(parser *p, const char *start) {
     sb_buffer_printf(&p->scratch, "e%" PRId64, exponent);
     if (p->scratch.failed)
         return NULL;
-    double value = strtod(p->scratch.bytes + base, NULL);
+    double value = p->verbatim ? 0 : strtod(p->scratch.bytes + base, NULL);
     sb_buffer_truncate(&p->scratch, base);
+    if (p->verbatim)
+        return sb_json_spelled(start, (size_t)(p->at - start));
     if (isfinite(value))
         return json_real(value);
     p->at = start;
@@ -158,7 +161,7 @@ static json_t *parse_number(parser *p) {
     if (!accept(p, '0') && !read_digits(p, &whole))
         return NULL;
     bool goes_on = p->at < p->end && (*p->at == '.' || *p->at == 'e' || *p->at == 'E');
-    if (goes_on || whole > (uint64_t)INT64_MAX + negative)
+    if (goes_on || whole > (uint64_t)INT64_MAX + negative || (p->verbatim && negative && !whole))
         return parse_real(p, start);
     if (p->integers && !negative && whole < SHARED_INTEGERS)
         return shared_integer(p, whole);
@@ -255,8 +258,9 @@ static sb_status report_fault(parser *p, sb_error *error) {
                            : SB_FAIL(error, SB_ERR_FORMAT, "invalid JSON at %s", message->bytes);
 }
 
-sb_status sb_json_parse(const char *text, size_t length, json_t **out, sb_error *error) {
-    parser p = {.at = length ? text : ""};
+static sb_status parse(const char *text, size_t length, bool verbatim, json_t **out,
+                       sb_error *error) {
+    parser p = {.at = length ? text : "", .verbatim = verbatim};
     p.end = p.at + length;
     accept_word(&p, "\xEF\xBB\xBF");
     p.start = p.at;
@@ -276,4 +280,12 @@ sb_status sb_json_parse(const char *text, size_t length, json_t **out, sb_error 
     sb_buffer_free(&p.scratch);
     free_shared_integers(&p);
     return status;
+}
+
+sb_status sb_json_parse(const char *text, size_t length, json_t **out, sb_error *error) {
+    return parse(text, length, false, out, error);
+}
+
+sb_status sb_json_parse_verbatim(const char *text, size_t length, json_t **out, sb_error *error) {
+    return parse(text, length, true, out, error);
 }

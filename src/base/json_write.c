@@ -26,20 +26,34 @@ static bool is_plain(char byte) {
     return (uint8_t)byte >= 0x20 && (uint8_t)byte < 0x7F && byte != '"' && byte != '\\';
 }
 
-void sb_json_write_string(sb_buffer *buffer, const char *bytes, size_t length, bool ensure_ascii) {
+static bool starts_with_surrogate(const uint8_t *bytes, size_t length) {
+    return length >= 3 && bytes[0] == 0xED && bytes[1] >= 0xA0;
+}
+
+static void write_string(sb_buffer *buffer, const char *bytes, size_t length,
+                         const sb_json_style *style) {
     sb_buffer_append_byte(buffer, '"');
     for (size_t at = 0; at < length;) {
         size_t start = at;
         while (at < length && is_plain(bytes[at]))
             at++;
         sb_buffer_append(buffer, bytes + start, at - start);
-        if (at == length)
-            break;
-        int32_t c;
-        at += sb_utf8_decode(bytes + at, length - at, &c);
-        write_character(buffer, c < 0 ? SB_REPLACEMENT_CHARACTER : (uint32_t)c, ensure_ascii);
+        const uint8_t *next = (const uint8_t *)bytes + at;
+        if (style->verbatim && starts_with_surrogate(next, length - at)) {
+            write_character(buffer, 0xD000u | (next[1] & 0x3Fu) << 6 | (next[2] & 0x3Fu), true);
+            at += 3;
+        } else if (at < length) {
+            int32_t c;
+            at += sb_utf8_decode(bytes + at, length - at, &c);
+            write_character(buffer, c < 0 ? SB_REPLACEMENT_CHARACTER : (uint32_t)c,
+                            style->ensure_ascii);
+        }
     }
     sb_buffer_append_byte(buffer, '"');
+}
+
+void sb_json_write_string(sb_buffer *buffer, const char *bytes, size_t length, bool ensure_ascii) {
+    write_string(buffer, bytes, length, &(sb_json_style){.ensure_ascii = ensure_ascii});
 }
 
 static void write_value(sb_buffer *buffer, json_t *value, const sb_json_style *style, int depth);
@@ -96,7 +110,7 @@ static void write_object(sb_buffer *buffer, json_t *object, const sb_json_style 
     sb_buffer_append_byte(buffer, '{');
     for (size_t i = 0; i < count; i++) {
         start_item(buffer, i, style, depth + 1);
-        sb_json_write_string(buffer, members[i].key, members[i].key_length, style->ensure_ascii);
+        write_string(buffer, members[i].key, members[i].key_length, style);
         sb_buffer_append_text(buffer, style->key_separator);
         write_value(buffer, members[i].value, style, depth + 1);
     }
@@ -111,9 +125,10 @@ static void write_value(sb_buffer *buffer, json_t *value, const sb_json_style *s
         write_object(buffer, value, style, depth);
     else if (json_is_array(value))
         write_array(buffer, value, style, depth);
+    else if (style->verbatim && sb_json_spelling(value))
+        sb_buffer_append_text(buffer, sb_json_spelling(value));
     else if (json_is_string(value))
-        sb_json_write_string(buffer, json_string_value(value), json_string_length(value),
-                             style->ensure_ascii);
+        write_string(buffer, json_string_value(value), json_string_length(value), style);
     else if (json_is_integer(value))
         sb_buffer_printf(buffer, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
     else if (json_is_real(value))
