@@ -1,11 +1,10 @@
 #include "server/proxy/proxy.h"
 #include "cli/commands.h"
+#include "cli/guard_flags.h"
 #include "cli/options.h"
-#include "io/terminal.h"
 #include "server/supervisor.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 /* Not serve's port, so that the two can run side by side. */
 enum { DEFAULT_PORT = 8100, MAX_BODY_BYTES = 512 << 20, IDLE_SECONDS = 300 };
@@ -14,9 +13,10 @@ static const option_choice mode_choices[] = {
     {"auto", MODE_AUTO}, {"record", MODE_RECORD}, {"replay", MODE_REPLAY}, {0}};
 
 typedef struct {
-    const char *upstream, *cassettes, *host;
+    const char *upstream, *cassettes, *host, *key_variable;
     int mode;
-    option_texts ignored, scrubbed;
+    option_texts ignored, scrubbed, headers;
+    guard_flags guard;
     uint32_t port, connections, timeout_seconds, drain_seconds, max_body_bytes;
     bool has_mode, has_port, prune, quiet, verbose, json;
     char **command;
@@ -26,6 +26,7 @@ typedef struct {
     const proxy_flags *flags;
     pattern *patterns[OPTION_MOST_TEXTS];
     match_rules rules;
+    guard_rules guard;
     upstream upstream;
     listener listening;
     char base_url[sizeof(listener) + sizeof "/v1"];
@@ -38,6 +39,10 @@ typedef struct {
 static bool parse_flags(char **argv, proxy_flags *flags, arguments *given) {
     const option options[] = {
         {"upstream", "URL", "the base URL to record from", .text = &flags->upstream},
+        {"api-key-env", "NAME",
+         "the variable that holds the upstream's key (default OPENAI_API_KEY, but only for OpenAI "
+         "and OPENAI_BASE_URL)",
+         .text = &flags->key_variable},
         {"cassettes", "DIR", "the folder of recordings (default cassettes)",
          .text = &flags->cassettes},
         {"mode", NULL,
@@ -50,6 +55,8 @@ static bool parse_flags(char **argv, proxy_flags *flags, arguments *given) {
          "match without the text that this finds, and keep it out of the recorded request; may be "
          "repeated",
          .texts = &flags->scrubbed},
+        {"match-header", "NAME", "also match by this header of the request; may be repeated",
+         .texts = &flags->headers},
         {"prune", NULL, "if the COMMAND succeeds, delete the cassettes that it did not use",
          .flag = &flags->prune},
         {"host", "ADDRESS", "where to listen (default 127.0.0.1)", .text = &flags->host},
@@ -70,6 +77,7 @@ static bool parse_flags(char **argv, proxy_flags *flags, arguments *given) {
         {"json", NULL, "at the end, print the counts as JSON", .flag = &flags->json},
         {0},
     };
+    guard_option_table guard_options = guard_flags_options(&flags->guard);
     const usage syntax = {
         .synopsis = "proxy [--upstream URL] [--cassettes DIR] [OPTIONS] [-- COMMAND...]",
         .about =
@@ -81,6 +89,7 @@ static bool parse_flags(char **argv, proxy_flags *flags, arguments *given) {
                    "pytest\n"
                    "samebits proxy --mode replay --cassettes cassettes -- pytest",
         .options = options,
+        .shared_options = guard_options.entries,
         .takes_command = true,
     };
     return options_parse(&syntax, argv, given);
@@ -103,10 +112,10 @@ static exit_status settle_flags(proxy_flags *flags) {
 
 static sb_status read_rules(proxy_server *self, sb_error *error) {
     const proxy_flags *flags = self->flags;
-    self->rules = (match_rules){flags->ignored.items, flags->ignored.count, self->patterns,
-                                flags->scrubbed.count};
+    self->rules = (match_rules){flags->ignored.items,  flags->ignored.count, self->patterns,
+                                flags->scrubbed.count, flags->headers.items, flags->headers.count};
     for (size_t i = 0; i < flags->ignored.count; i++)
-        SB_TRY(request_check_field(flags->ignored.items[i], error));
+        SB_TRY(key_check_field(flags->ignored.items[i], error));
     for (size_t i = 0; i < flags->scrubbed.count; i++)
         SB_TRY(pattern_compile(flags->scrubbed.items[i], &self->patterns[i], error));
     return SB_OK;
@@ -116,7 +125,8 @@ static exit_status read_inputs(proxy_server *self) {
     const proxy_flags *flags = self->flags;
     sb_error error;
     if (read_rules(self, &error) != SB_OK ||
-        (flags->mode != MODE_REPLAY && upstream_parse(flags->upstream, &self->upstream, &error)))
+        (flags->mode != MODE_REPLAY &&
+         upstream_parse(flags->upstream, flags->key_variable, &self->upstream, &error)))
         return report_error(&error);
     shelf_options options = {flags->cassettes, (proxy_mode)flags->mode, self->rules,
                              .many_runs = !flags->command};
@@ -129,11 +139,9 @@ static exit_status open_port(proxy_server *self) {
     if (listener_open(flags->host, (uint16_t)flags->port, &self->listening, &error) != SB_OK)
         return report_external_error(&error);
     snprintf(self->base_url, sizeof self->base_url, "%s/v1", self->listening.origin);
-    const char *key = getenv("OPENAI_API_KEY");
     if (self->listening.exposed)
         report_note("warning: anyone who can reach %s can use this proxy", flags->host);
-    else if (key && *key)
-        self->upstream.key = key;
+    self->upstream.lends_key = !self->listening.exposed || flags->key_variable;
     return EXIT_OK;
 }
 
@@ -152,23 +160,20 @@ static void announce(const void *context) {
     }
 }
 
-static void note(const char *message) {
-    terminal_printf(stderr, "samebits: %s\n", message);
-}
-
 static sb_status run(proxy_server *self, int *command_status, sb_error *error) {
     const proxy_flags *flags = self->flags;
     bool logs = flags->verbose || (!flags->quiet && !flags->command);
     httpd_options http = {.max_body_bytes = flags->max_body_bytes,
                           .idle_seconds = IDLE_SECONDS,
-                          .logs_requests = logs};
+                          .logs_requests = logs,
+                          .guard = self->guard};
     proxy_options calls = {.shelf = self->shelf,
                            .rules = &self->rules,
                            .mode = (proxy_mode)flags->mode,
                            .upstream = &self->upstream,
                            .connections = flags->connections,
                            .timeout_seconds = flags->timeout_seconds,
-                           .note = note};
+                           .max_body_bytes = flags->max_body_bytes};
     supervisor_options life = {.drain_seconds = flags->drain_seconds,
                                .command = flags->command,
                                .base_url = self->base_url,
@@ -214,15 +219,16 @@ static exit_status print_summary(const proxy_server *self, size_t pruned) {
                                  {0}};
     if (self->flags->json)
         return report_json(report_add_counts(json_object(), rows));
-    fputs("samebits:", stderr);
+    sb_buffer line = {0};
     for (size_t i = 0; rows[i].name; i++) {
         if (i >= 3 && !rows[i].value)
             continue;
-        fprintf(stderr, "%s %" PRIu64 " ", i ? "," : "", rows[i].value);
+        sb_buffer_printf(&line, "%s%" PRIu64 " ", i ? ", " : "", rows[i].value);
         for (const char *c = rows[i].name; *c; c++)
-            fputc(*c == '_' ? ' ' : *c, stderr);
+            sb_buffer_append_byte(&line, (char)(*c == '_' ? ' ' : *c));
     }
-    fputc('\n', stderr);
+    report_note("%s", sb_buffer_text(&line));
+    sb_buffer_free(&line);
     return EXIT_OK;
 }
 
@@ -259,6 +265,8 @@ int command_proxy(char **argv) {
     proxy_server self = {.flags = &flags, .listening.socket = -1};
     sb_error error;
     int status = settle_flags(&flags);
+    if (status == EXIT_OK)
+        status = guard_flags_rules(&flags.guard, &self.guard);
     if (status == EXIT_OK)
         status = read_inputs(&self);
     if (status == EXIT_OK)

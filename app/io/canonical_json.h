@@ -1,5 +1,5 @@
-/* One spelling for JSON values that mean the same. Cassette keys depend on it, so it cannot change.
- */
+/* One spelling for JSON values that mean the same. The ids in saved results depend on it, so it
+ * cannot change. */
 #ifndef SB_IO_CANONICAL_JSON_H
 #define SB_IO_CANONICAL_JSON_H
 

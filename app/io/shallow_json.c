@@ -20,8 +20,14 @@ bool shallow_json_fits(const json_t *value) {
 
 json_t *shallow_json_parse(const char *text, size_t length) {
     json_t *value;
-    if (sb_json_parse(text, length, &value, NULL) != SB_OK || shallow_json_fits(value))
+    if (sb_json_parse_verbatim(text, length, &value, NULL) != SB_OK || shallow_json_fits(value))
         return value;
     json_decref(value);
     return NULL;
+}
+
+void shallow_json_write(sb_buffer *out, const json_t *value) {
+    static const sb_json_style compact = {
+        .item_separator = ",", .key_separator = ":", .verbatim = true};
+    sb_json_write(out, value, &compact);
 }

@@ -111,16 +111,17 @@ static void pass_on(void *sent, const http_response *head, const sb_buffer *even
 static void check_replay(const json_t *record, const sb_buffer *cassette, const sb_buffer *sent) {
     json_t *stored;
     http_response replayed;
-    canonical_request then, now;
+    request_key then, now;
     sb_error error = {0};
     const char *path = fuzz_write("cassette.json", fuzz_bytes(cassette));
     require(cassette_read(path, &stored, &error) == SB_OK && stored, error.message);
     require(cassette_render(stored, &replayed, &error) == SB_OK, error.message);
-    require(fuzz_same(&replayed.body, sent), cassette->bytes);
-    require(request_canonical(stored, &no_rules, &then, &error) == SB_OK &&
-                request_canonical(record, &no_rules, &now, &error) == SB_OK,
+    require(fuzz_same(&replayed.body, sent) || json_object_get(stored, "scrubbed"),
+            cassette->bytes);
+    require(key_of(stored, &no_rules, &then, &error) == SB_OK &&
+                key_of(record, &no_rules, &now, &error) == SB_OK,
             error.message);
-    require(strcmp(then.key, now.key) == 0, cassette->bytes);
+    require(strcmp(then.hash, now.hash) == 0, cassette->bytes);
     json_decref(then.value);
     json_decref(now.value);
     http_response_free(&replayed);
@@ -130,7 +131,7 @@ static void check_replay(const json_t *record, const sb_buffer *cassette, const 
 /* `sent` gets what the client would, and `cassette` stays empty unless the reply is whole. */
 static json_t *record(const wire_request *request, sb_buffer *cassette, sb_buffer *sent) {
     secrets known = {0};
-    recording run = {.secrets = &known, .stream = pass_on, .context = sent};
+    recording run = {.secrets = &known, .origin = "http://a", .stream = pass_on, .context = sent};
     require(request_describe(request, &no_rules, &known, &run.record, &run.error) == SB_OK,
             run.error.message);
     recording_result result = recording_run(&run, client(), (http_request){.url = "http://"});
@@ -147,7 +148,12 @@ static json_t *record(const wire_request *request, sb_buffer *cassette, sb_buffe
 static bool proxy(sb_string input) {
     char *query = fuzz_text(fuzz_next_part(&input)), *type = fuzz_text(fuzz_next_part(&input));
     sb_string body = fuzz_next_part(&input);
-    wire_request request = {"POST", "/v1/a", query, type, body.bytes, body.length};
+    wire_request request = {.method = "POST",
+                            .path = "/v1/a",
+                            .query = query,
+                            .content_type = type,
+                            .body = body.bytes,
+                            .body_length = body.length};
     wire.head = fuzz_next_part(&input);
     wire.body = input;
 
@@ -207,7 +213,7 @@ static bool pick_file(hub_repository repository) {
 static bool hub(sb_string input) {
     hub_repository repository = {.settings = {.endpoint = {"http://"}, .cache = {"cache"}},
                                  .client = client(),
-                                 .can_fall_back = true}; /* so nothing is tried again */
+                                 .fallback = HUB_FALLBACK_WHOLE}; /* so nothing is tried again */
     char *name = fuzz_text(fuzz_next_part(&input));
     bool is_name = hub_parse_name(name, &repository.name);
     sb_free(name);

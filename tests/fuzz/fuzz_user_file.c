@@ -273,17 +273,17 @@ static bool cassette(sb_string file) {
         !record)
         return false;
     http_response reply;
-    canonical_request whole, reduced;
+    request_key whole, reduced;
     match_rules rules = {.ignored = ignored, .ignored_count = SB_COUNT(ignored)};
     require(cassette_render(record, &reply, &error) == SB_OK &&
-                request_canonical(record, &(match_rules){0}, &whole, &error) == SB_OK &&
-                request_canonical(record, &rules, &reduced, &error) == SB_OK,
+                key_of(record, &(match_rules){0}, &whole, &error) == SB_OK &&
+                key_of(record, &rules, &reduced, &error) == SB_OK,
             error.message);
     require(!memchr(reply.headers.bytes, '\n', reply.headers.length), reply.headers.bytes);
 
     sb_buffer difference = {0};
     difference_explain(&difference, whole.value, reduced.value);
-    require((difference.length == 0) == (strcmp(whole.key, reduced.key) == 0), difference.bytes);
+    require((difference.length == 0) == (strcmp(whole.hash, reduced.hash) == 0), difference.bytes);
     sb_buffer_free(&difference);
     json_decref(whole.value);
     json_decref(reduced.value);

@@ -30,7 +30,7 @@ SOURCES = {
     "request": ["openai/*.c", "grammar/schema/keywords.c"],
     "record": ["openai/*.c"],
     "user_file": ["cli/batch_line.c", "measure/[acgp]*.c", "server/proxy/cassette.c"],
-    "response": ["hub/[nr]*.c", "measure/completion.c", "server/proxy/[cefrs]*.c"],
+    "response": ["hub/[nr]*.c", "measure/completion.c", "server/proxy/[cefhkrs]*.c"],
 }
 BYTES = [r"\x00", r"\x0a", r"\x0d", r"\x1a", r"\xff", r"\xef\xbb\xbf", r"\xc3\xa9"]
 NUMBERS = ["-1", "0.5", "1e308", "5e-324", "65536", "2147483648", "4294967295", str(2**63 - 1)]

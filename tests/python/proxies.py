@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from http.client import HTTPMessage
 
 from loopback import LoopbackServer, QuietHandler
-from servers import Server
+from servers import CHAT, Server
 
 JSON, EVENTS = "application/json", "text/event-stream"
 CUT = object()  # among a reply's pieces: the connection breaks here
@@ -92,3 +92,24 @@ class _Handler(QuietHandler):
 
 def cassettes(folder):
     return {path.name: json.loads(path.read_text()) for path in sorted(folder.iterdir())}
+
+
+def record(folder, requests, *flags, answer=None):
+    """Each request is a body for CHAT, or the arguments of Server.request."""
+    with (
+        Upstream(*filter(None, [answer])) as upstream,
+        Proxy(folder, upstream.url, *flags) as proxy,
+    ):
+        replies = [send(proxy, request) for request in requests]
+    assert [reply.status for reply in replies] == [200] * len(requests)
+    return replies
+
+
+def send(proxy, request):
+    return proxy.request(*request if isinstance(request, tuple) else ("POST", CHAT, request))
+
+
+def replayed(folder, requests, *flags):
+    """The number of each reply, or None for a miss."""
+    with Proxy(folder, None, *flags) as proxy:
+        return [send(proxy, request).json().get("number") for request in requests]

@@ -82,7 +82,9 @@ def test_a_pytest_suite_records_then_passes_with_the_upstream_stopped(samebits, 
         return json.loads(result.stdout.splitlines()[-1]), (tmp_path / name).read_text()
 
     with Server(tiny, "--api-key", "secret") as server:
-        recording, live = run_suite("live", "--upstream", server.url)
+        recording, live = run_suite(
+            "live", "--upstream", server.url, "--api-key-env=OPENAI_API_KEY"
+        )
     replaying, replayed = run_suite("replayed", "--mode", "replay", "--upstream", server.url)
     assert replayed == live
     assert (recording["recorded"], replaying["replayed"], replaying["unused"]) == (8, 8, 0)
@@ -146,7 +148,8 @@ def test_bad_usage_names_the_cause(samebits, tmp_path):
         "cannot open the cassette folder": ["--cassettes", tmp_path / "typo"],
         "cannot create the folder": ["--cassettes", tmp_path / "file" / "below", *upstream],
     }.items():
-        message = samebits("proxy", "--cassettes", tmp_path, *flags, status=2).stderr
+        folder = [] if "--cassettes" in flags else ["--cassettes", tmp_path]
+        message = samebits("proxy", *folder, *flags, status=2).stderr
         assert cause in message and "hunter2" not in message
     assert (
         "cannot run"

@@ -1,41 +1,17 @@
 """Which requests the proxy takes for the same, and what its cassettes hold."""
 
-import base64
 import hashlib
 import json
 import os
 
 import pytest
-from proxies import Proxy, Upstream, cassettes, whole
+from proxies import Proxy, Upstream, cassettes, record, replayed, send, whole
 from servers import CHAT, chat
-
-KEY = "sk-test-0123456789abcdefghij"
-
-
-def record(folder, requests, *flags, answer=None):
-    """Each request is a body for CHAT, or the arguments of Server.request."""
-    with (
-        Upstream(*filter(None, [answer])) as upstream,
-        Proxy(folder, upstream.url, *flags) as proxy,
-    ):
-        replies = [send(proxy, request) for request in requests]
-    assert [reply.status for reply in replies] == [200] * len(requests)
-    return replies
-
-
-def send(proxy, request):
-    return proxy.request(*request if isinstance(request, tuple) else ("POST", CHAT, request))
-
-
-def replayed(folder, requests, *flags):
-    """The number of each reply, or None for a miss."""
-    with Proxy(folder, None, *flags) as proxy:
-        return [send(proxy, request).json().get("number") for request in requests]
 
 
 def test_a_cassette_is_an_exchange_record_named_by_its_documented_key(tmp_path):
     body = {"model": "m", "temperature": 1.0, "top_p": 0.5, "messages": [{"content": "Zürich\n"}]}
-    record(tmp_path, [("POST", CHAT + "?b=2&a=x+y", body)])
+    (reply,) = record(tmp_path, [("POST", CHAT + "?b=2&a=x+y", body)])
     canonical = {
         "method": "POST",
         "path": CHAT,
@@ -43,8 +19,9 @@ def test_a_cassette_is_an_exchange_record_named_by_its_documented_key(tmp_path):
         "request": {**body, "temperature": 1},
     }
     text = json.dumps(canonical, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-    expected = {"version": 1, "method": "POST", "url": CHAT + "?a=x%20y&b=2", "request": body}
-    expected |= {"status": 200, "response": {"number": 1}}
+    expected = {"version": 1, "exact": True, "method": "POST", "url": CHAT + "?a=x%20y&b=2"}
+    expected |= {"request": body, "status": 200, "headers": {"server": reply.headers["Server"]}}
+    expected |= {"response": {"number": 1}}
     (path,) = tmp_path.iterdir()
     assert path.name == hashlib.sha256(text.encode()).hexdigest() + ".json"
     assert path.read_text() == json.dumps(expected, indent=2, ensure_ascii=False) + "\n"
@@ -106,46 +83,6 @@ def test_scrubbed_text_is_neither_matched_nor_kept(tmp_path):
     reordered = flags[4:] + flags[2:4] + flags[:2]
     assert replayed(tmp_path / "new", asked, *reordered) == [1, None]
     assert replayed(tmp_path / "old", asked, *flags) == [1, None]
-
-
-def test_no_credential_reaches_a_cassette_or_the_log(tmp_path):
-    secrets = [f"{KEY}-{n}" for n in range(8)]
-
-    def echo(received):
-        reply = {"number": 1, "seen": [received.path, *received.headers.values()]}
-        return whole(reply, Set_Cookie=secrets[7])
-
-    def request(keys):
-        headers = {"Authorization": f"Bearer {keys[2]}", "x-api-key": keys[3], "Cookie": keys[4]}
-        body = {"tools": [{"authorization": keys[6]}], "password": "a topic"}
-        return "POST", f"{CHAT}?api-key={keys[5]}&page_token=7", body, headers
-
-    with Upstream(echo) as upstream:
-        url = f"http://user:{secrets[0]}@{upstream.host}/v1?key={secrets[1]}"
-        with Proxy(tmp_path, url) as proxy:
-            assert send(proxy, request(secrets)).status == 200
-            log = proxy.log()
-    (received,) = upstream.received
-    basic = base64.b64encode(f"user:{secrets[0]}".encode()).decode()
-    assert received.headers["Authorization"] == f"Basic {basic}"
-    assert received.headers["x-api-key"] == secrets[3]
-    assert received.path == f"{CHAT}?key={secrets[1]}&api-key={secrets[5]}&page_token=7"
-    (cassette,) = cassettes(tmp_path).values()
-    assert KEY not in json.dumps(cassette) + log and basic not in json.dumps(cassette)
-    assert cassette["url"] == CHAT + "?page_token=7"
-    assert cassette["request"]["password"] == "a topic"
-    assert replayed(tmp_path, [request("abcdefgh")]) == [1]
-
-
-def test_the_environments_key_goes_only_where_a_program_sent_none(tmp_path):
-    headers = [{}, {"Authorization": "Bearer own"}, {"Origin": "http://page.example"}]
-    environment = {"OPENAI_API_KEY": KEY}
-    with Upstream() as upstream, Proxy(tmp_path, upstream.url, env=environment) as proxy:
-        for each in headers:
-            proxy.request("GET", "/v1/models", headers=each)
-        proxy.request("GET", "/v1/models?key=own")
-    sent = [received.headers["Authorization"] for received in upstream.received]
-    assert sent == [f"Bearer {KEY}", "Bearer own", None, None]
 
 
 @pytest.mark.parametrize(

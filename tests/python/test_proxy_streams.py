@@ -102,7 +102,7 @@ def test_the_upstreams_errors_are_passed_on_and_not_recorded(tmp_path):
     replies = [
         whole(b'{"error":  "slow down"}', 429, Retry_After="7"),
         whole(b"<h1>Down</h1>", 503, "text/html"),
-        whole(b"", 307, Location="/v2/chat"),
+        whole(b"", 401, WWW_Authenticate="Bearer"),
         whole(b'{"error": {"message": "no credit"}}'),
         chunked([delta("Hel"), b'data: {"error": {"message": "overloaded"}}\n\n', DONE]),
     ]

@@ -1,18 +1,16 @@
 #include "server/proxy/cassette.h"
 
+#include "base/utf8.h"
 #include "base/util.h"
 #include "io/input.h"
 #include "io/shallow_json.h"
 #include "server/proxy/events.h"
+#include "server/proxy/headers.h"
+#include "server/proxy/scrub.h"
 
-#include <ctype.h>
 #include <openssl/evp.h>
 #include <string.h>
 #include <strings.h>
-
-/* The others are dates, ids, quotas and cookies, which no replay should repeat. */
-static const char *const kept_headers[] = {"content-type", "content-encoding",
-                                           "content-disposition"};
 
 static const char base64_digits[] =
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -21,17 +19,28 @@ static const char *usual_type(bool is_stream) {
     return is_stream ? "text/event-stream" : "application/json";
 }
 
-static bool is_usual_type(const char *type, bool is_stream) {
-    const char *usual = usual_type(is_stream);
-    return strncasecmp(type, usual, strlen(usual)) == 0 && strchr("; ", type[strlen(usual)]);
+static bool is_json_type(const char *type) {
+    const char *usual = usual_type(false);
+    return (strncasecmp(type, usual, strlen(usual)) == 0 && strchr("; ", type[strlen(usual)])) ||
+           strcasestr(type, "+json");
 }
 
+static bool is_header_name(const char *name) {
+    return *name && !strpbrk(name, " :\r\n") &&
+           sb_utf8_valid_prefix(name, strlen(name)) == strlen(name);
+}
+
+/* NULL without memory. */
 static json_t *headers_to_keep(const http_response *reply, bool is_stream) {
     json_t *headers = json_object();
-    for (size_t i = 0; i < SB_COUNT(kept_headers); i++) {
-        const char *value = http_header(reply, kept_headers[i]);
-        if (value && (i || !is_usual_type(value, is_stream)))
-            json_object_set_new(headers, kept_headers[i], json_string(value));
+    for (header each = {0}; headers && headers_next(&reply->headers, &each);) {
+        bool goes_without_saying = strcmp(each.name, "content-type") == 0 &&
+                                   strcmp(each.value, usual_type(is_stream)) == 0;
+        if (goes_without_saying || !is_header_name(each.name) || !header_is_recorded(each.name) ||
+            headers_collect(headers, each.name, each.value))
+            continue;
+        json_decref(headers);
+        headers = NULL;
     }
     return headers;
 }
@@ -66,41 +75,48 @@ static bool is_base64(const json_t *string) {
 }
 
 /* A file that was downloaded keeps its bytes, even if they happen to be JSON. */
-static json_t *read_body(const http_response *reply, scrubber *scrub, const char **encoding) {
+static json_t *read_body(const http_response *reply, const char **encoding) {
     const char *type = http_header(reply, "content-type"), *bytes = sb_buffer_text(&reply->body);
     json_t *value = NULL;
-    bool may_be_json = !type || is_usual_type(type, false) || strcasestr(type, "+json");
-    if (may_be_json && !http_header(reply, "content-disposition"))
+    if ((!type || is_json_type(type)) && !http_header(reply, "content-disposition"))
         value = shallow_json_parse(bytes, reply->body.length);
     *encoding = value ? NULL : "text";
-    if (value || (value = json_stringn(bytes, reply->body.length))) {
-        scrub_value(scrub, value);
+    if (value || (value = json_stringn(bytes, reply->body.length)))
         return value;
-    }
     *encoding = "base64";
     return base64_string(&reply->body);
 }
 
 sb_status cassette_add_reply(json_t *record, const http_response *reply, json_t *events,
-                             const secrets *known, sb_error *error) {
-    scrubber scrub = {.secrets = known};
+                             sb_error *error) {
     const char *encoding = NULL;
     json_t *headers = headers_to_keep(reply, events);
-    scrub_value(&scrub, headers);
-    json_t *body = events ? json_incref(events) : read_body(reply, &scrub, &encoding);
+    json_t *body = events ? json_incref(events) : read_body(reply, &encoding);
     json_t *members = json_pack("{s:i, s:O*, s:s*, s:o}", "status", reply->status, "headers",
                                 json_object_size(headers) ? headers : NULL, "response_encoding",
                                 encoding, events ? "events" : "response", body);
     bool failed = json_object_update_new(record, members) != 0 || !headers;
     json_decref(headers);
-    return failed || scrub.failure.status != SB_OK ? SB_FAIL_NOMEM(error) : SB_OK;
+    return failed ? SB_FAIL_NOMEM(error) : SB_OK;
+}
+
+sb_status cassette_scrub_reply(json_t *record, secrets *known, sb_error *error) {
+    scrubber scrub = {.side = SCRUB_REPLY, .known = known, .found = known};
+    if (!sb_json_is_text(json_object_get(record, "response_encoding"), "base64"))
+        scrub_value(&scrub, json_object_get(record, "response"));
+    scrub_value(&scrub, json_object_get(record, "events"));
+    bool failed = scrub.changed && json_object_set_new(record, "scrubbed", json_true()) != 0;
+    scrub_value(&scrub, json_object_get(record, "headers"));
+    failed |= scrub.failure.status != SB_OK || known->values.failed;
+    return failed ? SB_FAIL_NOMEM(error) : SB_OK;
 }
 
 /* An event takes one line, so that a stream reads down the page as it was sent. */
 void cassette_write(sb_buffer *out, const json_t *record) {
     static const sb_json_style indented = {
-        .item_separator = ",", .key_separator = ": ", .indent = "  "};
-    static const sb_json_style one_line = {.item_separator = ", ", .key_separator = ": "};
+        .item_separator = ",", .key_separator = ": ", .indent = "  ", .verbatim = true};
+    static const sb_json_style one_line = {
+        .item_separator = ", ", .key_separator = ": ", .verbatim = true};
     const json_t *events = json_object_get(record, "events");
     json_t *head = json_copy((json_t *)record);
     json_object_del(head, "events");
@@ -117,6 +133,13 @@ void cassette_write(sb_buffer *out, const json_t *record) {
         sb_buffer_append_text(out, "\n  ]\n}");
     }
     sb_buffer_append_byte(out, '\n');
+}
+
+/* NULL unless it is a string of whole characters. */
+static const char *text_of(const json_t *value) {
+    const char *text = json_string_value(value);
+    size_t length = json_string_length(value);
+    return text && sb_utf8_valid_prefix(text, length) == length ? text : NULL;
 }
 
 static const char *fault_in_body(const json_t *record) {
@@ -137,7 +160,7 @@ static const char *fault_in_body(const json_t *record) {
         return NULL;
     if (!sb_json_is_text(encoding, "text") && !sb_json_is_text(encoding, "base64"))
         return "\"response_encoding\" must be \"text\" or \"base64\"";
-    if (!json_is_string(response))
+    if (!text_of(response))
         return "with \"response_encoding\", \"response\" must be a string";
     return sb_json_is_text(encoding, "text") || is_base64(response) ? NULL
                                                                     : "\"response\" is not base64";
@@ -147,8 +170,8 @@ static bool are_headers(json_t *headers) {
     const char *name;
     json_t *value;
     json_object_foreach (headers, name, value) {
-        const char *text = json_string_value(value);
-        if (!text || !*name || strpbrk(name, " :\r\n") || strpbrk(text, "\r\n"))
+        const char *text = text_of(value);
+        if (!text || !is_header_name(name) || strpbrk(text, "\r\n"))
             return false;
     }
     return json_is_object(headers);
@@ -157,7 +180,7 @@ static bool are_headers(json_t *headers) {
 static const char *fault_in(const json_t *record) {
     json_int_t version = json_integer_value(json_object_get(record, "version"));
     json_int_t status = json_integer_value(json_object_get(record, "status"));
-    const char *url = json_string_value(json_object_get(record, "url"));
+    const char *url = text_of(json_object_get(record, "url"));
     json_t *method = sb_json_member(record, "method"), *headers = sb_json_member(record, "headers");
     if (version > CASSETTE_VERSION)
         return "its \"version\" needs a newer release of samebits";
@@ -165,12 +188,15 @@ static const char *fault_in(const json_t *record) {
         return "\"version\" must be 1";
     if (!url || *url != '/')
         return "\"url\" must be a path, as \"/v1/chat/completions\"";
-    if (method && !json_is_string(method))
+    if (method && !text_of(method))
         return "\"method\" must be a string";
     if (status < 200 || status > 599)
         return "\"status\" must be an integer from 200 to 599";
     if (headers && !are_headers(headers))
         return "\"headers\" must be an object with a string of one line for each name";
+    json_t *request_headers = sb_json_member(record, "request_headers");
+    if (request_headers && !are_headers(request_headers))
+        return "\"request_headers\" must be an object with a string of one line for each name";
     return fault_in_body(record);
 }
 
@@ -186,7 +212,7 @@ static sb_status parse(const char *text, size_t length, json_t **record, sb_erro
         return SB_FAIL(error, SB_ERR_FORMAT, "this is a Git LFS pointer; run `git lfs pull`");
     if (strstr(text, "\n>>>>>>> "))
         return SB_FAIL(error, SB_ERR_FORMAT, "it has the markers of a merge conflict");
-    SB_TRY(sb_json_parse(text, length, record, error));
+    SB_TRY(sb_json_parse_verbatim(text, length, record, error));
     bool is_record = is_meant_as_record(*record);
     const char *fault = is_record ? fault_in(*record) : NULL;
     if (is_meant_as_record(json_array_get(*record, 0)))
@@ -210,13 +236,6 @@ sb_status cassette_read(const char *path, json_t **record, sb_error *error) {
     return status;
 }
 
-static void add_header(http_response *out, const char *name, const char *value) {
-    for (; *name; name++)
-        sb_buffer_append_byte(&out->headers, (char)tolower((unsigned char)*name));
-    sb_buffer_append_byte(&out->headers, '\0');
-    sb_buffer_append(&out->headers, value, strlen(value) + 1);
-}
-
 sb_status cassette_render(const json_t *record, http_response *out, sb_error *error) {
     *out = (http_response){.status = (int)json_integer_value(json_object_get(record, "status"))};
     const json_t *events = sb_json_member(record, "events");
@@ -225,9 +244,9 @@ sb_status cassette_render(const json_t *record, http_response *out, sb_error *er
     const char *name;
     json_t *value;
     json_object_foreach (json_object_get(record, "headers"), name, value)
-        add_header(out, name, json_string_value(value));
+        headers_add(&out->headers, name, json_string_value(value));
     if (!http_header(out, "content-type"))
-        add_header(out, "content-type", usual_type(events));
+        headers_add(&out->headers, "content-type", usual_type(events));
 
     for (size_t i = 0; i < json_array_size(events); i++)
         event_write(&out->body, json_array_get(events, i));
@@ -236,6 +255,6 @@ sb_status cassette_render(const json_t *record, http_response *out, sb_error *er
     else if (encoding)
         sb_buffer_append(&out->body, json_string_value(response), json_string_length(response));
     else if (!events)
-        sb_json_write(&out->body, response, NULL);
+        shallow_json_write(&out->body, response);
     return out->headers.failed || out->body.failed ? SB_FAIL_NOMEM(error) : SB_OK;
 }

@@ -3,13 +3,17 @@
 #define SB_SERVER_PROXY_CASSETTE_H
 
 #include "net/http.h"
-#include "server/proxy/scrub.h"
+#include "server/proxy/secrets.h"
 
 enum { CASSETTE_VERSION = 1 };
 
 /* Completes what request_describe() began, with the body of `reply` or else with `events`. */
 sb_status cassette_add_reply(json_t *record, const http_response *reply, json_t *events,
-                             const secrets *known, sb_error *error);
+                             sb_error *error);
+
+/* Takes the reply's secrets out: those that are `known`, and those that join them by their names.
+ */
+sb_status cassette_scrub_reply(json_t *record, secrets *known, sb_error *error);
 
 void cassette_write(sb_buffer *out, const json_t *record);
 

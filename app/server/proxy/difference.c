@@ -1,6 +1,7 @@
 #include "server/proxy/difference.h"
 
 #include "base/util.h"
+#include "io/shallow_json.h"
 
 #include <string.h>
 
@@ -12,6 +13,10 @@ typedef struct {
     sb_buffer *out; /* NULL while only measuring */
     sb_buffer field;
 } comparison;
+
+static bool is_text(const json_t *value) {
+    return json_is_string(value) && !sb_json_spelling(value);
+}
 
 static size_t shared_start(const json_t *a, const json_t *b) {
     size_t most = SB_MIN(json_string_length(a), json_string_length(b)), count = 0;
@@ -41,14 +46,14 @@ static void append_excerpt(sb_buffer *out, const json_t *value, size_t around) {
     sb_buffer written = {0};
     if (!value)
         sb_buffer_append_text(&written, "nothing");
-    else if (!json_is_string(value))
-        sb_json_write(&written, value, NULL);
-    const char *text = json_is_string(value) ? json_string_value(value) : sb_buffer_text(&written);
-    size_t length = json_is_string(value) ? json_string_length(value) : written.length;
+    else if (!is_text(value))
+        shallow_json_write(&written, value);
+    const char *text = is_text(value) ? json_string_value(value) : sb_buffer_text(&written);
+    size_t length = is_text(value) ? json_string_length(value) : written.length;
     size_t start = character_start(text, around - SB_MIN(around, (size_t)CONTEXT_BYTES));
     size_t end = character_start(text, SB_MIN(start + EXCERPT_BYTES, length));
     sb_buffer_append_text(out, start ? "..." : "");
-    if (json_is_string(value))
+    if (is_text(value))
         sb_json_write_string(out, text + start, end - start, false);
     else
         sb_buffer_append(out, text, end);
@@ -56,19 +61,39 @@ static void append_excerpt(sb_buffer *out, const json_t *value, size_t around) {
     sb_buffer_free(&written);
 }
 
-static void note_difference(comparison *state, const json_t *recorded, const json_t *sent) {
-    bool are_texts = json_is_string(recorded) && json_is_string(sent);
+static void note_difference(comparison *state, const json_t *recorded, const json_t *sent,
+                            const char *lead) {
+    bool are_texts = is_text(recorded) && is_text(sent);
     state->distance += are_texts ? 0.25 + 3 * changed_share(recorded, sent) : 1;
     if (++state->count > MOST_SHOWN || !state->out)
         return;
     /* A member of the body is named as --ignore would name it. */
     const char *field = sb_buffer_text(&state->field);
     field += strncmp(field, "request.", strlen("request.")) == 0 ? strlen("request.") : 0;
-    size_t around = shared_start(recorded, sent);
-    sb_buffer_printf(state->out, "\n  %.200s: recorded ", field);
+    size_t around = are_texts ? shared_start(recorded, sent) : 0;
+    sb_buffer_printf(state->out, "\n  %.200s: recorded %s", field, lead);
     append_excerpt(state->out, recorded, around);
     sb_buffer_append_text(state->out, ", but got ");
     append_excerpt(state->out, sent, around);
+}
+
+/* The names that both have, in the order of the first. NULL without memory. */
+static json_t *list_shared_names(const json_t *object, const json_t *other) {
+    json_t *names = json_array(), *member;
+    const char *name;
+    json_object_foreach ((json_t *)object, name, member) {
+        if (json_object_get(other, name))
+            json_array_append_new(names, json_string_nocheck(name));
+    }
+    return names;
+}
+
+static void compare_order(comparison *state, const json_t *recorded, const json_t *sent) {
+    json_t *before = list_shared_names(recorded, sent), *now = list_shared_names(sent, recorded);
+    if (!json_equal(before, now))
+        note_difference(state, before, now, "the order ");
+    json_decref(before);
+    json_decref(now);
 }
 
 static void compare(comparison *state, const json_t *recorded, const json_t *sent);
@@ -78,6 +103,8 @@ static void compare_member(comparison *state, const json_t *recorded, const json
     size_t length = state->field.length;
     if (state->out)
         sb_buffer_printf(&state->field, "%s%s", length ? "." : "", name);
+    if (strcmp(name, "properties") == 0)
+        compare_order(state, json_object_get(recorded, name), json_object_get(sent, name));
     compare(state, json_object_get(recorded, name), json_object_get(sent, name));
     sb_buffer_truncate(&state->field, length);
 }
@@ -101,7 +128,7 @@ static void compare(comparison *state, const json_t *recorded, const json_t *sen
             sb_buffer_truncate(&state->field, length);
         }
     } else if (!json_equal(recorded, sent)) {
-        note_difference(state, recorded, sent);
+        note_difference(state, recorded, sent, "");
     }
 }
 

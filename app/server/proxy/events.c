@@ -3,6 +3,7 @@
 #include "base/util.h"
 #include "io/report_values.h"
 #include "io/shallow_json.h"
+#include "server/proxy/failures.h"
 
 #include <string.h>
 
@@ -98,8 +99,9 @@ void event_reader_free(event_reader *reader) {
 bool event_is_valid(const json_t *event) {
     size_t known = json_object_get(event, "data") != NULL;
     for (size_t i = 0; i < SB_COUNT(named_fields); i++) {
-        const char *text = json_string_value(json_object_get(event, named_fields[i]));
-        known += text && !strpbrk(text, "\r\n");
+        const json_t *field = json_object_get(event, named_fields[i]);
+        const char *text = json_string_value(field);
+        known += text && !sb_json_spelling(field) && !strpbrk(text, "\r\n");
     }
     return known && known == json_object_size(event);
 }
@@ -120,11 +122,11 @@ void event_write(sb_buffer *out, const json_t *event) {
         if (json_object_get(event, named_fields[i]))
             write_lines(out, named_fields[i], json_object_get(event, named_fields[i]));
     const json_t *data = json_object_get(event, "data");
-    if (json_is_string(data)) {
+    if (json_is_string(data) && !sb_json_spelling(data)) {
         write_lines(out, "data", data);
     } else if (data) {
         sb_buffer_append_text(out, "data: ");
-        sb_json_write(out, data, NULL);
+        shallow_json_write(out, data);
         sb_buffer_append_byte(out, '\n');
     }
     sb_buffer_append_byte(out, '\n');
@@ -153,7 +155,7 @@ bool event_is_final(const json_t *event) {
 }
 
 bool event_is_error(const json_t *event) {
-    return data_member(event, "error") || has_type(event, "error") ||
+    return failure_in_json(json_object_get(event, "data")) || has_type(event, "error") ||
            has_type(event, "response.failed");
 }
 

@@ -81,18 +81,24 @@ static void write_field(sb_buffer *out, size_t start, const char *name, const js
     http_append_escaped(out, json_string_value(value), "<>,:/");
 }
 
-void form_write_query(sb_buffer *out, const json_t *fields) {
-    size_t count = 0, start = out->length;
-    const char *name, **names = sb_alloc(json_object_size(fields) + 1, sizeof *names);
-    if (!names) {
-        out->failed = true;
-        return;
-    }
+const char **form_list_names(const json_t *object, bool sorted) {
+    const char *name, **names = sb_alloc_zeroed(json_object_size(object) + 1, sizeof *names);
+    if (!names)
+        return NULL;
+    size_t count = 0;
     json_t *value;
-    json_object_foreach ((json_t *)fields, name, value)
+    json_object_foreach ((json_t *)object, name, value)
         names[count++] = name;
-    qsort(names, count, sizeof *names, compare_names);
-    for (size_t i = 0; i < count; i++)
+    if (sorted)
+        qsort(names, count, sizeof *names, compare_names);
+    return names;
+}
+
+void form_write_query(sb_buffer *out, const json_t *fields) {
+    size_t start = out->length;
+    const char **names = form_list_names(fields, true);
+    out->failed |= !names;
+    for (size_t i = 0; names && names[i]; i++)
         write_field(out, start, names[i], json_object_get(fields, names[i]));
     sb_free(names);
 }

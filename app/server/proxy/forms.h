@@ -11,7 +11,10 @@ json_t *form_digest(const char *bytes, size_t length);
  * array, and what does not decode to UTF-8 stays encoded. NULL without memory. */
 json_t *form_read_query(const char *text, size_t length);
 
-/* The reverse, with the names sorted. */
+/* An object's names, ended by NULL. NULL without memory. Release the list with sb_free(). */
+const char **form_list_names(const json_t *object, bool sorted);
+
+/* The reverse of form_read_query(), with the names sorted. */
 void form_write_query(sb_buffer *out, const json_t *fields);
 
 /* A multipart/form-data body in the same shape, with a digest and a "filename" for each file. NULL

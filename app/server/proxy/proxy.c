@@ -5,8 +5,11 @@
 
 #include "base/alloc.h"
 #include "base/util.h"
+#include "io/log.h"
 #include "samebits/openai.h"
+#include "server/proxy/arrival.h"
 #include "server/proxy/cassette.h"
+#include "server/proxy/headers.h"
 #include "server/proxy/recording.h"
 #include "server/workers.h"
 
@@ -39,9 +42,10 @@ typedef struct {
     httpd_exchange *exchange;
     worker_task task;
 
-    sb_buffer query, content_type, body;
+    arrival sent;
     outgoing outgoing;
-    canonical_request request;
+    shelf_request request;
+    shelf_slot *slot;
     recording recording; /* its `reply` is what to send, wherever that came from */
 
     outcome outcome;
@@ -57,12 +61,13 @@ typedef struct {
 static void call_free(call *self) {
     if (self->wake)
         event_free(self->wake);
-    sb_buffer *buffers[] = {&self->query,       &self->content_type,   &self->body,
-                            &self->explanation, &self->stream_headers, &self->unsent};
-    for (size_t i = 0; i < SB_COUNT(buffers); i++)
-        sb_buffer_free(buffers[i]);
+    sb_buffer_free(&self->explanation);
+    sb_buffer_free(&self->stream_headers);
+    sb_buffer_free(&self->unsent);
+    arrival_free(&self->sent);
     outgoing_free(&self->outgoing);
-    json_decref(self->request.value);
+    json_decref(self->request.exact.value);
+    json_decref(self->request.loose.value);
     json_decref(self->recording.record);
     recording_free(&self->recording);
     sb_free(self);
@@ -82,24 +87,32 @@ static void replay(call *self, const char *path) {
     self->outcome = status == SB_OK ? OUTCOME_REPLAYED : OUTCOME_FAILED;
 }
 
+static sb_status identify(call *self) {
+    const proxy_options *options = &self->owner->options;
+    wire_request sent = arrival_view(&self->sent, options->max_body_bytes);
+    secrets *known = &self->outgoing.secrets;
+    json_t **record = &self->recording.record;
+    if (shelf_has_loose(options->shelf))
+        SB_TRY(request_loose_key(&sent, options->rules, known, &self->request.loose, &self->error));
+    SB_TRY(request_describe(&sent, options->rules, known, record, &self->error));
+    return key_of(*record, options->rules, &self->request.exact, &self->error);
+}
+
 static void look_up(void *context) {
     call *self = context;
     const proxy_options *options = &self->owner->options;
-    wire_request sent = {httpd_method(self->exchange), httpd_path(self->exchange),
-                         sb_buffer_text(&self->query), sb_buffer_text(&self->content_type),
-                         sb_buffer_text(&self->body),  self->body.length};
-    json_t **record = &self->recording.record;
-    if (request_describe(&sent, options->rules, &self->outgoing.secrets, record, &self->error) ||
-        request_canonical(*record, options->rules, &self->request, &self->error))
+    if (identify(self) != SB_OK)
         return;
     const char *path = shelf_next(options->shelf, &self->request);
-    self->outcome = OUTCOME_MISSED;
     if (path) {
         replay(self, path);
     } else if (options->mode == MODE_REPLAY) {
-        sb_buffer_printf(&self->explanation, "no cassette for %s %s: ", sent.method,
-                         json_string_value(json_object_get(*record, "url")));
+        self->outcome = OUTCOME_MISSED;
+        sb_buffer_printf(&self->explanation, "no cassette for %s %s: ", self->sent.method,
+                         json_string_value(json_object_get(self->recording.record, "url")));
         shelf_explain_miss(options->shelf, &self->request, &self->explanation);
+    } else if (!(self->slot = shelf_reserve(options->shelf, &self->request))) {
+        (void)SB_FAIL_NOMEM(&self->error);
     }
 }
 
@@ -116,17 +129,20 @@ static void queue_events(void *context, const http_response *head, const sb_buff
 
 static recording_result ask_upstream(call *self) {
     proxy *owner = self->owner;
-    const char *method = httpd_method(self->exchange);
-    bool has_body = self->body.length || *method == 'P'; /* POST, PUT and PATCH state a length */
+    const char *method = self->sent.method;
+    const sb_buffer *body = &self->sent.body;
+    bool has_body = body->length || *method == 'P'; /* POST, PUT and PATCH state a length */
     http_request request = {.method = method,
                             .url = self->outgoing.url.bytes,
                             .headers = self->outgoing.headers,
                             .bearer_token = self->outgoing.key,
-                            .body = has_body ? sb_buffer_text(&self->body) : NULL,
-                            .body_length = self->body.length,
+                            .body = has_body ? sb_buffer_text(body) : NULL,
+                            .body_length = body->length,
                             .timeout = owner->options.timeout_seconds,
                             .cancel = &owner->cancelled};
     self->recording.secrets = &self->outgoing.secrets;
+    self->recording.hidden = &owner->options.upstream->secrets;
+    self->recording.origin = owner->options.upstream->shown.bytes;
     self->recording.stream = queue_events;
     self->recording.context = self;
 
@@ -145,7 +161,7 @@ static recording_result ask_upstream(call *self) {
 static void store(call *self) {
     sb_buffer text = {0};
     cassette_write(&text, self->recording.record);
-    sb_status status = shelf_store(self->owner->options.shelf, &self->request, &text,
+    sb_status status = shelf_store(self->owner->options.shelf, &self->request, self->slot, &text,
                                    &self->cassette, &self->error);
     sb_buffer_free(&text);
     self->outcome = status == SB_OK ? OUTCOME_RECORDED : OUTCOME_FAILED;
@@ -161,14 +177,17 @@ static void fetch(void *context) {
         store(self);
     } else if (result == RECORDING_REFUSED) {
         self->outcome = OUTCOME_REFUSED;
-        shelf_set_fate(options->shelf, &self->request, FATE_REFUSED);
+        upstream_explain_refusal(options->upstream, &self->outgoing, &self->recording.reply,
+                                 &self->explanation);
+        shelf_release(options->shelf, &self->request, self->slot, FATE_REFUSED);
     } else if (earlier) {
         replay(self, earlier);
+        shelf_release(options->shelf, &self->request, self->slot, FATE_ANSWERED);
     } else {
         self->outcome = OUTCOME_UNREACHABLE;
         self->error = self->recording.error;
         sb_error_prefix(&self->error, "no whole reply from %s", options->upstream->shown.bytes);
-        shelf_set_fate(options->shelf, &self->request, FATE_UNREACHABLE);
+        shelf_release(options->shelf, &self->request, self->slot, FATE_UNREACHABLE);
     }
 }
 
@@ -181,6 +200,12 @@ static struct evbuffer *copy_for_sending(const sb_buffer *bytes) {
         return copy;
     evbuffer_free(copy);
     return NULL;
+}
+
+static void pass_headers(httpd_exchange *exchange, const sb_buffer *headers) {
+    for (header each = {0}; headers_next(headers, &each);)
+        if (header_goes_to_client(each.name) && strcmp(each.name, "content-type") != 0)
+            httpd_add_header(exchange, each.name, each.value);
 }
 
 static bool send_events(call *self, const sb_buffer *events) {
@@ -198,7 +223,7 @@ static void send_unsent(evutil_socket_t fd, short what, void *context) {
     pthread_mutex_lock(&self->owner->lock);
     if (self->has_events && !self->streaming) {
         self->streaming = true;
-        upstream_pass_headers(self->exchange, &self->stream_headers);
+        pass_headers(self->exchange, &self->stream_headers);
         httpd_stream_begin(self->exchange);
     }
     if (self->unsent.length && send_events(self, &self->unsent))
@@ -217,7 +242,7 @@ static void send_reply(call *self, const http_response *reply) {
         httpd_stream(self->exchange, body);
         httpd_stream_end(self->exchange, reply->status);
     } else {
-        upstream_pass_headers(self->exchange, &reply->headers);
+        pass_headers(self->exchange, &reply->headers);
         httpd_reply(self->exchange, reply->status, type ? type : "application/json", body);
     }
     evbuffer_free(body);
@@ -225,9 +250,7 @@ static void send_reply(call *self, const http_response *reply) {
 
 /* Not httpd_reply_error(), which would cut the explanation short. */
 static void send_miss(call *self) {
-    const char *message = sb_buffer_text(&self->explanation);
-    self->owner->options.note(message);
-    char *json = sb_openai_error_body(404, "cassette_miss", message);
+    char *json = sb_openai_error_body(404, "cassette_miss", sb_buffer_text(&self->explanation));
     http_response reply = {.status = 404, .body.failed = !json};
     sb_buffer_append_text(&reply.body, json ? json : "");
     send_reply(self, &reply);
@@ -236,7 +259,7 @@ static void send_miss(call *self) {
 }
 
 static void send_failure(call *self, int status, const char *code) {
-    self->owner->options.note(self->error.message);
+    log_line("samebits: %s", self->error.message);
     httpd_reply_error(self->exchange, status, code, "%s", self->error.message);
 }
 
@@ -250,6 +273,8 @@ static void finish(void *context) {
                    self->cassette ? self->cassette : "");
     if (!self->streaming)
         httpd_add_header(self->exchange, "X-Samebits-Cassette", names[self->outcome]);
+    if (self->explanation.length)
+        log_line("samebits: %s", self->explanation.bytes);
     counts->replayed += self->outcome == OUTCOME_REPLAYED;
     counts->recorded += self->outcome == OUTCOME_RECORDED;
     counts->not_recorded += self->outcome == OUTCOME_REFUSED;
@@ -272,7 +297,7 @@ static void finish(void *context) {
 
 static void after_look_up(void *context) {
     call *self = context;
-    if (self->outcome != OUTCOME_MISSED || self->owner->options.mode == MODE_REPLAY) {
+    if (!self->slot) {
         finish(self);
         return;
     }
@@ -287,17 +312,10 @@ static void give_up(void *context) {
 }
 
 static bool copy_request(call *self) {
-    const char *type = httpd_header(self->exchange, "Content-Type");
-    struct evbuffer *body = httpd_body(self->exchange);
-    char piece[16 << 10];
-    for (int length; (length = evbuffer_remove(body, piece, sizeof piece)) > 0;)
-        sb_buffer_append(&self->body, piece, (size_t)length);
-    sb_buffer_append_text(&self->query, httpd_query(self->exchange));
-    sb_buffer_append_text(&self->content_type, type ? type : "");
+    const proxy_options *options = &self->owner->options;
     self->wake = event_new(httpd_loop(self->owner->http), -1, 0, send_unsent, self);
-    return self->wake && !self->body.failed && !self->query.failed && !self->content_type.failed &&
-           upstream_address(self->owner->options.upstream, self->exchange, &self->outgoing, NULL) ==
-               SB_OK;
+    return self->wake && arrival_take(self->exchange, options->rules, &self->sent) &&
+           upstream_address(options->upstream, self->exchange, &self->outgoing, NULL) == SB_OK;
 }
 
 static bool refuse(const proxy *self, httpd_exchange *exchange) {

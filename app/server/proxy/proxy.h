@@ -13,16 +13,17 @@ typedef struct {
     shelf *shelf;
     const match_rules *rules;
     proxy_mode mode;
-    const upstream *upstream;          /* zeroed in MODE_REPLAY */
-    uint32_t connections;              /* to the upstream at once; further requests wait */
-    uint32_t timeout_seconds;          /* for which the upstream may be silent */
-    void (*note)(const char *message); /* hears of misses and failures */
+    const upstream *upstream; /* zeroed in MODE_REPLAY */
+    uint32_t connections;     /* to the upstream at once; further requests wait */
+    uint32_t timeout_seconds; /* for which the upstream may be silent */
+    size_t max_body_bytes;    /* to which a compressed request may expand */
 } proxy_options;
 
 typedef struct {
     uint64_t replayed, recorded, missed;
-    uint64_t not_recorded; /* the upstream's errors, and replies that did not come whole */
-    uint64_t failed;       /* here: a cassette that could not be read or written */
+    uint64_t
+        not_recorded; /* the upstream's passing failures, and replies that did not come whole */
+    uint64_t failed;  /* here: a cassette that could not be read or written */
 } proxy_counts;
 
 sb_status proxy_create(httpd *http, const proxy_options *options, proxy **out, sb_error *error);

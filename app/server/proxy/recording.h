@@ -2,24 +2,26 @@
  * worker.
  *
  * The client is sent what the cassette holds, not what came, so that it gets the same bytes now as
- * in every replay. */
+ * in every replay. Only now does it get the secrets that are meant for it. */
 #ifndef SB_SERVER_PROXY_RECORDING_H
 #define SB_SERVER_PROXY_RECORDING_H
 
 #include "net/http.h"
 #include "server/proxy/events.h"
-#include "server/proxy/scrub.h"
+#include "server/proxy/secrets.h"
 
 typedef enum {
     RECORDING_WHOLE,   /* `record` is complete */
-    RECORDING_REFUSED, /* an error status or an error event, for the client to see */
+    RECORDING_REFUSED, /* a failure that may pass, for the client to see */
     RECORDING_BROKEN,  /* `error` says why no whole reply came */
 } recording_result;
 
 /* Set the members up to `context`, and zero the rest. */
 typedef struct {
-    json_t *record; /* as request_describe() began it */
-    const secrets *secrets;
+    json_t *record;        /* as request_describe() began it */
+    secrets *secrets;      /* all that came with the request */
+    const secrets *hidden; /* those of them that the client does not know */
+    const char *origin;    /* the upstream's */
 
     /* Takes a stream's events as they arrive, but for those that end it. */
     void (*stream)(void *context, const http_response *head, const sb_buffer *events);

@@ -1,39 +1,29 @@
-/* A request as a cassette holds it, and the key that decides which requests are the same. Users
- * keep cassettes for good, so what docs/proxy.md says of the key must stay true. */
+/* A request as a cassette holds it. */
 #ifndef SB_SERVER_PROXY_REQUEST_H
 #define SB_SERVER_PROXY_REQUEST_H
 
-#include "server/proxy/forms.h"
-#include "server/proxy/scrub.h"
-#include "server/sha256.h"
+#include "server/proxy/key.h"
+#include "server/proxy/secrets.h"
 
-/* A request as it arrived. No string is NULL. */
+/* A request as it arrived. No string is NULL but `content_encoding`. */
 typedef struct {
     const char *method, *path, *query, *content_type, *body;
     size_t body_length;
+    const char *content_encoding;
+    size_t most_bytes;     /* to which a compressed body may expand */
+    const json_t *headers; /* those that request_is_matched_by() picked; may be NULL */
 } wire_request;
 
-typedef struct {
-    const char *const *ignored; /* as "user" or "messages[].name" */
-    size_t ignored_count;
-    pattern *const *patterns;
-    size_t pattern_count;
-} match_rules;
+/* Whether a header can change the answer. Most only name the client, or count its tries. */
+bool request_is_matched_by(const match_rules *rules, const char *header);
 
-/* Checks the syntax of a field to ignore. */
-sb_status request_check_field(const char *field, sb_error *error);
-
-/* Begins a cassette: all its members but the reply's. The query's credentials join `known`. */
+/* Begins a cassette: all its members but the reply's. The request's secrets join `known`. */
 sb_status request_describe(const wire_request *request, const match_rules *rules, secrets *known,
                            json_t **record, sb_error *error);
 
-typedef struct {
-    json_t *value; /* method, path, and where there are any, query, request and request_encoding */
-    char key[SHA256_HEX_SIZE];
-} canonical_request;
-
-/* From a new cassette or an old one, under today's rules. Release out->value. */
-sb_status request_canonical(const json_t *record, const match_rules *rules, canonical_request *out,
-                            sb_error *error);
+/* What the request is to a cassette that is not "exact": that has no headers, rounded numbers, and
+ * a compressed body's digest. Release out->value. */
+sb_status request_loose_key(const wire_request *request, const match_rules *rules,
+                            const secrets *known, request_key *out, sb_error *error);
 
 #endif

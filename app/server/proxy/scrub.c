@@ -4,67 +4,18 @@
 #include "base/utf8.h"
 #include "base/util.h"
 
-#include <ctype.h>
 #include <string.h>
 
-enum { SHORTEST_SECRET = 16, MARK_LENGTH = sizeof SCRUBBED - 1 };
+enum { MARK_LENGTH = sizeof SCRUBBED - 1 };
 
-/* Names are compared in lower case, by letters alone, and by their endings. In a body, "password"
- * or "token" is more often what the conversation is about, and "page_token" is never a secret. */
-static const char *const anywhere[] = {"apikey", "authorization", "accesstoken", "clientsecret",
-                                       NULL};
-static const char *const outside_bodies[] = {
-    "secret",        "password",        "signature", "credential", "cookie",
-    "accesskey",     "apitoken",        "authtoken", "idtoken",    "refreshtoken",
-    "securitytoken", "subscriptionkey", NULL};
-static const char *const whole_names[] = {"key", "token", "sig", "auth", "jwt", NULL};
-
-static bool name_ends_with(const char *name, const char *ending, bool whole) {
-    size_t left = strlen(ending), at = strlen(name);
-    for (; at && left; at--)
-        if (isalpha((unsigned char)name[at - 1]) &&
-            tolower((unsigned char)name[at - 1]) != ending[--left])
-            return false;
-    return !left && (!whole || !at);
-}
-
-static bool is_listed(const char *name, const char *const *endings, bool whole) {
-    while (*endings && !name_ends_with(name, *endings, whole))
-        endings++;
-    return *endings;
-}
-
-bool is_credential_name(const char *name) {
-    return is_listed(name, anywhere, false) || is_listed(name, outside_bodies, false) ||
-           is_listed(name, whole_names, true);
-}
-
-void secrets_add(secrets *known, const char *value) {
-    const char *space = strrchr(value, ' '), *secret = space ? space + 1 : value;
-    size_t length = strlen(secret);
-    if (length >= SHORTEST_SECRET && sb_utf8_valid_prefix(secret, length) == length)
-        sb_buffer_append(&known->values, secret, length + 1);
-}
-
-bool secrets_take(secrets *known, json_t *fields) {
-    size_t before = json_object_size(fields);
-    const char *name;
-    json_t *value;
-    void *next;
-    json_object_foreach_safe (fields, next, name, value) {
-        if (!is_credential_name(name))
-            continue;
-        if (json_is_string(value))
-            secrets_add(known, json_string_value(value));
-        json_object_del(fields, name);
-    }
-    return json_object_size(fields) < before;
-}
+/* ---- A text ---- */
 
 /* Which bytes of a text go. Most texts have no match, so the map is made for the first. */
 typedef struct {
     const char *text;
     size_t length;
+    size_t searched; /* where the part that the patterns are searching begins */
+    secrets *found;
     bool *doomed, failed;
 } marking;
 
@@ -77,10 +28,28 @@ static void mark(marking *marks, size_t start, size_t end) {
 
 static void mark_match(void *context, pattern_match match) {
     marking *marks = context;
-    size_t from = match.start - SB_MIN(match.start, (size_t)MARK_LENGTH - 1);
-    size_t to = SB_MIN(match.end + MARK_LENGTH - 1, marks->length);
-    if (match.start < match.end && !memmem(marks->text + from, to - from, SCRUBBED, MARK_LENGTH))
-        mark(marks, match.start, match.end);
+    size_t start = marks->searched + match.start, end = marks->searched + match.end;
+    size_t from = start - SB_MIN(start, (size_t)MARK_LENGTH - 1);
+    size_t to = SB_MIN(end + MARK_LENGTH - 1, marks->length);
+    if (start < end && !memmem(marks->text + from, to - from, SCRUBBED, MARK_LENGTH))
+        mark(marks, start, end);
+}
+
+/* Patterns search UTF-8, which half an emoji interrupts. */
+static void mark_matches(scrubber *self, marking *marks) {
+    while (self->pattern_count && marks->searched < marks->length) {
+        const char *part = marks->text + marks->searched;
+        size_t length = sb_utf8_valid_prefix(part, marks->length - marks->searched);
+        for (size_t i = 0; length && i < self->pattern_count; i++)
+            pattern_search(self->patterns[i], part, length, mark_match, marks, &self->failure);
+        marks->searched += length + 1;
+    }
+}
+
+static void mark_named(void *context, const char *start, const char *end) {
+    marking *marks = context;
+    secrets_add(marks->found, start, (size_t)(end - start));
+    mark(marks, (size_t)(start - marks->text), (size_t)(end - marks->text));
 }
 
 static void mark_secrets(marking *marks, const sb_buffer *values) {
@@ -96,13 +65,13 @@ static void mark_secrets(marking *marks, const sb_buffer *values) {
 }
 
 /* NULL if nothing goes. */
-static bool *find_doomed(scrubber *self, const char *text, size_t length) {
-    marking marks = {.text = text, .length = length};
-    if (self->secrets)
-        mark_secrets(&marks, &self->secrets->values);
-    bool is_text = self->pattern_count && sb_utf8_valid_prefix(text, length) == length;
-    for (size_t i = 0; is_text && i < self->pattern_count; i++)
-        pattern_search(self->patterns[i], text, length, mark_match, &marks, &self->failure);
+static bool *find_doomed(scrubber *self, const char *text, size_t length, bool by_name) {
+    marking marks = {.text = text, .length = length, .found = self->found};
+    if (self->known)
+        mark_secrets(&marks, &self->known->values);
+    if (by_name)
+        secrets_find(text, length, mark_named, &marks);
+    mark_matches(self, &marks);
     if (marks.failed)
         (void)SB_FAIL_NOMEM(&self->failure);
     self->changed |= marks.doomed != NULL;
@@ -121,7 +90,7 @@ static void append_spared(sb_buffer *out, const char *text, size_t length, const
 }
 
 void scrub_text(scrubber *self, sb_buffer *out, const char *text, size_t length) {
-    bool *doomed = find_doomed(self, text, length);
+    bool *doomed = find_doomed(self, text, length, self->side != SCRUB_NO_NAMES);
     if (doomed)
         append_spared(out, text, length, doomed);
     else
@@ -129,36 +98,132 @@ void scrub_text(scrubber *self, sb_buffer *out, const char *text, size_t length)
     sb_free(doomed);
 }
 
-static void scrub_string(scrubber *self, json_t *string) {
+static void scrub_string(scrubber *self, json_t *string, bool by_name) {
     const char *text = json_string_value(string);
-    bool *doomed = find_doomed(self, text, json_string_length(string));
+    bool *doomed = find_doomed(self, text, json_string_length(string), by_name);
     if (!doomed)
         return;
     sb_buffer spared = {0};
     append_spared(&spared, text, json_string_length(string), doomed);
-    if (spared.failed || json_string_setn(string, spared.bytes, spared.length) != 0)
+    if (spared.failed || json_string_setn_nocheck(string, spared.bytes, spared.length) != 0)
         (void)SB_FAIL_NOMEM(&self->failure);
     sb_buffer_free(&spared);
     sb_free(doomed);
 }
 
-void scrub_value(scrubber *self, json_t *value) {
-    if (json_is_string(value))
-        scrub_string(self, value);
+/* ---- JSON ---- */
+
+/* What a value lies in, which says what its members' names mean. */
+typedef enum {
+    ZONE_ORDINARY,
+    ZONE_SECRET,     /* every string goes */
+    ZONE_PROPERTIES, /* of a schema: the names are what it describes */
+    ZONE_CALL,       /* a tool's arguments, where a "key" or a "token" is the subject */
+    ZONE_TEXT,       /* a model's own words and tokens: no name means anything */
+} zone;
+
+static const char *const property_lists[] = {
+    "properties",       "patternProperties",     "$defs",
+    "definitions",      "dependencies",          "dependentRequired",
+    "dependentSchemas", "parameter_definitions", NULL};
+static const char *const token_lists[] = {
+    "logprobs", "top_logprobs", "prompt_logprobs", "logit_bias", "completion_probabilities", NULL};
+static const char *const call_arguments[] = {"arguments", "args", "input", NULL};
+static const char *const written_texts[] = {
+    "content",  "text",      "delta",   "arguments", "partial_json",
+    "response", "reasoning", "refusal", "thinking",  "reasoning_content",
+    NULL};
+
+static bool is_among(const char *name, const char *const *names) {
+    while (*names && strcmp(name, *names) != 0)
+        names++;
+    return *names;
+}
+
+static bool is_text(const json_t *value) {
+    return json_is_string(value) && !sb_json_spelling(value);
+}
+
+/* As in {"name": "X-Api-Key", "value": ...}. */
+static name_kind kind_of_pair(const json_t *object) {
+    const json_t *name = json_object_get(object, json_object_get(object, "name") ? "name" : "key");
+    return is_text(name) ? secret_name_kind(json_string_value(name), json_string_length(name))
+                         : NAME_PLAIN;
+}
+
+/* A request's "token" goes however short it is, so that a replay may send any. */
+static bool is_secret(const scrubber *self, const json_t *object, const char *name, zone around) {
+    const json_t *value = json_object_get(object, name);
+    name_kind kind = secret_name_kind(name, strlen(name));
+    if (strcmp(name, "value") == 0)
+        return kind_of_pair(object) >= NAME_PASSWORD;
+    if (kind >= NAME_PASSWORD)
+        return around != ZONE_PROPERTIES || is_text(value);
+    if (around == ZONE_CALL || !is_text(value) || (kind != NAME_KEY && kind != NAME_TOKEN))
+        return false;
+    if (json_object_get(object, kind == NAME_KEY ? "value" : "logprob"))
+        return false;
+    return (kind == NAME_TOKEN && self->side == SCRUB_REQUEST) ||
+           looks_like_key(json_string_value(value), json_string_length(value));
+}
+
+static zone zone_of_member(const scrubber *self, const json_t *object, const char *name,
+                           zone around) {
+    if (around == ZONE_SECRET)
+        return strcmp(name, "type") == 0 ? ZONE_ORDINARY : ZONE_SECRET;
+    if (around == ZONE_TEXT || is_among(name, token_lists))
+        return ZONE_TEXT;
+    if (is_secret(self, object, name, around))
+        return ZONE_SECRET;
+    const json_t *value = json_object_get(object, name);
+    bool is_call =
+        json_is_object(value) && is_among(name, call_arguments) && json_object_get(object, "name");
+    if (self->side == SCRUB_REPLY && (is_call || (is_text(value) && is_among(name, written_texts))))
+        return ZONE_TEXT;
+    if (is_call || around == ZONE_CALL)
+        return ZONE_CALL;
+    return around != ZONE_PROPERTIES && is_among(name, property_lists) ? ZONE_PROPERTIES
+                                                                       : ZONE_ORDINARY;
+}
+
+static void replace_string(scrubber *self, json_t *string) {
+    if (self->side == SCRUB_REPLY && !json_string_length(string))
+        return;
+    secrets_add(self->found, json_string_value(string), json_string_length(string));
+    self->changed = true;
+    if (json_string_set(string, SCRUBBED) != 0)
+        (void)SB_FAIL_NOMEM(&self->failure);
+}
+
+static void scrub_in(scrubber *self, json_t *value, zone around) {
+    if (is_text(value) && around == ZONE_SECRET)
+        replace_string(self, value);
+    else if (is_text(value))
+        scrub_string(self, value, around != ZONE_TEXT);
     for (size_t i = 0; i < json_array_size(value); i++)
-        scrub_value(self, json_array_get(value, i));
+        scrub_in(self, json_array_get(value, i), around);
     const char *name;
     json_t *member;
     bool is_digest = json_is_integer(json_object_get(value, "bytes"));
     json_object_foreach (value, name, member) {
         if (is_digest && strcmp(name, "sha256") == 0) /* or a pattern for ids would match it */
             continue;
-        if (!self->of_request || !json_is_string(member) || !is_listed(name, anywhere, false)) {
-            scrub_value(self, member);
+        zone inside = zone_of_member(self, value, name, around);
+        if (inside != ZONE_SECRET || !json_is_integer(member) ||
+            secret_name_kind(name, strlen(name)) != NAME_PASSWORD) {
+            scrub_in(self, member, inside);
             continue;
         }
         self->changed = true;
-        if (json_string_set(member, SCRUBBED) != 0)
+        if (json_object_set_new_nocheck(value, name, json_string(SCRUBBED)) != 0)
             (void)SB_FAIL_NOMEM(&self->failure);
     }
+}
+
+void scrub_value(scrubber *self, json_t *value) {
+    zone outermost = self->side == SCRUB_NO_NAMES ? ZONE_TEXT : ZONE_ORDINARY;
+    size_t before = self->found ? self->found->values.length : 0;
+    scrub_in(self, value, outermost);
+    if (self->found && self->found->values.length > before) /* An echo may have come first. */
+        scrub_in(self, value, outermost);
 }

@@ -1,31 +1,23 @@
-/* What must not reach a cassette: credentials, and whatever --scrub matches. */
+/* Takes out what must not reach a cassette: secrets, and whatever --scrub matches. */
 #ifndef SB_SERVER_PROXY_SCRUB_H
 #define SB_SERVER_PROXY_SCRUB_H
 
-#include "base/json.h"
 #include "io/pattern.h"
+#include "server/proxy/secrets.h"
 
-#define SCRUBBED "<scrubbed>"
-
-/* The credentials that came with one request, each followed by a NUL. Start from {0}. */
-typedef struct {
-    sb_buffer values;
-} secrets;
-
-/* Whether a header or a query parameter of this name carries a credential. */
-bool is_credential_name(const char *name);
-
-/* Leaves out a scheme, as in "Bearer KEY", and ignores a value so short that it could be a word. */
-void secrets_add(secrets *known, const char *value);
-
-/* Moves the credentials out of a query or a form, and tells if it had any. */
-bool secrets_take(secrets *known, json_t *fields);
+/* How secrets are told by their names. */
+typedef enum {
+    SCRUB_NO_NAMES,
+    SCRUB_REQUEST,
+    SCRUB_REPLY, /* what a model wrote stays, since all that it knew came from the request */
+} scrub_side;
 
 typedef struct {
     pattern *const *patterns;
     size_t pattern_count;
-    const secrets *secrets; /* may be NULL */
-    bool of_request;        /* members such as "api_key" are scrubbed, whatever they hold */
+    scrub_side side;
+    const secrets *known; /* these go wherever they occur; may be NULL */
+    secrets *found;       /* takes those that their names gave away; may be NULL, or `known` */
 
     bool changed;
     sb_error failure; /* its status is SB_OK until something fails */

@@ -7,6 +7,7 @@
 #include "io/output.h"
 #include "server/proxy/cassette.h"
 #include "server/proxy/difference.h"
+#include "server/proxy/file_names.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -18,13 +19,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* One request, and its recordings in order. */
+/* One repeat of a request. */
+struct shelf_slot {
+    char *path; /* NULL until there is a file */
+    unsigned long number;
+    size_t turns; /* for which this run has taken it */
+    bool is_inherited, is_loose;
+};
+
 typedef struct {
     json_t *request;
-    char **paths;
+    shelf_slot **slots;
     size_t count, capacity;
-    size_t inherited; /* how many were there at the start */
-    size_t answered;  /* in this run */
     request_fate fate;
 } entry;
 
@@ -35,72 +41,92 @@ struct shelf {
     json_t *places; /* key: index in `entries` */
     entry *entries;
     size_t count, capacity;
+    bool has_loose;
 };
 
-/* Adds it if it is new. NULL without memory. */
-static entry *entry_for(shelf *self, const canonical_request *request) {
-    const json_t *place = json_object_get(self->places, request->key);
-    if (place)
-        return &self->entries[json_integer_value(place)];
-    if (!SB_RESERVE(self->entries, self->capacity, self->count + 1) ||
-        json_object_set_new(self->places, request->key, json_integer((json_int_t)self->count)))
-        return NULL;
-    self->entries[self->count] = (entry){.request = json_incref(request->value)};
-    return &self->entries[self->count++];
+static entry *find_entry(const shelf *self, const request_key *key) {
+    const json_t *place = key->value ? json_object_get(self->places, key->hash) : NULL;
+    return place ? &self->entries[json_integer_value(place)] : NULL;
 }
 
-/* ---- Names: KEY.json, then KEY.2.json and so on for repeats ---- */
-
-static bool ends_with(const char *name, const char *ending) {
-    size_t length = strlen(name);
-    return length > strlen(ending) && strcmp(name + length - strlen(ending), ending) == 0;
-}
-
-static bool starts_with_key(const char *name) {
-    return strspn(name, "0123456789abcdef") == SHA256_HEX_SIZE - 1 &&
-           name[SHA256_HEX_SIZE - 1] == '.';
-}
-
-static unsigned long repeat_number(const char *name) {
-    if (!ends_with(name, ".json"))
-        return 0;
-    const char *end = name + strlen(name) - strlen(".json"), *digits = end;
-    while (digits > name && digits[-1] >= '0' && digits[-1] <= '9')
-        digits--;
-    bool is_numbered = digits > name && digits < end && end - digits < 10 && digits[-1] == '.';
-    return is_numbered ? strtoul(digits, NULL, 10) : 1;
-}
-
-static int compare_names(const struct dirent **a, const struct dirent **b) {
-    unsigned long left = repeat_number((*a)->d_name), right = repeat_number((*b)->d_name);
-    return left != right ? (left > right) - (left < right) : strcmp((*a)->d_name, (*b)->d_name);
-}
-
-/* A name may be taken by an edited cassette, or by another proxy's. NULL without memory. */
-static char *free_path(const shelf *self, const entry *earlier, const char *key) {
-    unsigned long number = earlier->count ? repeat_number(earlier->paths[earlier->count - 1]) : 0;
-    for (number++;; number++) {
-        char name[SHA256_HEX_SIZE + 32];
-        snprintf(name, sizeof name, number > 1 ? "%s.%lu.json" : "%s.json", key, number);
-        char *path = sb_path_join(self->options.folder, name);
-        if (!path || !sb_path_exists(path))
-            return path;
-        sb_free(path);
+/* NULL without memory. */
+static shelf_slot *add_slot(shelf *self, const request_key *key, unsigned long number) {
+    if (!find_entry(self, key)) {
+        if (!SB_RESERVE(self->entries, self->capacity, self->count + 1) ||
+            json_object_set_new(self->places, key->hash, json_integer((json_int_t)self->count)))
+            return NULL;
+        self->entries[self->count++] = (entry){.request = json_incref(key->value)};
     }
+    entry *place = find_entry(self, key);
+    shelf_slot *slot =
+        SB_RESERVE(place->slots, place->capacity, place->count + 1) ? SB_NEW(shelf_slot) : NULL;
+    if (slot) {
+        slot->number = number;
+        place->slots[place->count++] = slot;
+    }
+    return slot;
+}
+
+/* The slots that answer to a request. Start from {0}. */
+typedef struct {
+    shelf_slot *slot;
+    size_t index;
+} cursor;
+
+static bool next_slot(const entry *exact, const entry *loose, cursor *at) {
+    size_t own = exact ? exact->count : 0,
+           total = own + (loose && loose != exact ? loose->count : 0);
+    while (at->index < total) {
+        bool is_own = at->index < own;
+        at->slot = is_own ? exact->slots[at->index] : loose->slots[at->index - own];
+        at->index++;
+        if (is_own || at->slot->is_loose)
+            return true;
+    }
+    return false;
+}
+
+typedef struct {
+    shelf_slot *next;   /* the first of those that have had the fewest turns */
+    shelf_slot *latest; /* the last with a file */
+    size_t files;
+    unsigned long last_number;
+    bool is_inherited;
+} repeats;
+
+static repeats survey(const shelf *self, const shelf_request *request, bool files_only) {
+    const entry *exact = find_entry(self, &request->exact),
+                *loose = find_entry(self, &request->loose);
+    repeats found = {0};
+    for (cursor at = {0}; next_slot(exact, loose, &at);) {
+        shelf_slot *slot = at.slot, *next = found.next;
+        found.last_number = SB_MAX(found.last_number, slot->number);
+        found.is_inherited |= slot->is_inherited;
+        found.files += slot->path != NULL;
+        if (slot->path && (!found.latest || slot->number >= found.latest->number))
+            found.latest = slot;
+        bool comes_first = !next || slot->turns < next->turns ||
+                           (slot->turns == next->turns && slot->number < next->number);
+        if (comes_first && (slot->path || !files_only))
+            found.next = slot;
+    }
+    return found;
 }
 
 /* ---- Opening ---- */
 
 static sb_status add_record(shelf *self, const json_t *record, const char *path, sb_error *error) {
-    canonical_request request;
-    sb_status status = request_canonical(record, &self->options.rules, &request, error);
-    entry *place = status == SB_OK ? entry_for(self, &request) : NULL;
-    json_decref(request.value);
+    request_key key;
+    sb_status status = key_of(record, &self->options.rules, &key, error);
+    unsigned long number = file_name_repeat(strrchr(path, '/') + 1);
+    shelf_slot *slot = status == SB_OK ? add_slot(self, &key, number) : NULL;
+    json_decref(key.value);
     SB_TRY(status);
-    if (!place || !SB_RESERVE(place->paths, place->capacity, place->count + 1) ||
-        !(place->paths[place->count] = sb_strdup(path)))
+    if (!slot || !(slot->path = sb_strdup(path)))
         return SB_FAIL_NOMEM(error);
-    place->inherited = ++place->count;
+    slot->is_inherited = true;
+    slot->is_loose = !json_is_true(json_object_get(record, "exact"));
+    self->has_loose |= slot->is_loose;
     return SB_OK;
 }
 
@@ -110,7 +136,7 @@ static sb_status load_file(shelf *self, const char *name, sb_error *error) {
         return SB_FAIL_NOMEM(error);
     if (self->options.mode != MODE_REPLAY)
         atomic_file_remove_if_abandoned(path);
-    if (*name == '.' || !ends_with(name, ".json")) {
+    if (!file_name_is_json(name)) {
         sb_free(path);
         return SB_OK;
     }
@@ -118,7 +144,7 @@ static sb_status load_file(shelf *self, const char *name, sb_error *error) {
     sb_status status = sb_path_is_folder(path) ? SB_OK : cassette_read(path, &record, error);
     if (record)
         status = add_record(self, record, path, error);
-    else if (status == SB_OK && starts_with_key(name))
+    else if (status == SB_OK && file_name_starts_with_key(name))
         status = SB_FAIL(error, SB_ERR_FORMAT, "%s: it has no \"url\" and no \"request\"", path);
     json_decref(record);
     sb_free(path);
@@ -127,7 +153,7 @@ static sb_status load_file(shelf *self, const char *name, sb_error *error) {
 
 static sb_status load_folder(shelf *self, sb_error *error) {
     struct dirent **files;
-    int count = scandir(self->options.folder, &files, NULL, compare_names);
+    int count = scandir(self->options.folder, &files, NULL, file_name_compare);
     if (count < 0)
         return SB_FAIL_ERRNO(error, "read", self->options.folder);
     sb_status status = SB_OK;
@@ -172,9 +198,11 @@ void shelf_close(shelf *self) {
     if (!self)
         return;
     for (entry *each = self->entries; self->count--; each++) {
-        for (size_t i = 0; i < each->count; i++)
-            sb_free(each->paths[i]);
-        sb_free(each->paths);
+        for (size_t i = 0; i < each->count; i++) {
+            sb_free(each->slots[i]->path);
+            sb_free(each->slots[i]);
+        }
+        sb_free(each->slots);
         json_decref(each->request);
     }
     if (self->descriptor >= 0)
@@ -187,62 +215,86 @@ void shelf_close(shelf *self) {
 
 /* ---- Replaying and recording ---- */
 
-const char *shelf_next(shelf *self, const canonical_request *request) {
+bool shelf_has_loose(const shelf *self) {
+    return self->has_loose;
+}
+
+const char *shelf_next(shelf *self, const shelf_request *request) {
     pthread_mutex_lock(&self->lock);
-    entry *found = self->options.mode == MODE_RECORD ? NULL : entry_for(self, request);
+    repeats found = survey(self, request, true);
     const char *path = NULL;
-    if (found && found->inherited && (found->answered < found->count || self->options.many_runs))
-        path = found->paths[found->answered++ % found->count];
+    if (self->options.mode != MODE_RECORD && found.is_inherited &&
+        (!found.next->turns || self->options.many_runs)) {
+        found.next->turns++;
+        path = found.next->path;
+    }
     pthread_mutex_unlock(&self->lock);
     return path;
 }
 
-const char *shelf_latest(shelf *self, const canonical_request *request) {
+const char *shelf_latest(shelf *self, const shelf_request *request) {
     pthread_mutex_lock(&self->lock);
     bool replays = self->options.many_runs && self->options.mode == MODE_AUTO;
-    const entry *found = replays ? entry_for(self, request) : NULL;
-    const char *path = found && found->count ? found->paths[found->count - 1] : NULL;
+    const shelf_slot *latest = replays ? survey(self, request, true).latest : NULL;
+    const char *path = latest ? latest->path : NULL;
     pthread_mutex_unlock(&self->lock);
     return path;
 }
 
-/* A repeat gets its number when its reply is whole, so a failure leaves no gap. */
-static sb_status store(shelf *self, const canonical_request *request, const sb_buffer *cassette,
-                       const char **path, sb_error *error) {
-    entry *place = entry_for(self, request);
-    if (!place || cassette->failed || !SB_RESERVE(place->paths, place->capacity, place->count + 1))
-        return SB_FAIL_NOMEM(error);
-    bool is_new = place->answered >= place->count;
-    char *target = is_new ? free_path(self, place, request->key) : place->paths[place->answered];
-    sb_status status = target ? atomic_file_write(target, cassette->bytes, cassette->length, error)
-                              : SB_FAIL_NOMEM(error);
-    if (status != SB_OK) {
-        sb_free(is_new ? target : NULL);
-        return status;
+shelf_slot *shelf_reserve(shelf *self, const shelf_request *request) {
+    pthread_mutex_lock(&self->lock);
+    repeats found = survey(self, request, false);
+    shelf_slot *slot = found.next;
+    if (!slot || slot->turns) {
+        unsigned long number = found.last_number + 1;
+        sb_free(file_name_find_free(self->options.folder, request->exact.hash, &number));
+        slot = add_slot(self, &request->exact, number);
     }
-    if (is_new)
-        place->paths[place->count++] = target;
-    place->answered++;
-    place->fate = FATE_ANSWERED;
-    *path = target;
-    return SB_OK;
+    if (slot)
+        slot->turns++;
+    pthread_mutex_unlock(&self->lock);
+    return slot;
 }
 
-sb_status shelf_store(shelf *self, const canonical_request *request, const sb_buffer *cassette,
-                      const char **path, sb_error *error) {
+static void set_fate(shelf *self, const shelf_request *request, request_fate fate) {
+    entry *place = find_entry(self, &request->exact);
+    (place ? place : find_entry(self, &request->loose))->fate = fate;
+}
+
+static sb_status store(shelf *self, const char *key, shelf_slot *slot, const sb_buffer *cassette,
+                       sb_error *error) {
+    char *fresh = slot->path ? NULL : file_name_find_free(self->options.folder, key, &slot->number);
+    const char *path = fresh ? fresh : slot->path;
+    sb_status status = path && !cassette->failed
+                           ? atomic_file_write(path, cassette->bytes, cassette->length, error)
+                           : SB_FAIL_NOMEM(error);
+    if (status == SB_OK && fresh)
+        slot->path = fresh;
+    else
+        sb_free(fresh);
+    return status;
+}
+
+sb_status shelf_store(shelf *self, const shelf_request *request, shelf_slot *slot,
+                      const sb_buffer *cassette, const char **path, sb_error *error) {
     pthread_mutex_lock(&self->lock);
     flock(self->descriptor, LOCK_EX);
-    sb_status status = store(self, request, cassette, path, error);
+    sb_status status = store(self, request->exact.hash, slot, cassette, error);
     flock(self->descriptor, LOCK_UN);
+    if (status == SB_OK) {
+        *path = slot->path;
+        set_fate(self, request, FATE_ANSWERED);
+    } else {
+        slot->turns--;
+    }
     pthread_mutex_unlock(&self->lock);
     return status;
 }
 
-void shelf_set_fate(shelf *self, const canonical_request *request, request_fate fate) {
+void shelf_release(shelf *self, const shelf_request *request, shelf_slot *slot, request_fate fate) {
     pthread_mutex_lock(&self->lock);
-    entry *found = entry_for(self, request);
-    if (found)
-        found->fate = fate;
+    slot->turns--;
+    set_fate(self, request, fate);
     pthread_mutex_unlock(&self->lock);
 }
 
@@ -255,16 +307,30 @@ size_t shelf_count_fate(shelf *self, request_fate fate) {
     return count;
 }
 
-static const entry *nearest_entry(const shelf *self, const json_t *request) {
+/* ---- What was missed, and what was not used ---- */
+
+static const shelf_slot *first_file(const entry *place) {
+    for (size_t i = 0; i < place->count; i++)
+        if (place->slots[i]->path)
+            return place->slots[i];
+    return NULL;
+}
+
+static const json_t *as_seen_by(const shelf_slot *slot, const shelf_request *request) {
+    return slot->is_loose && request->loose.value ? request->loose.value : request->exact.value;
+}
+
+static const entry *nearest_entry(const shelf *self, const shelf_request *request) {
     const entry *nearest = NULL;
     double least = 0;
     for (size_t i = 0; i < self->count; i++) {
         const entry *each = &self->entries[i];
-        if (!each->count)
+        const shelf_slot *first = first_file(each);
+        if (!first)
             continue;
         /* Between equals, the one that this run still lacks is the likelier original. */
-        double distance = difference_measure(each->request, request);
-        distance *= each->answered ? 1.01 : 1;
+        double distance = difference_measure(each->request, as_seen_by(first, request));
+        distance *= first->turns ? 1.01 : 1;
         if (!nearest || distance < least) {
             nearest = each;
             least = distance;
@@ -273,47 +339,56 @@ static const entry *nearest_entry(const shelf *self, const json_t *request) {
     return nearest;
 }
 
-void shelf_explain_miss(shelf *self, const canonical_request *request, sb_buffer *out) {
+void shelf_explain_miss(shelf *self, const shelf_request *request, sb_buffer *out) {
     pthread_mutex_lock(&self->lock);
-    const entry *nearest = nearest_entry(self, request->value);
-    if (!nearest) {
-        sb_buffer_printf(out, "%s holds no cassettes", self->options.folder);
-    } else if (json_equal(nearest->request, request->value)) {
+    repeats found = survey(self, request, true);
+    const entry *nearest = found.next ? NULL : nearest_entry(self, request);
+    if (found.next) {
         sb_buffer_printf(out, "this run has already replayed the %zu recording%s of it (%s)",
-                         nearest->count, nearest->count == 1 ? "" : "s", nearest->paths[0]);
+                         found.files, found.files == 1 ? "" : "s", found.next->path);
+    } else if (nearest) {
+        sb_buffer_printf(out, "the nearest is %s", first_file(nearest)->path);
+        difference_explain(out, nearest->request, as_seen_by(first_file(nearest), request));
     } else {
-        sb_buffer_printf(out, "the nearest is %s", nearest->paths[0]);
-        difference_explain(out, nearest->request, request->value);
+        sb_buffer_printf(out, "%s holds no cassettes", self->options.folder);
     }
     pthread_mutex_unlock(&self->lock);
+}
+
+static bool is_unused(const shelf_slot *slot) {
+    return slot->path && !slot->turns;
 }
 
 size_t shelf_count_unused(shelf *self) {
     size_t count = 0;
     pthread_mutex_lock(&self->lock);
     for (size_t i = 0; i < self->count; i++)
-        count += self->entries[i].count - SB_MIN(self->entries[i].answered, self->entries[i].count);
+        for (size_t j = 0; j < self->entries[i].count; j++)
+            count += is_unused(self->entries[i].slots[j]);
     pthread_mutex_unlock(&self->lock);
     return count;
+}
+
+static sb_status prune_entry(entry *place, size_t *removed, sb_error *error) {
+    for (size_t i = place->count; i-- > 0;) {
+        shelf_slot *slot = place->slots[i];
+        if (!is_unused(slot))
+            continue;
+        if (unlink(slot->path) != 0 && errno != ENOENT)
+            return SB_FAIL_ERRNO(error, "remove", slot->path);
+        sb_free(slot->path);
+        *slot = (shelf_slot){.number = slot->number};
+        ++*removed;
+    }
+    return SB_OK;
 }
 
 sb_status shelf_prune(shelf *self, size_t *removed, sb_error *error) {
     sb_status status = SB_OK;
     *removed = 0;
     pthread_mutex_lock(&self->lock);
-    for (size_t i = 0; i < self->count; i++) {
-        entry *each = &self->entries[i];
-        while (status == SB_OK && each->count > each->answered) {
-            char *path = each->paths[each->count - 1];
-            if (unlink(path) != 0 && errno != ENOENT) {
-                status = SB_FAIL_ERRNO(error, "remove", path);
-            } else {
-                sb_free(path);
-                each->count--;
-                ++*removed;
-            }
-        }
-    }
+    for (size_t i = 0; status == SB_OK && i < self->count; i++)
+        status = prune_entry(&self->entries[i], removed, error);
     pthread_mutex_unlock(&self->lock);
     return status;
 }

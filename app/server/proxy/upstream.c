@@ -1,7 +1,10 @@
 #include "server/proxy/upstream.h"
 
 #include "base/alloc.h"
+#include "io/shallow_json.h"
 #include "server/proxy/forms.h"
+#include "server/proxy/headers.h"
+#include "server/supervisor.h"
 
 #include <event2/http.h>
 #include <openssl/evp.h>
@@ -12,19 +15,8 @@
 
 static const char base_path[] = "/v1";
 
-/* These describe one connection, or one framing of the body. */
-static const char *const hop_headers[] = {
-    "connection", "keep-alive",        "proxy-authorization", "proxy-connection", "te",   "trailer",
-    "upgrade",    "transfer-encoding", "content-length",      "expect",           "host", NULL};
-
-/* With these the reply could be compressed, partial or empty, and no use to the next client. */
-static const char *const withheld_headers[] = {
-    "accept-encoding", "range", "if-range", "if-none-match", "if-modified-since", NULL};
-
-static bool is_among(const char *name, const char *const *names) {
-    while (*names && strcasecmp(name, *names) != 0)
-        names++;
-    return *names;
+static void add_secret(secrets *known, const char *value) {
+    secrets_add(known, value, strlen(value));
 }
 
 /* The password, and the form in which it is sent. */
@@ -33,9 +25,9 @@ static void add_user(secrets *known, const char *user) {
     char *plain = evhttp_uridecode(user, false, &length);
     unsigned char *basic = plain ? sb_alloc(length / 3 + 2, 4) : NULL;
     if (basic) {
-        secrets_add(known, strchr(plain, ':') ? strchr(plain, ':') + 1 : plain);
+        add_secret(known, strchr(plain, ':') ? strchr(plain, ':') + 1 : plain);
         EVP_EncodeBlock(basic, (const unsigned char *)plain, (int)length);
-        secrets_add(known, (const char *)basic);
+        add_secret(known, (const char *)basic);
     }
     known->values.failed |= !basic;
     sb_free(basic);
@@ -73,7 +65,8 @@ static bool take_parts(const struct evhttp_uri *uri, upstream *out) {
            !out->query.failed && !out->shown.failed;
 }
 
-sb_status upstream_parse(const char *url, upstream *out, sb_error *error) {
+sb_status upstream_parse(const char *url, const char *key_variable, upstream *out,
+                         sb_error *error) {
     *out = (upstream){0};
     snprintf(out->via, sizeof out->via, "1.1 samebits-%ld", (long)getpid());
     bool is_http = strncasecmp(url, "http://", 7) == 0 || strncasecmp(url, "https://", 8) == 0;
@@ -87,7 +80,12 @@ sb_status upstream_parse(const char *url, upstream *out, sb_error *error) {
         status = SB_FAIL_NOMEM(error);
     if (uri)
         evhttp_uri_free(uri);
-    return status;
+    SB_TRY(status);
+    SB_TRY(api_key_choose(out->shown.bytes, key_variable, &out->key, error));
+    out->inherited_key = getenv("OPENAI_API_KEY");
+    if (out->key.value)
+        add_secret(&out->secrets, out->key.value);
+    return out->secrets.values.failed ? SB_FAIL_NOMEM(error) : SB_OK;
 }
 
 void upstream_free(upstream *target) {
@@ -114,7 +112,6 @@ typedef struct {
     const upstream *target;
     outgoing *out;
     size_t count;
-    bool has_credential;
 } header_copy;
 
 static void add_line(header_copy *copy, const char *name, const char *value) {
@@ -123,15 +120,27 @@ static void add_line(header_copy *copy, const char *name, const char *value) {
     copy->count++;
 }
 
+/* A client sends OPENAI_API_KEY, or the stand-in for it, without knowing where the proxy leads. */
+static bool is_misdirected(const upstream *target, const char *credential) {
+    const char *space = strrchr(credential, ' '), *key = space ? space + 1 : credential;
+    if (target->key.value && strcmp(key, target->key.value) == 0)
+        return false;
+    if (strcmp(key, SUPERVISOR_STAND_IN_KEY) == 0)
+        return target->key.value != NULL;
+    return *key && target->inherited_key && strcmp(key, target->inherited_key) == 0;
+}
+
 static void copy_header(void *context, const char *name, const char *value) {
     header_copy *copy = context;
     if (is_credential_name(name)) {
-        secrets_add(&copy->out->secrets, value);
-        copy->has_credential = true;
+        add_secret(&copy->out->secrets, value);
+        if (is_misdirected(copy->target, value))
+            return;
+        copy->out->has_credential = true;
     }
     /* Clients send a key even if they were given none, and it would displace the URL's user. */
     bool displaces_user = copy->target->has_user && strcasecmp(name, "authorization") == 0;
-    if (!is_among(name, hop_headers) && !is_among(name, withheld_headers) && !displaces_user)
+    if (header_goes_upstream(name) && !displaces_user)
         add_line(copy, name, value);
 }
 
@@ -142,17 +151,17 @@ sb_status upstream_address(const upstream *target, const httpd_exchange *exchang
     sb_buffer_append(&out->secrets.values, sb_buffer_text(&target->secrets.values),
                      target->secrets.values.length);
     header_copy copy = {.target = target, .out = out};
-    copy.has_credential = add_query(&out->secrets, httpd_query(exchange)) || target->has_credential;
+    out->has_credential = add_query(&out->secrets, httpd_query(exchange)) || target->has_credential;
     httpd_each_header(exchange, copy_header, &copy);
     add_line(&copy, "Accept-Encoding", "identity");
     add_line(&copy, "Via", target->via);
     if (!httpd_header(exchange, "Content-Type"))
         add_line(&copy, "Content-Type", ""); /* or libcurl makes one up */
 
-    /* A web page can reach a loopback port too, and must not get to spend the key. */
-    if (target->key && !copy.has_credential && !httpd_header(exchange, "Origin") &&
+    /* A web page that was let in may replay, but must not get to spend the key. */
+    if (target->lends_key && !out->has_credential && !httpd_header(exchange, "Origin") &&
         !httpd_header(exchange, "Sec-Fetch-Site"))
-        secrets_add(&out->secrets, out->key = target->key);
+        out->key = target->key.value;
 
     out->headers = sb_alloc_zeroed(copy.count + 1, sizeof *out->headers);
     if (!out->headers || out->url.failed || out->lines.failed || out->secrets.values.failed)
@@ -170,11 +179,30 @@ void outgoing_free(outgoing *request) {
     sb_free(request->headers);
 }
 
-void upstream_pass_headers(httpd_exchange *exchange, const sb_buffer *headers) {
-    for (size_t at = 0; at < headers->length && !headers->failed;) {
-        const char *name = headers->bytes + at, *value = name + strlen(name) + 1;
-        if (!is_among(name, hop_headers) && strcmp(name, "content-type") != 0)
-            httpd_add_header(exchange, name, value);
-        at += strlen(name) + strlen(value) + 2;
+static void add_to_message(sb_buffer *body, const char *advice) {
+    json_t *reply = shallow_json_parse(body->bytes, body->length);
+    json_t *error = json_object_get(reply, "error"), *nested = json_object_get(error, "message");
+    json_t *message = nested ? nested : error;
+    sb_buffer text = {0};
+    if (json_is_string(message) && !sb_json_spelling(message))
+        sb_buffer_printf(&text, "%s (samebits proxy: %s)", json_string_value(message), advice);
+    if (text.length && !text.failed && json_string_set_nocheck(message, text.bytes) == 0) {
+        sb_buffer_truncate(body, 0);
+        shallow_json_write(body, reply);
     }
+    sb_buffer_free(&text);
+    json_decref(reply);
+}
+
+void upstream_explain_refusal(const upstream *target, const outgoing *request, http_response *reply,
+                              sb_buffer *note) {
+    if (reply->status != 401 || request->has_credential)
+        return;
+    char advice[200] = "the proxy adds no key for a web page, nor on an open --host without "
+                       "--api-key-env";
+    if (request->key || !target->key.value)
+        api_key_advise(&target->key, advice, sizeof advice);
+    sb_buffer_printf(note, "%s answers 401: %s", target->shown.bytes, advice);
+    if (target->key.withheld)
+        add_to_message(&reply->body, advice);
 }
