@@ -85,7 +85,7 @@ def test_a_refused_request_is_recorded_and_verifies(model, tmp_path, verify):
         for body in [chat("x", temperature=-1), "{not json", {**SHORT, "n": 3}]:
             server.request("POST", CHAT, body).error(400)
     assert [record["status"] for record in read_records(log)] == [400] * 3
-    assert set(results(verify(log))) <= {"match", "incomplete"}
+    assert set(results(verify(log, status=1))) <= {"match", "incomplete"}  # none has an answer
 
 
 def test_a_record_with_logprobs_for_a_nul_can_be_read_back(model, tmp_path, verify):
@@ -208,13 +208,19 @@ def test_one_changed_weight_is_another_model(log, tmp_path, verify):
     assert set(results(verify(log, "-m", shorter, status=1))) == {"other_model"}
 
 
-@pytest.mark.parametrize("removed", [0, 1, 2])
+@pytest.mark.parametrize("removed", [1, 2])
 def test_a_removed_line_breaks_the_chain(log, verify, removed):
     lines = log.read_bytes().splitlines(keepends=True)
     log.write_bytes(b"".join(lines[:removed] + lines[removed + 1 :]))
     [broken] = [record for record in verify(log, status=1) if record["result"] != "match"]
     assert (broken["line"], broken["field"]) == (removed + 1, "previous")
     assert results(verify(log, "--no-chain")) == ["match"] * 3
+
+
+def test_a_log_without_its_first_line_is_said_to_begin_after_it(samebits, log):
+    first, rest = log.read_bytes().split(b"\n", 1)
+    log.write_bytes(rest)
+    assert hashlib.sha256(first).hexdigest() in samebits("verify", log).stderr
 
 
 def test_a_log_stripped_of_its_chain_is_said_to_have_none(samebits, log):
