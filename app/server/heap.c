@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { TRAFFIC_BETWEEN_TRIMS = 1 << 20, LARGE_BLOCK = 4 << 20 };
+enum { LARGE_REQUEST = 128 << 10, LARGE_BLOCK = 4 << 20 };
 
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -38,7 +38,7 @@ static void after_trim(void *context) {
 static void start_trim(evutil_socket_t fd, short what, void *context) {
     (void)fd, (void)what;
     heap_trimmer *self = context;
-    self->traffic = 0;
+    self->wanted = false;
     self->task = (worker_task){.run = trim, .done = after_trim, .context = self};
     workers_submit(self->thread, &self->task);
 }
@@ -57,8 +57,8 @@ void heap_trimmer_close(heap_trimmer *self) {
 
 /* Through an event, since the caller has yet to free the request's buffers. */
 void heap_trimmer_count(heap_trimmer *self, size_t bytes) {
-    self->traffic += bytes;
-    if (self->busy || self->traffic < TRAFFIC_BETWEEN_TRIMS)
+    self->wanted |= bytes >= LARGE_REQUEST;
+    if (self->busy || !self->wanted)
         return;
     self->busy = true;
     event_active(self->due, 0, 0);

@@ -10,8 +10,7 @@ typedef struct {
     workers *thread;
     worker_task task;
     struct event *due;
-    size_t traffic; /* since the last trim began */
-    bool busy;
+    bool wanted, busy;
 } heap_trimmer;
 
 /* *self must stay where it is, and be closed even after a failure. */

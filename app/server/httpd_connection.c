@@ -2,6 +2,7 @@
 #include "server/httpd_private.h"
 
 #include "base/alloc.h"
+#include "base/util.h"
 #include "samebits/openai.h"
 
 #include <event2/bufferevent.h>
@@ -43,12 +44,20 @@ static void follow_input(struct evbuffer *input, const struct evbuffer_cb_info *
         shutdown(bufferevent_getfd(connection), SHUT_RDWR);
 }
 
+static void begin_framing(httpd *server, size_t socket) {
+    size_t known = server->framing_capacity;
+    if (!SB_RESERVE(server->framings, server->framing_capacity, socket + 1))
+        return;
+    memset(server->framings + known, 0, (server->framing_capacity - known) * sizeof(framing));
+    /* The descriptor's last client may have left in the middle of a large body. */
+    heap_trimmer_count(&server->heap, (size_t)SB_MIN(server->framings[socket].body_length,
+                                                     (uint64_t)server->options.max_body_bytes));
+    server->framings[socket] = (framing){0};
+}
+
 static void follow_first_input(struct evbuffer *input, const struct evbuffer_cb_info *change,
                                void *connection) {
-    httpd *server = httpd_running;
-    size_t socket = (size_t)bufferevent_getfd(connection);
-    if (SB_RESERVE(server->framings, server->framing_capacity, socket + 1))
-        server->framings[socket] = (framing){0};
+    begin_framing(httpd_running, (size_t)bufferevent_getfd(connection));
     evbuffer_remove_cb(input, follow_first_input, connection);
     if (evbuffer_add_cb(input, follow_input, connection))
         follow_input(input, change, connection);
