@@ -59,6 +59,7 @@ USER_FILES = [
     ("3", _lines("a", *BATCH[:2])),
     ("4", RESULTS),
     ("5", _lines(*CASES), 'It is -$1{,}000.50e1, or {"a": [1]}.'),
+    ("5", 'question;A;B;answer\n"a\n""b""";x;y;B\nc;;;2,5\n', "The answer is (B), or 1 1/2."),
     ("6", _lines(*GAPS)),
     ("7", {**CASSETTE, "response": {"a": 1}}),
     ("7", {**CASSETTE, "events": [{"event": "a", "id": "1", "data": "b\nc"}, {"data": {}}]}),
