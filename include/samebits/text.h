@@ -66,7 +66,10 @@ SB_API const char *sb_text_chat_template(const sb_text *text, bool with_tools);
 
 /* Renders the chat template. `variables` is a JSON object: "messages", and optionally "tools",
  * "add_generation_prompt" and any other name that the template reads. `date` ("2025-09-10") is
- * what strftime_now sees; NULL gives the contract's fixed date. Release *output with sb_free(). */
+ * what strftime_now sees; NULL gives the fixed date. Release *output with sb_free().
+ *
+ * This is the template alone, as in transformers, and sb_text_encode() reads a control token
+ * wherever it is spelled. For others' text, use a chat request or /tokenize from openai.h. */
 SB_API sb_status sb_text_render_chat(const sb_text *text, const char *variables,
                                      size_t variables_length, const char *date, char **output,
                                      size_t *length, sb_error *error);

@@ -130,19 +130,21 @@ static json_t *gather_variables(const json_t *special_tokens, json_t *given) {
     return all;
 }
 
-static sb_status render(const sb_chat_templates *templates, const json_t *special_tokens,
-                        json_t *given, const char *date, sb_buffer *output, sb_error *error) {
+sb_status sb_chat_templates_render_spans(const sb_chat_templates *templates,
+                                         const json_t *special_tokens, const json_t *given,
+                                         const char *date, sb_spans spans, sb_buffer *output,
+                                         sb_spans *found, sb_error *error) {
     if (!json_is_object(given))
         return SB_FAIL(error, SB_ERR_ARGUMENT, "a chat template's variables are an object, not %s",
                        sb_json_type_name(given));
     const sb_chat_template *chosen = pick(templates, sb_json_member(given, "tools") != NULL);
     if (!chosen->source)
         return SB_FAIL(error, SB_ERR_UNSUPPORTED, "the model has no chat template");
-    json_t *variables = gather_variables(special_tokens, given);
+    json_t *variables = gather_variables(special_tokens, (json_t *)given);
     if (!variables)
         return SB_FAIL_NOMEM(error);
-    sb_status status =
-        sb_jinja_render(chosen->source, chosen->length, variables, date, output, error);
+    sb_status status = sb_jinja_render_spans(chosen->source, chosen->length, variables, date, spans,
+                                             output, found, error);
     json_decref(variables);
     if (status != SB_OK && status != SB_ERR_NOMEM)
         sb_error_prefix(error, "chat template");
@@ -156,7 +158,9 @@ sb_status sb_chat_templates_render(const sb_chat_templates *templates, const jso
     json_t *given;
     SB_TRY(sb_json_parse(variables, variables_length, &given, error));
     sb_buffer text = {0};
-    sb_status status = render(templates, special_tokens, given, date, &text, error);
+    sb_spans none = {0};
+    sb_status status = sb_chat_templates_render_spans(templates, special_tokens, given, date, none,
+                                                      &text, &none, error);
     if (status == SB_OK)
         status = sb_buffer_take(&text, output, length, error);
     sb_buffer_free(&text);

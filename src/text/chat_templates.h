@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/json.h"
+#include "text/spans.h"
 
 typedef struct {
     char *source; /* NULL: there is none */
@@ -42,5 +43,11 @@ void sb_chat_templates_hash(const sb_chat_templates *templates, sb_hasher *hashe
 sb_status sb_chat_templates_render(const sb_chat_templates *templates, const json_t *special_tokens,
                                    const char *variables, size_t variables_length, const char *date,
                                    char **output, size_t *length, sb_error *error);
+
+/* The same from parsed variables, following spans as sb_jinja_render_spans() does. */
+sb_status sb_chat_templates_render_spans(const sb_chat_templates *templates,
+                                         const json_t *special_tokens, const json_t *given,
+                                         const char *date, sb_spans spans, sb_buffer *output,
+                                         sb_spans *found, sb_error *error);
 
 #endif

@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/fpenv.h"
-#include "base/utf8.h"
-#include "text/files/files.h"
+#include "text/markers.h"
+#include "text/prompt.h"
 
 #include <stdlib.h>
 
@@ -69,15 +69,20 @@ static sb_status load(sb_text *text, const char *path, const char *chat_template
     text->special_tokens = json_object();
     if (!text->special_tokens)
         return SB_FAIL_NOMEM(error);
-    SB_TRY(sb_path_is_folder(path) ? sb_text_read_folder(text, path, error)
-                                   : sb_text_read_gguf(text, path, error));
+    bool is_folder = sb_path_is_folder(path);
+    SB_TRY(is_folder ? sb_text_read_folder(text, path, error)
+                     : sb_text_read_gguf(text, path, error));
+    if (chat_template)
+        SB_TRY(sb_chat_templates_replace(&text->templates, chat_template, error));
+    /* A folder's model was trained on what transformers makes of the marker, whole or not. */
+    SB_TRY(sb_text_add_turn_ends(text, !is_folder, error));
+    sb_piece_table_free(&text->unused_tokens);
     sb_status status = sb_tokenizer_finish(&text->tokenizer, error);
     if (status != SB_OK) {
         sb_error_prefix(error, "the tokenizer of %s", path);
         return status;
     }
-    if (chat_template)
-        SB_TRY(sb_chat_templates_replace(&text->templates, chat_template, error));
+    SB_TRY(sb_text_find_markers(text, error));
     return describe_vocabulary(text, error);
 }
 
@@ -101,6 +106,7 @@ void sb_text_free(sb_text *text) {
     if (!text)
         return;
     sb_tokenizer_free(&text->tokenizer);
+    sb_piece_table_free(&text->unused_tokens);
     json_decref(text->special_tokens);
     sb_free(text->end_tokens.items);
     sb_chat_templates_free(&text->templates);
@@ -117,24 +123,8 @@ const char *sb_text_special_token(const sb_text *text, const char *name) {
 
 sb_status sb_text_encode(const sb_text *text, const char *input, size_t length, unsigned flags,
                          sb_token **tokens, size_t *count, sb_error *error) {
-    *tokens = NULL;
-    *count = 0;
-    size_t valid = sb_utf8_valid_prefix(input, length);
-    if (valid < length)
-        return SB_FAIL(error, SB_ERR_ARGUMENT, "the text is not UTF-8 at byte %zu", valid);
-    sb_token_list list = {0};
-    if (!SB_RESERVE(list.items, list.capacity, length / 4 + 1))
-        return SB_FAIL_NOMEM(error);
-    sb_status status =
-        sb_tokenizer_encode(&text->tokenizer, (sb_piece){length ? input : "", length},
-                            flags & SB_ENCODE_ADD_SPECIAL, &list, error);
-    if (status != SB_OK) {
-        sb_free(list.items);
-        return status;
-    }
-    *tokens = list.items;
-    *count = list.count;
-    return SB_OK;
+    sb_prompt_rules rules = {.add_special = flags & SB_ENCODE_ADD_SPECIAL, .limit = SIZE_MAX};
+    return sb_text_encode_prompt(text, input, length, &rules, tokens, count, error);
 }
 
 sb_status sb_text_decode(const sb_text *text, const sb_token *tokens, size_t count, unsigned flags,

@@ -10,7 +10,9 @@ struct sb_text {
     sb_tokenizer tokenizer;
     json_t *special_tokens; /* {"bos_token": "<s>", ...} */
     sb_token_list end_tokens;
+    sb_piece_table unused_tokens; /* while a GGUF file loads, the names of those with no text */
     sb_chat_templates templates;
+    bool chats_start_with_bos; /* whether or not the template writes it */
     sb_vocabulary vocabulary;
 };
 

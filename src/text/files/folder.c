@@ -4,6 +4,8 @@
 #include "base/alloc.h"
 #include "base/model_folder.h"
 #include "base/util.h"
+#include "format/adapters.h"
+#include "text/files/tokenizer_class.h"
 #include "text/files/tokenizer_json.h"
 
 #include <stdlib.h>
@@ -49,11 +51,13 @@ static sb_status read_optional(const char *folder, file_id file, json_t **out, s
 static sb_status read_tokenizer(sb_tokenizer *tokenizer, const char *folder, sb_error *error) {
     char *path;
     SB_TRY(sb_model_folder_find(folder, "tokenizer.json", &path, error));
-    if (!path)
+    if (!path) {
+        SB_TRY(sb_folder_refuse_adapter(folder, error));
         return SB_FAIL(error, SB_ERR_IO,
                        "%s/tokenizer.json does not exist (save_pretrained in transformers makes it "
                        "from a tokenizer.model or a vocab.json)",
                        folder);
+    }
     sb_status status = sb_tokenizer_read_json(tokenizer, path, error);
     sb_free(path);
     return status;
@@ -137,8 +141,7 @@ static sb_status read_special_tokens(sb_text *text, json_t *file, sb_error *erro
     return SB_OK;
 }
 
-static const char *default_token(const json_t *model_config, size_t name_index) {
-    const char *model_type = sb_piece_of_json(sb_json_member(model_config, "model_type")).bytes;
+static const char *default_token(const char *model_type, size_t name_index) {
     for (size_t i = 0; i < SB_COUNT(default_tokens); i++) {
         const char *prefix = default_tokens[i].model_type_prefix;
         if (strncmp(model_type, prefix, strlen(prefix)) == 0)
@@ -148,16 +151,25 @@ static const char *default_token(const json_t *model_config, size_t name_index) 
 }
 
 /* A name that tokenizer_config.json sets to null gets no default. */
-static sb_status add_default_tokens(sb_text *text, json_t *const *files, sb_error *error) {
+static sb_status add_default_tokens(sb_text *text, json_t *const *files, sb_tokenizer_class kind,
+                                    sb_error *error) {
+    bool is_llama = kind == SB_TOKENIZER_LLAMA || kind == SB_TOKENIZER_CODE_LLAMA;
+    const char *model_type =
+        is_llama ? "llama"
+                 : sb_piece_of_json(sb_json_member(files[MODEL_CONFIG], "model_type")).bytes;
     for (size_t i = 0; i < SB_COUNT(standard_names); i++) {
-        const char *name = standard_names[i], *token = default_token(files[MODEL_CONFIG], i);
+        const char *name = standard_names[i], *token = default_token(model_type, i);
         if (!token || json_object_get(text->special_tokens, name) ||
             json_object_get(files[TOKENIZER_CONFIG], name))
             continue;
         sb_piece content = {token, strlen(token)};
-        if (sb_added_tokens_find(&text->tokenizer.added, content) != SB_NO_TOKEN &&
-            json_object_set_new(text->special_tokens, name, json_string(token)) != 0)
+        sb_token id = is_llama ? sb_tokenizer_find(&text->tokenizer, content)
+                               : sb_added_tokens_find(&text->tokenizer.added, content);
+        if (id == SB_NO_TOKEN)
+            continue;
+        if (json_object_set_new(text->special_tokens, name, json_string(token)) != 0)
             return SB_FAIL_NOMEM(error);
+        SB_TRY(make_special(&text->tokenizer, json_object_get(text->special_tokens, name), error));
     }
     return SB_OK;
 }
@@ -194,12 +206,16 @@ static sb_status read_files(sb_text *text, const char *folder, json_t **files, s
     json_t *config = files[TOKENIZER_CONFIG];
     SB_TRY(name_file(read_tokenizer_config(&text->tokenizer, config, error), folder,
                      TOKENIZER_CONFIG, error));
+    sb_tokenizer_class kind =
+        sb_tokenizer_class_find(&text->tokenizer, config, files[MODEL_CONFIG]);
+    SB_TRY(name_file(sb_tokenizer_class_apply(&text->tokenizer, kind, config, error), folder,
+                     TOKENIZER_CONFIG, error));
     /* The map wins over a config from before added_tokens_decoder, and is stale beside a later. */
     if (!sb_json_member(config, "added_tokens_decoder"))
         SB_TRY(name_file(read_special_tokens(text, files[TOKENS_MAP], error), folder, TOKENS_MAP,
                          error));
     SB_TRY(name_file(read_special_tokens(text, config, error), folder, TOKENIZER_CONFIG, error));
-    SB_TRY(add_default_tokens(text, files, error));
+    SB_TRY(add_default_tokens(text, files, kind, error));
     SB_TRY(read_all_end_tokens(text, folder, files, error));
     return sb_chat_templates_load(&text->templates, folder, config, error);
 }

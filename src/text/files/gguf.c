@@ -3,33 +3,58 @@
 
 #include "base/utf8.h"
 #include "base/util.h"
+#include "format/adapters.h"
 #include "format/gguf.h"
+#include "text/files/gguf_families.h"
+#include "text/markers.h"
 
 #define KEY(name) "tokenizer.ggml." name
 
 enum { NORMAL = 1, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE };
 
-typedef struct {
-    const char *pre;
-    sb_pattern pattern;
-    bool splits_digits, nfc, ignore_merges, adds_bos;
-} byte_level_family;
-
-static const byte_level_family families[] = {
-    {"gpt-2", .pattern = SB_PATTERN_GPT2},
-    {"smollm", .pattern = SB_PATTERN_GPT2, .splits_digits = true},
-    {"llama-bpe", .pattern = SB_PATTERN_LLAMA3, .ignore_merges = true, .adds_bos = true},
-    {"llama3", .pattern = SB_PATTERN_LLAMA3, .ignore_merges = true, .adds_bos = true},
-    {"llama-v3", .pattern = SB_PATTERN_LLAMA3, .ignore_merges = true, .adds_bos = true},
-    {"qwen2", .pattern = SB_PATTERN_QWEN2, .nfc = true},
-    {"deepseek-r1-qwen", .pattern = SB_PATTERN_QWEN2, .nfc = true},
-    {"tekken", .pattern = SB_PATTERN_TEKKEN, .ignore_merges = true, .adds_bos = true},
+/* The file has no list of end tokens, so llama.cpp goes by these names, whatever a token's type. */
+static const char *const end_token_names[] = {
+    "<|eot_id|>",
+    "<|eom_id|>",
+    "<|eot|>",
+    "<|end_of_text|>",
+    "<|im_end|>",
+    "<|endoftext|>",
+    "<|end|>",
+    "<|return|>",
+    "<|call|>",
+    "<|flush|>",
+    "<|calls|>",
+    "<end_of_turn>",
+    "<end_of_utterance>",
+    "<turn|>",
+    "<eos>",
+    "<EOT>",
+    "_<EOT>",
+    "[EOT]",
+    "[EOS]",
+    "<｜end▁of▁sentence｜>",
+    /* In fill-in-the-middle, padding and what starts another file or repository. */
+    "<|fim_pad|>",
+    "<fim-pad>",
+    "<fim_pad>",
+    "<PAD>",
+    "[PAD]",
+    "<|fim_repo|>",
+    "<|repo_name|>",
+    "<fim-repo>",
+    "<REPO>",
+    "<reponame>",
+    "<|file_sep|>",
 };
 
-/* The file has no list of end tokens, so added tokens with these names count too. */
-static const char *const end_token_names[] = {
-    "<|eot_id|>",    "<|eom_id|>", "<|end_of_text|>", "<|im_end|>",
-    "<|endoftext|>", "<|end|>",    "<end_of_turn>",   "<eos>",
+/* The other fill-in markers are control tokens too, but end nothing. */
+static const char *const fill_in_names[] = {
+    "<|fim_prefix|>",  "<|fim_suffix|>",  "<|fim_middle|>",  "<fim-prefix>", "<fim-suffix>",
+    "<fim-middle>",    "<fim_prefix>",    "<fim_suffix>",    "<fim_middle>", "<｜fim▁begin｜>",
+    "<｜fim▁hole｜>",  "<｜fim▁end｜>",   "<PRE>",           "<SUF>",        "<MID>",
+    "<|code_prefix|>", "<|code_suffix|>", "<|code_middle|>", "<|prefix|>",   "<|suffix|>",
+    "<|middle|>",
 };
 
 typedef struct {
@@ -73,7 +98,7 @@ static sb_status add_token(reader *in, sb_token id, int64_t type) {
         return SB_FAIL(in->error, SB_ERR_FORMAT, "token %d has the unknown type %lld", id,
                        (long long)type);
     if (type == UNUSED)
-        return SB_OK;
+        return sb_piece_table_set(&in->text->unused_tokens, id, piece, in->error);
     if (type != NORMAL && type != BYTE)
         SB_TRY(sb_added_tokens_add(&tokenizer->added, piece, id,
                                    type == USER_DEFINED ? 0 : SB_ADDED_SPECIAL, in->error));
@@ -93,25 +118,11 @@ static sb_status read_tokens(reader *in) {
     return SB_OK;
 }
 
-static sb_status find_family(reader *in, sb_gguf_string pre, const byte_level_family **out) {
-    for (*out = families; *out < families + SB_COUNT(families); ++*out)
-        if (is_text(pre, (*out)->pre))
-            return SB_OK;
-    sb_buffer supported = {0};
-    for (size_t i = 0; i < SB_COUNT(families); i++)
-        sb_buffer_printf(&supported, "%s%s", i ? ", " : "", families[i].pre);
-    sb_error_set(in->error, SB_ERR_UNSUPPORTED,
-                 "the pre-tokenizer \"%.*s\" is not supported (supported: %s)",
-                 SB_PIECE_ARGUMENTS(pre), sb_buffer_text(&supported));
-    sb_buffer_free(&supported);
-    return SB_ERR_UNSUPPORTED;
-}
-
 static sb_status read_byte_level(reader *in, sb_gguf_string pre) {
     sb_tokenizer *tokenizer = &in->text->tokenizer;
-    const byte_level_family *family;
+    const sb_gguf_family *family;
     bool adds_space = false;
-    SB_TRY(find_family(in, pre, &family));
+    SB_TRY(sb_gguf_family_find(piece_of(pre), &family, in->error));
     SB_TRY(sb_gguf_get_bool(in->gguf, KEY("add_space_prefix"), &adds_space, in->error));
     if (adds_space)
         return SB_FAIL(in->error, SB_ERR_UNSUPPORTED,
@@ -218,24 +229,65 @@ static sb_status read_special_tokens(reader *in, bool is_sentencepiece) {
     bool adds_eos = false;
     SB_TRY(sb_gguf_get_bool(in->gguf, KEY("add_bos_token"), &in->adds_bos, in->error));
     SB_TRY(sb_gguf_get_bool(in->gguf, KEY("add_eos_token"), &adds_eos, in->error));
-    if (in->adds_bos && bos != SB_NO_TOKEN)
+    in->text->chats_start_with_bos = in->adds_bos && bos != SB_NO_TOKEN;
+    if (in->text->chats_start_with_bos)
         sb_token_list_add(&tokenizer->before, bos);
     if (adds_eos && eos != SB_NO_TOKEN)
         sb_token_list_add(&tokenizer->after, eos);
     return SB_OK;
 }
 
+static sb_status make_control(reader *in, const char *name, sb_token *id) {
+    return sb_text_make_control(in->text, (sb_piece){name, strlen(name)}, id, in->error);
+}
+
 static sb_status read_more_end_tokens(reader *in) {
-    static const char *const keys[] = {KEY("eot_token_id"), KEY("eom_token_id")};
+    static const char *const keys[] = {KEY("eot_token_id"), KEY("eom_token_id"),
+                                       KEY("fim_pad_token_id"), KEY("fim_rep_token_id"),
+                                       KEY("fim_sep_token_id")};
+    sb_token_list *ends = &in->text->end_tokens;
+    sb_token id;
     for (size_t i = 0; i < SB_COUNT(keys); i++) {
-        sb_token id = SB_NO_TOKEN;
+        id = SB_NO_TOKEN;
         SB_TRY(read_id(in, keys[i], &id));
-        sb_token_list_add(&in->text->end_tokens, id);
+        sb_token_list_add(ends, id);
     }
     for (size_t i = 0; i < SB_COUNT(end_token_names); i++) {
-        sb_piece name = {end_token_names[i], strlen(end_token_names[i])};
-        sb_token id = sb_added_tokens_find(&in->text->tokenizer.added, name);
-        sb_token_list_add(&in->text->end_tokens, id);
+        SB_TRY(make_control(in, end_token_names[i], &id));
+        sb_token_list_add(ends, id);
+    }
+    for (size_t i = 0; i < SB_COUNT(fill_in_names); i++)
+        SB_TRY(make_control(in, fill_in_names[i], &id));
+
+    /* Here the type does count: in Qwen2 and Gemma this is HTML. */
+    id = sb_added_tokens_find(&in->text->tokenizer.added, (sb_piece){"</s>", 4});
+    if (id != SB_NO_TOKEN && type_of(in, (size_t)id) == CONTROL)
+        sb_token_list_add(ends, id);
+    return SB_OK;
+}
+
+static bool mentions(sb_gguf_string name, const char *word) {
+    for (size_t at = 0, length = strlen(word); at + length <= name.length; at++) {
+        size_t same = 0;
+        while (same < length && (name.bytes[at + same] | 0x20) == word[same])
+            same++;
+        if (same == length)
+            return true;
+    }
+    return false;
+}
+
+/* The file has no place for a token's flags, so llama.cpp knows Phi-3's by the model's name. */
+static sb_status read_phi3_flags(reader *in) {
+    sb_gguf_string name = {0};
+    SB_TRY(sb_gguf_get_string(in->gguf, "general.name", &name, in->error));
+    if (!mentions(name, "phi-3") && !mentions(name, "phi3"))
+        return SB_OK;
+    sb_added_tokens *added = &in->text->tokenizer.added;
+    for (size_t i = 0; i < added->count; i++) {
+        sb_gguf_string token = sb_gguf_string_at(in->tokens, (size_t)added->items[i].id);
+        if (!is_text(token, "<unk>") && !is_text(token, "<s>") && !is_text(token, "<|endoftext|>"))
+            added->items[i].flags |= SB_ADDED_RIGHT_STRIP;
     }
     return SB_OK;
 }
@@ -251,6 +303,7 @@ static sb_status read_template(reader *in, const char *key, const char *name) {
 
 static sb_status read_metadata(reader *in) {
     sb_gguf_string model = {0}, pre = {"default", 7};
+    SB_TRY(sb_gguf_refuse_adapter(in->gguf, in->error));
     SB_TRY(sb_gguf_get_string(in->gguf, KEY("model"), &model, in->error));
     SB_TRY(sb_gguf_get_string(in->gguf, KEY("pre"), &pre, in->error));
     if (!model.bytes)
@@ -268,6 +321,7 @@ static sb_status read_metadata(reader *in) {
     SB_TRY(is_sentencepiece ? read_sentencepiece(in, pre) : read_byte_level(in, pre));
     SB_TRY(read_special_tokens(in, is_sentencepiece));
     SB_TRY(read_more_end_tokens(in));
+    SB_TRY(read_phi3_flags(in));
     SB_TRY(read_template(in, "tokenizer.chat_template", "default"));
     return read_template(in, "tokenizer.chat_template.tool_use", "tool_use");
 }

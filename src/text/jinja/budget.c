@@ -90,7 +90,9 @@ value sb_jinja_take(renderer *r, size_t start) {
     if (copy)
         memcpy(copy, r->output->bytes + start, length);
     sb_buffer_truncate(r->output, start);
-    return copy ? make_string(copy, length) : make_text("");
+    value taken = copy ? make_string(copy, length) : make_text("");
+    sb_jinja_take_spans(r, start, &taken);
+    return taken;
 }
 
 /* Comes just before the contents of a growable value. Nothing is freed during a rendering, so
@@ -104,16 +106,21 @@ value sb_jinja_concatenate(renderer *r, value a, value b) {
     size_t size = a.kind == VALUE_STRING ? 1 : sizeof(value);
     size_t left = a.length * size, right = b.length * size;
     block *room = a.growable ? (block *)a.bytes - 1 : NULL;
+    value sum = a;
     if (!a.growable || room->used != left || room->capacity - left < right) {
-        size_t capacity = left + right + (a.growable ? left / 2 : 0);
+        /* A long message is then not copied again for the few words that close its turn. */
+        size_t capacity = left + right + right / 64 + (a.growable ? left / 2 : 0);
         room = sb_jinja_alloc(r, sizeof *room + capacity, 1);
         if (!room)
             return make_nothing();
         room->capacity = capacity;
-        memcpy(room + 1, a.bytes, left);
+        sum = (value){a.kind, .growable = true, .bytes = memcpy(room + 1, a.bytes, left)};
+        sb_jinja_copy_spans(r, &sum, 0, a);
     }
     memcpy((char *)(room + 1) + left, b.bytes, right);
+    sb_jinja_copy_spans(r, &sum, left, b);
     room->used = left + right;
-    return (value){a.kind, .growable = true, .bytes = (const char *)(room + 1),
-                   .length = a.length + b.length};
+    sum.length = a.length + b.length;
+    sum.markup = false;
+    return sum;
 }

@@ -38,7 +38,7 @@ static bool has_cased_neighbour(renderer *r, value text, size_t at, bool before)
     return false;
 }
 
-void sb_jinja_write_in_case(renderer *r, value text, size_t *at, letter_case wanted) {
+static void write_in_case(renderer *r, value text, size_t *at, letter_case wanted) {
     size_t start = *at;
     int32_t c = next_character(text, at);
     const case_map *map = &sb_jinja_case_maps[wanted];
@@ -56,6 +56,12 @@ void sb_jinja_write_in_case(renderer *r, value text, size_t *at, letter_case wan
         c += run->shift;
     char bytes[4];
     sb_jinja_write(r, bytes, sb_utf8_encode((uint32_t)c, bytes));
+}
+
+void sb_jinja_write_in_case(renderer *r, value text, size_t *at, letter_case wanted) {
+    size_t start = *at, written = r->output->length;
+    write_in_case(r, text, at, wanted);
+    sb_jinja_inherit_span(r, written, substring(text, start, *at));
 }
 
 value sb_jinja_change_case(renderer *r, value text, letter_case first, letter_case rest) {

@@ -67,7 +67,8 @@ static inline int32_t previous_character(value text, size_t *at) {
 }
 
 static inline value substring(value text, size_t start, size_t end) {
-    return make_string(text.bytes + start, end - start);
+    return (value){VALUE_STRING, .spans = text.spans, .bytes = text.bytes + start,
+                   .length = end - start};
 }
 
 static inline value strip_space(renderer *r, value text, unsigned sides) {

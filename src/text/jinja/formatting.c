@@ -20,7 +20,7 @@ value sb_jinja_percent_format(renderer *r, value format, value arguments) {
         char following = (char)(at + 1 < format.length ? format.bytes[at + 1] : '\0');
         bool is_directive = format.bytes[at] == '%';
         if (!is_directive || following == '%')
-            sb_jinja_write(r, format.bytes + at, 1);
+            write_string(r, substring(format, at, at + 1));
         else if (!following || !strchr("srdi", following))
             JINJA_REFUSE(r, "a %% format other than %%s, %%r and %%d");
         else if (used++ < list.count)
@@ -52,7 +52,7 @@ value sb_jinja_brace_format(renderer *r, const call *c) {
         char byte = format.bytes[at];
         bool is_brace = byte == '{' || byte == '}';
         if (!is_brace || (at + 1 < format.length && format.bytes[at + 1] == byte)) {
-            sb_jinja_write(r, &byte, 1);
+            write_string(r, substring(format, at, at + 1));
             at += is_brace;
             continue;
         }

@@ -64,9 +64,12 @@ static value repeat(renderer *r, value v, int64_t times) {
     char *copies = sb_jinja_alloc(r, count, size ? size : 1);
     if (!copies)
         return make_nothing();
-    for (size_t i = 0; i < count; i++)
+    value repeated = {v.kind, v.markup, .bytes = copies, .length = v.length * count};
+    for (size_t i = 0; i < count && !failed(r); i++) {
         memcpy(copies + i * size, v.bytes, size);
-    return (value){v.kind, v.markup, .bytes = copies, .length = v.length * count};
+        sb_jinja_copy_spans(r, &repeated, i * size, v);
+    }
+    return repeated;
 }
 
 /* Jinja escapes whatever is added to a safe string, even with automatic escaping off. */

@@ -26,6 +26,10 @@ const char *sb_jinja_type_name(value v) {
     return v.markup ? "a string marked as safe" : names[v.kind];
 }
 
+static value given_string(renderer *r, const char *bytes, size_t length) {
+    return (value){VALUE_STRING, .spans = r->given_spans, .bytes = bytes, .length = length};
+}
+
 static value from_json_container(renderer *r, json_t *json) {
     size_t count = json_array_size(json) + json_object_size(json);
     value *items = new_items(r, json_is_array(json) ? count : 2 * count), *next = items;
@@ -34,7 +38,7 @@ static value from_json_container(renderer *r, json_t *json) {
     for (size_t i = 0; i < json_array_size(json); i++)
         *next++ = sb_jinja_from_json(r, json_array_get(json, i));
     for (void *at = json_object_iter(json); at; at = json_object_iter_next(json, at)) {
-        *next++ = make_string(json_object_iter_key(at), json_object_iter_key_len(at));
+        *next++ = given_string(r, json_object_iter_key(at), json_object_iter_key_len(at));
         *next++ = sb_jinja_from_json(r, json_object_iter_value(at));
     }
     return make_items(json_is_array(json) ? VALUE_LIST : VALUE_DICT, items, count);
@@ -42,7 +46,7 @@ static value from_json_container(renderer *r, json_t *json) {
 
 value sb_jinja_from_json(renderer *r, const json_t *json) {
     if (json_is_string(json))
-        return make_string(json_string_value(json), json_string_length(json));
+        return given_string(r, json_string_value(json), json_string_length(json));
     if (json_is_integer(json))
         return make_integer(json_integer_value(json));
     if (json_is_real(json))

@@ -8,6 +8,7 @@
 #include "base/arena.h"
 #include "base/json.h"
 #include "base/util.h"
+#include "text/spans.h"
 
 #include <string.h>
 
@@ -35,9 +36,10 @@ typedef enum {
 /* Passed by value. What it points to lasts as long as the rendering, and only namespaces, loops
  * and generators ever change, so parts are shared freely. */
 typedef struct value {
-    value_kind kind;
-    bool markup;   /* a string that `safe` or `escape` made */
-    bool growable; /* starts a block that `+` may extend in place */
+    value_kind kind : 8;
+    bool markup;    /* a string that `safe` or `escape` made */
+    bool growable;  /* starts a block that `+` may extend in place */
+    uint32_t spans; /* a string's list in the renderer's `span_lists`, from 1; 0: it has none */
     union {
         int64_t integer; /* a boolean's too */
         double real;
@@ -75,6 +77,10 @@ typedef struct {
 typedef struct {
     sb_arena arena;
     sb_buffer *output; /* its end also serves to build strings: see sb_jinja_take() */
+    sb_spans output_spans;
+    sb_spans *span_lists;
+    size_t span_list_count, span_list_capacity;
+    uint32_t given_spans; /* the list that all strings of the variables share */
     jinja_date date;
     value *arguments; /* a stack for the calls in progress */
     size_t argument_count;
@@ -190,16 +196,37 @@ value sb_jinja_take(renderer *r, size_t start);
 /* Joins two strings, lists or tuples. Adding to the same one again and again takes linear time. */
 value sb_jinja_concatenate(renderer *r, value a, value b);
 
-static inline void write_string(renderer *r, value string) {
-    sb_jinja_write(r, string.bytes, string.length);
-}
-
 static inline void write_text(renderer *r, const char *text) {
-    write_string(r, make_text(text));
+    sb_jinja_write(r, text, strlen(text));
 }
 
 static inline value *new_items(renderer *r, size_t count) {
     return sb_jinja_alloc(r, count, sizeof(value));
+}
+
+/* origins.c */
+
+/* The list's number, or 0 after a failure. */
+uint32_t sb_jinja_add_span_list(renderer *r, sb_spans list);
+
+/* Appends a string to the output, with its spans. */
+void sb_jinja_write_string(renderer *r, value string);
+
+/* What was written since the output had this length stands for `original`, and gets the span of
+ * its first byte. */
+void sb_jinja_inherit_span(renderer *r, size_t start, value original);
+
+/* The part of a string from *at up to the next edge of a span, where it leaves *at. */
+value sb_jinja_next_stretch(renderer *r, value string, size_t *at);
+
+/* For bytes that were copied to `offset` in `whole`, after all that it had. */
+void sb_jinja_copy_spans(renderer *r, value *whole, size_t offset, value part);
+
+/* Moves the output's spans from `start` on to the string that was cut from there. */
+void sb_jinja_take_spans(renderer *r, size_t start, value *taken);
+
+static inline void write_string(renderer *r, value string) {
+    sb_jinja_write_string(r, string);
 }
 
 /* value.c */
@@ -237,6 +264,9 @@ void sb_jinja_write_str(renderer *r, value v);
 void sb_jinja_write_repr(renderer *r, value v);
 value sb_jinja_str(renderer *r, value v);
 value sb_jinja_escape(renderer *r, value v);
+
+/* json.c */
+
 value sb_jinja_dump_json(renderer *r, value v, const sb_json_style *style);
 
 /* numbers.c */

@@ -8,6 +8,9 @@
 
 enum { SPELLING_BYTES_LIMIT = 8 << 20 };
 
+/* Matches are listed for this many bytes at a time, since each takes more memory than its text. */
+enum { BLOCK_BYTES = 1 << 17 };
+
 sb_status sb_added_tokens_add(sb_added_tokens *added, sb_piece content, sb_token id, unsigned flags,
                               sb_error *error) {
     if (content.length == 0)
@@ -80,6 +83,7 @@ static sb_status build_matcher(sb_added_tokens *added, bool normalized, sb_error
         if ((bool)(token->flags & SB_ADDED_NORMALIZED) == normalized) {
             matcher->items[matcher->count++] = *token;
             total_length += token->spelling.length;
+            matcher->longest = SB_MAX(matcher->longest, token->spelling.length);
         }
     }
     qsort(matcher->items, matcher->count, sizeof *matcher->items, compare_tokens);
@@ -112,16 +116,19 @@ typedef struct {
     size_t count, capacity;
 } match_list;
 
-/* The longest token at each place that has one, the last place first. The finder tells what ends at
- * a byte, so it reads the text backwards to tell what starts there. */
-static bool list_matches(const sb_added_matcher *matcher, sb_piece text, match_list *list) {
-    sb_finder_state state = {0};
-    for (const char *at = text.bytes + (matcher->count ? text.length : 0); at > text.bytes;) {
+/* The longest token at each place in `block` that has one, the last place first. The finder tells
+ * what ends at a byte, so it reads the text backwards to tell what starts there. */
+static bool list_matches(const sb_added_matcher *matcher, sb_piece block, const char *text_end,
+                         match_list *list) {
+    const char *block_end = block.bytes + block.length;
+    const char *at = block_end + SB_MIN(matcher->longest, (size_t)(text_end - block_end));
+    list->count = 0;
+    for (sb_finder_state state = {0}; at > block.bytes;) {
         char byte = *--at;
         if (!state.open_length && !matcher->last_bytes[(uint8_t)byte])
             continue;
         state = sb_string_finder_advance(matcher->backwards, state, byte);
-        if (!state.match_length)
+        if (!state.match_length || at >= block_end)
             continue;
         if (!SB_RESERVE(list->items, list->capacity, list->count + 1))
             return false;
@@ -144,46 +151,61 @@ static const char *skip_spaces_backwards(const char *at, const char *limit) {
     return at;
 }
 
-static sb_status split_at_matches(const match_list *matches, sb_piece text, sb_token_list *tokens,
-                                  sb_piece_sink *take_text, void *context) {
-    const char *end = text.bytes + text.length;
-    const char *taken = text.bytes;      /* what lies before this has been passed on */
-    const char *spaces_end = text.bytes; /* kept, so that no run of spaces is walked twice */
-    const char *at = text.bytes;         /* no match may start before this */
-    for (size_t i = matches->count; i-- > 0;) {
-        const char *start = matches->items[i].start;
-        const sb_added_token *token = matches->items[i].token;
-        if (start < at)
-            continue;
-        at = start + token->spelling.length;
-        if (token->flags & SB_ADDED_SINGLE_WORD && touches_word(text, start, at))
-            continue;
+static bool is_guarded(const sb_added_guard *guard, match found) {
+    size_t start = (size_t)(found.start - guard->base);
+    return guard->spans->count && guard->markers[found.token->id] &&
+           sb_spans_touch_literal(guard->spans, start, start + found.token->spelling.length);
+}
 
-        /* As in `tokenizers`, the search goes on inside any spaces that are swallowed. */
-        const char *stop = at;
-        if (token->flags & SB_ADDED_LEFT_STRIP)
-            start = SB_MAX(taken, skip_spaces_backwards(start, taken));
-        if (token->flags & SB_ADDED_RIGHT_STRIP)
-            stop = spaces_end = sb_skip_classes(SB_MAX(at, spaces_end), end, SB_CLASS_SPACE);
-        if (taken < start)
-            SB_TRY(take_text(context, sb_piece_between(taken, start)));
-        if (start < stop)
-            sb_token_list_add(tokens, token->id);
-        taken = stop;
-    }
-    return taken < end ? take_text(context, sb_piece_between(taken, end)) : SB_OK;
+typedef struct {
+    sb_piece text;
+    const char *taken;      /* what lies before this has been passed on */
+    const char *spaces_end; /* kept, so that no run of spaces is walked twice */
+    const char *free;       /* no match may start before this */
+    sb_token_list *tokens;
+    sb_piece_sink *take_text;
+    void *context;
+} splitting;
+
+static sb_status split_at_match(splitting *job, match found) {
+    const char *start = found.start, *stop = start + found.token->spelling.length;
+    unsigned flags = found.token->flags;
+    job->free = stop;
+    if (flags & SB_ADDED_SINGLE_WORD && touches_word(job->text, start, stop))
+        return SB_OK;
+
+    /* As in `tokenizers`, the search goes on inside any spaces that are swallowed. */
+    if (flags & SB_ADDED_LEFT_STRIP)
+        start = SB_MAX(job->taken, skip_spaces_backwards(start, job->taken));
+    if (flags & SB_ADDED_RIGHT_STRIP)
+        stop = job->spaces_end = sb_skip_classes(
+            SB_MAX(stop, job->spaces_end), job->text.bytes + job->text.length, SB_CLASS_SPACE);
+    if (job->taken < start)
+        SB_TRY(job->take_text(job->context, sb_piece_between(job->taken, start)));
+    if (start < stop)
+        sb_token_list_add(job->tokens, found.token->id);
+    job->taken = stop;
+    return SB_OK;
 }
 
 sb_status sb_added_tokens_split(const sb_added_matcher *matcher, sb_piece text,
-                                sb_token_list *tokens, sb_piece_sink *take_text, void *context) {
+                                const sb_added_guard *guard, sb_token_list *tokens,
+                                sb_piece_sink *take_text, void *context) {
+    const char *end = text.bytes + text.length;
+    splitting job = {text, text.bytes, text.bytes, text.bytes, tokens, take_text, context};
     match_list matches = {0};
     sb_status status = SB_OK;
-    if (list_matches(matcher, text, &matches))
-        status = split_at_matches(&matches, text, tokens, take_text, context);
-    else
-        tokens->failed = true;
+    for (size_t at = 0; matcher->count && at < text.length && status == SB_OK; at += BLOCK_BYTES) {
+        sb_piece block = {text.bytes + at, SB_MIN(text.length - at, (size_t)BLOCK_BYTES)};
+        tokens->failed |= !list_matches(matcher, block, end, &matches);
+        for (size_t i = matches.count; status == SB_OK && i-- > 0;)
+            if (matches.items[i].start >= job.free && !is_guarded(guard, matches.items[i]))
+                status = split_at_match(&job, matches.items[i]);
+    }
     sb_free(matches.items);
-    return status;
+    if (status != SB_OK || job.taken >= end)
+        return status;
+    return take_text(context, sb_piece_between(job.taken, end));
 }
 
 static void hash_matcher(const sb_added_matcher *matcher, sb_hasher *hasher) {

@@ -24,6 +24,7 @@ typedef struct {
     sb_added_token *items; /* sorted by spelling */
     size_t count;
     sb_string_finder *backwards; /* of the spellings reversed, numbered as `items` */
+    size_t longest;              /* of the spellings */
     bool last_bytes[256];
 } sb_added_matcher;
 
@@ -46,10 +47,18 @@ sb_token sb_added_tokens_find(const sb_added_tokens *added, sb_piece content);
 sb_status sb_added_tokens_finish(sb_added_tokens *added, const sb_normalizer *normalizer,
                                  sb_error *error);
 
+/* A match of one of the `markers`, which go by id, does not count if it touches a literal span. */
+typedef struct {
+    const bool *markers;
+    const sb_spans *spans;
+    const char *base; /* of their offsets */
+} sb_added_guard;
+
 /* From left to right, appends the longest match to `tokens`, and hands what lies between matches
  * to `take_text`. It takes linear time, whatever the tokens are. */
 sb_status sb_added_tokens_split(const sb_added_matcher *matcher, sb_piece text,
-                                sb_token_list *tokens, sb_piece_sink *take_text, void *context);
+                                const sb_added_guard *guard, sb_token_list *tokens,
+                                sb_piece_sink *take_text, void *context);
 
 void sb_added_tokens_hash(const sb_added_tokens *added, sb_hasher *hasher);
 void sb_added_tokens_free(sb_added_tokens *added);

@@ -51,8 +51,11 @@ static inline sb_merge *sb_bpe_find_merge(const sb_bpe *bpe, sb_token left, sb_t
 void sb_bpe_hash(const sb_bpe *bpe, sb_hasher *hasher);
 void sb_bpe_free(sb_bpe *bpe);
 
-/* Working memory that one thread reuses from word to word. Start from {0}. */
+/* What one text's words share: its rules, and working memory. Start from {0} and set the rules. */
 typedef struct {
+    const bool *banned; /* by id, tokens that merging must not make; may be NULL */
+    size_t limit;       /* a long word is abandoned once the list has more tokens than this */
+
     struct sb_bpe_symbol *symbols;
     size_t symbol_count, symbol_capacity;
     uint32_t *ranks;
@@ -60,7 +63,7 @@ typedef struct {
     sb_buffer spelling;
 } sb_bpe_scratch;
 
-/* Appends the tokens of one word, in O(n log n) time. */
+/* Appends the tokens of one word, in O(n log n) time and with little memory of its own. */
 sb_status sb_bpe_encode_word(const sb_bpe *bpe, sb_piece word, sb_bpe_scratch *scratch,
                              sb_token_list *tokens, sb_error *error);
 

@@ -1,5 +1,10 @@
 /* A word starts as a linked list of characters. The neighbours of lowest rank are merged, the
- * leftmost on a tie, until none have a rank. */
+ * leftmost on a tie, until none have a rank.
+ *
+ * A long word is merged a window at a time. That is exact: tokens are a word's encoding if each two
+ * neighbours are the encoding of their own characters, which holds for any neighbours in a window.
+ * So each window starts with the last token taken from the one before, and must arrive at it
+ * again. If it does not, the word starts over with a wider window. */
 #include "text/tokenizer/bpe.h"
 
 #include "base/alloc.h"
@@ -9,9 +14,12 @@
 
 enum { WORD_LIMIT = 1 << 30, FAN_OUT = 8, HEIGHT_LIMIT = 11 };
 
+/* In characters. Three quarters of it must be longer than any two tokens. */
+enum { FIRST_WINDOW = 4 * SB_TOKEN_LENGTH_LIMIT };
+
 typedef struct sb_bpe_symbol {
-    sb_token token;
-    uint32_t previous, next; /* past either end of the word: not below symbol_count */
+    sb_token token, character; /* now, and before any merge */
+    uint32_t previous, next;   /* past either end of the word: not below symbol_count */
 } symbol;
 
 /* Level 0 has the rank of each symbol with its next, and each level above has the minimum of
@@ -49,11 +57,16 @@ static bool find_lowest_rank(const rank_tree *tree, uint32_t *position) {
     return lowest >> 32 != SB_NO_RANK;
 }
 
+static bool is_banned(const sb_bpe_scratch *word, sb_token token) {
+    return word->banned && word->banned[token];
+}
+
 static uint32_t rank_at(const sb_bpe *bpe, const sb_bpe_scratch *word, size_t position) {
     const symbol *left = &word->symbols[position];
     if (left->next >= word->symbol_count)
         return SB_NO_RANK;
-    return sb_bpe_find_merge(bpe, left->token, word->symbols[left->next].token)->rank;
+    const sb_merge *merge = sb_bpe_find_merge(bpe, left->token, word->symbols[left->next].token);
+    return is_banned(word, merge->result) ? SB_NO_RANK : merge->rank;
 }
 
 static bool build_tree(rank_tree *tree, const sb_bpe *bpe, sb_bpe_scratch *word) {
@@ -94,7 +107,7 @@ static void merge_at(const sb_bpe *bpe, sb_bpe_scratch *word, rank_tree *tree, u
 
 static void add_symbol(sb_bpe_scratch *word, sb_token token) {
     uint32_t position = (uint32_t)word->symbol_count++;
-    word->symbols[position] = (symbol){token, position - 1, position + 1};
+    word->symbols[position] = (symbol){token, token, position - 1, position + 1};
 }
 
 static bool add_fallback_symbols(const sb_bpe *bpe, sb_bpe_scratch *word, sb_piece character) {
@@ -106,11 +119,23 @@ static bool add_fallback_symbols(const sb_bpe *bpe, sb_bpe_scratch *word, sb_pie
     return true;
 }
 
-/* Adds at most one symbol for each byte. As in `tokenizers`, the unknown token waits for the next
+typedef struct {
+    sb_piece text;
+    size_t at;
+    bool unknown_waits;
+} character_reader;
+
+/* A character adds at most this many symbols: its bytes, and an unknown token that waited. */
+enum { SYMBOLS_PER_CHARACTER = 5 };
+
+/* Reads until the window is full. As in `tokenizers`, the unknown token waits for the next
  * character that has a token of its own, and without one an unknown character is dropped. */
-static void add_characters(const sb_bpe *bpe, sb_bpe_scratch *word, sb_piece text) {
-    bool unknown_waits = false;
-    for (size_t at = 0; at < text.length;) {
+static void add_characters(const sb_bpe *bpe, sb_bpe_scratch *word, character_reader *reader,
+                           size_t window) {
+    sb_piece text = reader->text;
+    size_t at = reader->at;
+    bool unknown_waits = reader->unknown_waits;
+    while (at < text.length && word->symbol_count < window) {
         sb_piece character = {text.bytes + at, 1};
         sb_token token = bpe->byte_tokens[(uint8_t)text.bytes[at]];
         if (token == SB_NO_TOKEN && !bpe->byte_level) {
@@ -128,8 +153,54 @@ static void add_characters(const sb_bpe *bpe, sb_bpe_scratch *word, sb_piece tex
         if (is_known)
             add_symbol(word, token);
     }
-    if (unknown_waits)
+    if (unknown_waits && at == text.length)
         add_symbol(word, bpe->unknown);
+    *reader = (character_reader){text, at, unknown_waits};
+}
+
+static bool merge_all(const sb_bpe *bpe, sb_bpe_scratch *word) {
+    rank_tree tree;
+    if (word->symbol_count < 2)
+        return true;
+    if (!build_tree(&tree, bpe, word))
+        return false;
+    for (uint32_t position; find_lowest_rank(&tree, &position);)
+        merge_at(bpe, word, &tree, position);
+    return true;
+}
+
+/* Leaves the characters from `first` on, unmerged. */
+static void slide_window(sb_bpe_scratch *word, size_t first) {
+    size_t count = word->symbol_count;
+    word->symbol_count = 0;
+    for (size_t i = first; i < count; i++)
+        add_symbol(word, word->symbols[i].character);
+}
+
+typedef enum { MERGED, WINDOW_TOO_NARROW, NO_MEMORY } outcome;
+
+static outcome merge_by_windows(const sb_bpe *bpe, sb_piece text, size_t window,
+                                sb_bpe_scratch *word, sb_token_list *tokens) {
+    if (!SB_RESERVE(word->symbols, word->symbol_capacity,
+                    SB_MIN(text.length, window) + SYMBOLS_PER_CHARACTER))
+        return NO_MEMORY;
+    character_reader reader = {.text = text};
+    word->symbol_count = 0;
+    for (uint32_t overlap = 0, last = 0;;) {
+        add_characters(bpe, word, &reader, window);
+        if (!merge_all(bpe, word))
+            return NO_MEMORY;
+        if (overlap && word->symbols[0].next != overlap)
+            return WINDOW_TOO_NARROW;
+        bool is_last = reader.at == text.length;
+        size_t settled = is_last ? word->symbol_count : window / 4 * 3;
+        for (uint32_t i = overlap; i < settled; last = i, i = word->symbols[i].next)
+            sb_token_list_add(tokens, word->symbols[i].token);
+        if (is_last || tokens->count > word->limit)
+            return MERGED;
+        overlap = word->symbols[last].next - last;
+        slide_window(word, last);
+    }
 }
 
 static sb_token find_whole_word(const sb_bpe *bpe, sb_piece word, sb_buffer *spelling) {
@@ -150,25 +221,18 @@ sb_status sb_bpe_encode_word(const sb_bpe *bpe, sb_piece word, sb_bpe_scratch *s
         bpe->ignore_merges ? find_whole_word(bpe, word, &scratch->spelling) : SB_NO_TOKEN;
     if (scratch->spelling.failed)
         return SB_FAIL_NOMEM(error);
-    if (whole != SB_NO_TOKEN) {
+    if (whole != SB_NO_TOKEN && !is_banned(scratch, whole)) {
         sb_token_list_add(tokens, whole);
         return SB_OK;
     }
 
-    if (!SB_RESERVE(scratch->symbols, scratch->symbol_capacity, word.length))
-        return SB_FAIL_NOMEM(error);
-    scratch->symbol_count = 0;
-    add_characters(bpe, scratch, word);
-    if (scratch->symbol_count > 1) {
-        rank_tree tree;
-        if (!build_tree(&tree, bpe, scratch))
-            return SB_FAIL_NOMEM(error);
-        for (uint32_t position; find_lowest_rank(&tree, &position);)
-            merge_at(bpe, scratch, &tree, position);
+    size_t count_before = tokens->count;
+    for (size_t window = FIRST_WINDOW;; window *= 4) {
+        outcome result = merge_by_windows(bpe, word, window, scratch, tokens);
+        if (result != WINDOW_TOO_NARROW)
+            return result == MERGED ? SB_OK : SB_FAIL_NOMEM(error);
+        tokens->count = count_before;
     }
-    for (uint32_t i = 0; i < scratch->symbol_count; i = scratch->symbols[i].next)
-        sb_token_list_add(tokens, scratch->symbols[i].token);
-    return SB_OK;
 }
 
 void sb_bpe_scratch_free(sb_bpe_scratch *scratch) {

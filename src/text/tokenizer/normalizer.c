@@ -13,19 +13,36 @@ sb_status sb_normalizer_add(sb_normalizer *normalizer, sb_normalizer_step step, 
     return SB_OK;
 }
 
-static void apply_step(const sb_normalizer_step *step, sb_piece text, sb_buffer *output) {
+/* Appends what the step makes of the text from *done up to `end`, and returns where that ends. */
+static size_t apply_up_to(const sb_normalizer_step *step, sb_piece text, size_t *done, size_t end,
+                          sb_buffer *output) {
+    sb_piece part = {text.bytes + *done, end - *done};
+    *done = end;
     switch (step->kind) {
     case SB_NORMALIZE_NFC:
-        sb_unicode_append_nfc(output, text.bytes, text.length);
+        sb_unicode_append_nfc(output, part.bytes, part.length);
         break;
     case SB_NORMALIZE_PREPEND:
-        sb_buffer_append(output, step->to.bytes, step->to.length);
-        sb_buffer_append(output, text.bytes, text.length);
+        sb_buffer_append(output, part.bytes, part.length);
         break;
     case SB_NORMALIZE_REPLACE:
-        sb_append_replacing(output, text, &step->from, &step->to);
+        sb_append_replacing(output, part, &step->from, &step->to);
         break;
     }
+    return output->length;
+}
+
+static void apply_step(const sb_normalizer_step *step, sb_piece text, sb_spans *spans,
+                       sb_buffer *output) {
+    if (step->kind == SB_NORMALIZE_PREPEND)
+        sb_buffer_append(output, step->to.bytes, step->to.length);
+    size_t done = 0;
+    for (size_t i = 0; i < spans->count; i++) {
+        sb_span *span = &spans->items[i];
+        span->start = apply_up_to(step, text, &done, span->start, output);
+        span->end = apply_up_to(step, text, &done, span->end, output);
+    }
+    apply_up_to(step, text, &done, text.length, output);
 }
 
 /* Known beforehand, since one replacement can multiply a text's length by 15. */
@@ -44,8 +61,8 @@ static sb_status check_growth(size_t length, size_t original_length, sb_error *e
     return SB_OK;
 }
 
-sb_status sb_normalizer_apply(const sb_normalizer *normalizer, sb_piece *text, sb_buffer scratch[2],
-                              sb_error *error) {
+sb_status sb_normalizer_apply_spans(const sb_normalizer *normalizer, sb_piece *text,
+                                    sb_spans *spans, sb_buffer scratch[2], sb_error *error) {
     size_t original_length = text->length;
     for (size_t i = 0; i < normalizer->count; i++) {
         const sb_normalizer_step *step = &normalizer->steps[i];
@@ -53,13 +70,18 @@ sb_status sb_normalizer_apply(const sb_normalizer *normalizer, sb_piece *text, s
             SB_TRY(check_growth(length_after_replacing(step, *text), original_length, error));
         sb_buffer *output = &scratch[i % 2];
         sb_buffer_truncate(output, 0);
-        apply_step(step, *text, output);
+        apply_step(step, *text, spans, output);
         if (output->failed)
             return SB_FAIL_NOMEM(error);
         SB_TRY(check_growth(output->length, original_length, error));
         *text = sb_piece_of_buffer(output);
     }
     return SB_OK;
+}
+
+sb_status sb_normalizer_apply(const sb_normalizer *normalizer, sb_piece *text, sb_buffer scratch[2],
+                              sb_error *error) {
+    return sb_normalizer_apply_spans(normalizer, text, &(sb_spans){0}, scratch, error);
 }
 
 void sb_normalizer_hash(const sb_normalizer *normalizer, sb_hasher *hasher) {

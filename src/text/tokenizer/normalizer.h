@@ -3,6 +3,7 @@
 #ifndef SB_TEXT_TOKENIZER_NORMALIZER_H
 #define SB_TEXT_TOKENIZER_NORMALIZER_H
 
+#include "text/spans.h"
 #include "text/tokenizer/pieces.h"
 
 typedef struct {
@@ -20,6 +21,10 @@ sb_status sb_normalizer_add(sb_normalizer *normalizer, sb_normalizer_step step, 
 /* Points *text at the result, which may lie in one of the caller's two buffers. */
 sb_status sb_normalizer_apply(const sb_normalizer *normalizer, sb_piece *text, sb_buffer scratch[2],
                               sb_error *error);
+
+/* The same with offsets into the text, which move with it. No step reaches across a span's edge. */
+sb_status sb_normalizer_apply_spans(const sb_normalizer *normalizer, sb_piece *text,
+                                    sb_spans *spans, sb_buffer scratch[2], sb_error *error);
 
 void sb_normalizer_hash(const sb_normalizer *normalizer, sb_hasher *hasher);
 

@@ -1,12 +1,15 @@
 #include "text/tokenizer/tokenizer.h"
 
 #include "base/alloc.h"
+#include "base/util.h"
 
 typedef struct {
     const sb_tokenizer *tokenizer;
     const char *input;
     const char *normalized_input; /* where `input` lies once normalised, while it does */
     sb_buffer normalized[2];
+    const sb_encoding_rules *rules;
+    sb_spans moved; /* the literal spans of one piece, as they lie once it is normalised */
     sb_bpe_scratch scratch;
     sb_token_list *tokens;
     sb_error *error;
@@ -38,9 +41,17 @@ sb_status sb_tokenizer_finish(sb_tokenizer *tokenizer, sb_error *error) {
     return check_ids(&tokenizer->after, tokenizer->decoder.count, error);
 }
 
+static sb_status check_limit(const encoding *job) {
+    if (job->tokens->count > job->rules->limit)
+        return SB_FAIL(job->error, SB_ERR_LIMIT, "the text has more than %zu tokens",
+                       job->rules->limit);
+    return SB_OK;
+}
+
 static sb_status encode_word(void *context, sb_piece word) {
     encoding *job = context;
-    return sb_bpe_encode_word(&job->tokenizer->bpe, word, &job->scratch, job->tokens, job->error);
+    SB_TRY(sb_bpe_encode_word(&job->tokenizer->bpe, word, &job->scratch, job->tokens, job->error));
+    return check_limit(job);
 }
 
 static sb_status encode_normalized(void *context, sb_piece text) {
@@ -49,27 +60,62 @@ static sb_status encode_normalized(void *context, sb_piece text) {
                                  text.bytes == job->normalized_input, encode_word, job, job->error);
 }
 
+/* Lists the literal spans in `text` by their offsets from its start. */
+static sb_status gather_spans(encoding *job, sb_piece text) {
+    const sb_spans *all = &job->rules->spans;
+    sb_spans *moved = &job->moved;
+    size_t start = (size_t)(text.bytes - job->rules->base), end = start + text.length;
+    moved->count = 0;
+    for (size_t i = sb_spans_search(all, start); i < all->count && all->items[i].start < end; i++) {
+        sb_span span = all->items[i];
+        if (!span.literal)
+            continue;
+        if (!SB_RESERVE(moved->items, moved->capacity, moved->count + 1))
+            return SB_FAIL_NOMEM(job->error);
+        span.start = SB_MAX(span.start, start) - start;
+        span.end = SB_MIN(span.end, end) - start;
+        moved->items[moved->count++] = span;
+    }
+    return SB_OK;
+}
+
 static sb_status encode_raw(void *context, sb_piece text) {
     encoding *job = context;
+    const sb_tokenizer *tokenizer = job->tokenizer;
     bool is_first = text.bytes == job->input;
-    SB_TRY(sb_normalizer_apply(&job->tokenizer->normalizer, &text, job->normalized, job->error));
+    if (tokenizer->has_normalized_markers)
+        SB_TRY(gather_spans(job, text));
+    SB_TRY(sb_normalizer_apply_spans(&tokenizer->normalizer, &text, &job->moved, job->normalized,
+                                     job->error));
     job->normalized_input = is_first ? text.bytes : NULL;
-    return sb_added_tokens_split(&job->tokenizer->added.normalized, text, job->tokens,
+    sb_added_guard guard = {tokenizer->markers, &job->moved, text.bytes};
+    return sb_added_tokens_split(&tokenizer->added.normalized, text, &guard, job->tokens,
                                  encode_normalized, job);
 }
 
-sb_status sb_tokenizer_encode(const sb_tokenizer *tokenizer, sb_piece text, bool add_special,
-                              sb_token_list *tokens, sb_error *error) {
-    encoding job = {.tokenizer = tokenizer, .input = text.bytes, .tokens = tokens, .error = error};
-    if (add_special)
-        sb_token_list_extend(tokens, &tokenizer->before);
-    sb_status status = sb_added_tokens_split(&tokenizer->added.raw, text, tokens, encode_raw, &job);
-    if (add_special)
-        sb_token_list_extend(tokens, &tokenizer->after);
+sb_status sb_tokenizer_encode(const sb_tokenizer *tokenizer, sb_piece text,
+                              const sb_encoding_rules *rules, sb_token_list *tokens,
+                              sb_error *error) {
+    encoding job = {.tokenizer = tokenizer,
+                    .input = text.bytes,
+                    .rules = rules,
+                    .tokens = tokens,
+                    .error = error};
+    const sb_spans *spans = &rules->spans;
+    job.scratch.limit = rules->limit;
+    /* Some vocabularies have merges that spell a control token. */
+    if (sb_spans_touch_literal(spans, 0, UINTPTR_MAX))
+        job.scratch.banned = tokenizer->markers;
+    sb_added_guard guard = {tokenizer->markers, spans, rules->base};
+    sb_status status =
+        sb_added_tokens_split(&tokenizer->added.raw, text, &guard, tokens, encode_raw, &job);
     sb_buffer_free(&job.normalized[0]);
     sb_buffer_free(&job.normalized[1]);
+    sb_free(job.moved.items);
     sb_bpe_scratch_free(&job.scratch);
-    return status == SB_OK && tokens->failed ? SB_FAIL_NOMEM(error) : status;
+    if (status != SB_OK)
+        return status;
+    return tokens->failed ? SB_FAIL_NOMEM(error) : check_limit(&job);
 }
 
 void sb_tokenizer_hash(const sb_tokenizer *tokenizer, sb_hasher *hasher) {
@@ -88,5 +134,6 @@ void sb_tokenizer_free(sb_tokenizer *tokenizer) {
     sb_free(tokenizer->before.items);
     sb_free(tokenizer->after.items);
     sb_decoder_free(&tokenizer->decoder);
+    sb_free(tokenizer->markers);
     *tokenizer = (sb_tokenizer){0};
 }

@@ -13,6 +13,11 @@ typedef struct {
     sb_bpe bpe;
     sb_token_list before, after; /* what the model expects around a text */
     sb_decoder decoder;
+
+    /* For each id, whether it is an added token that literal text must not become. They follow from
+     * the tokens and the templates, and so are not hashed. */
+    bool *markers;
+    bool has_normalized_markers;
 } sb_tokenizer;
 
 /* The id of an added token or a piece, or SB_NO_TOKEN. */
@@ -20,9 +25,16 @@ sb_token sb_tokenizer_find(const sb_tokenizer *tokenizer, sb_piece content);
 
 sb_status sb_tokenizer_finish(sb_tokenizer *tokenizer, sb_error *error);
 
-/* `text` must be UTF-8. */
-sb_status sb_tokenizer_encode(const sb_tokenizer *tokenizer, sb_piece text, bool add_special,
-                              sb_token_list *tokens, sb_error *error);
+typedef struct {
+    sb_spans spans;   /* no marker is made of a byte of a literal one */
+    const char *base; /* of their offsets */
+    size_t limit;     /* more tokens than this are SB_ERR_LIMIT */
+} sb_encoding_rules;
+
+/* Appends the tokens of `text`, which must be UTF-8, without those that go around it. */
+sb_status sb_tokenizer_encode(const sb_tokenizer *tokenizer, sb_piece text,
+                              const sb_encoding_rules *rules, sb_token_list *tokens,
+                              sb_error *error);
 
 void sb_tokenizer_hash(const sb_tokenizer *tokenizer, sb_hasher *hasher);
 void sb_tokenizer_free(sb_tokenizer *tokenizer);

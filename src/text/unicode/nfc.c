@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 enum { FIELD_BITS = 21, FIELD_MASK = (1 << FIELD_BITS) - 1 };
 
@@ -11,10 +11,11 @@ enum { FIELD_BITS = 21, FIELD_MASK = (1 << FIELD_BITS) - 1 };
 enum { SYLLABLE_BASE = 0xAC00, LEAD_BASE = 0x1100, VOWEL_BASE = 0x1161, TRAIL_BASE = 0x11A7 };
 enum { LEADS = 19, VOWELS = 21, TRAILS = 28, SYLLABLES = LEADS * VOWELS * TRAILS };
 
+/* A segment is written out in parts once it has this many characters. */
+enum { SEGMENT_LENGTH = 1024 };
+
 typedef struct {
-    uint32_t code_point;
-    uint32_t combining_class;
-    size_t position; /* makes the sort stable */
+    uint32_t code_point : 24, combining_class : 8;
 } character;
 
 typedef struct {
@@ -41,26 +42,38 @@ static void append_decomposed(segment *text, uint32_t code_point) {
     } else if (SB_RESERVE(text->items, text->capacity, text->count + 1)) {
         uint8_t combining_class = sb_unicode_run_value(sb_unicode_combining_runs,
                                                        sb_unicode_combining_runs_count, code_point);
-        text->items[text->count] = (character){code_point, combining_class, text->count};
+        text->items[text->count] = (character){code_point, combining_class};
         text->count++;
     } else {
         text->failed = true;
     }
 }
 
-static int compare_marks(const void *first, const void *second) {
-    const character *a = first, *b = second;
-    if (a->combining_class != b->combining_class)
-        return a->combining_class < b->combining_class ? -1 : 1;
-    return (a->position > b->position) - (a->position < b->position);
+/* By class, and otherwise in their order. */
+static bool sort_run(character *marks, size_t count) {
+    character *unsorted = sb_memdup(marks, count, sizeof *marks);
+    if (!unsorted)
+        return false;
+    size_t places[256 + 1] = {0};
+    for (size_t i = 0; i < count; i++)
+        places[unsorted[i].combining_class + 1]++;
+    for (size_t i = 1; i <= 256; i++)
+        places[i] += places[i - 1];
+    for (size_t i = 0; i < count; i++)
+        marks[places[unsorted[i].combining_class]++] = unsorted[i];
+    sb_free(unsorted);
+    return true;
 }
 
 static void sort_marks(segment *text) {
+    const character *items = text->items;
     for (size_t start = 0, end = 0; start < text->count; start = ++end) {
-        while (end < text->count && text->items[end].combining_class)
-            end++;
-        if (end - start > 1)
-            qsort(text->items + start, end - start, sizeof *text->items, compare_marks);
+        bool is_sorted = true;
+        for (; end < text->count && items[end].combining_class; end++)
+            is_sorted &=
+                end == start || items[end - 1].combining_class <= items[end].combining_class;
+        if (!is_sorted)
+            text->failed |= !sort_run(text->items + start, end - start);
     }
 }
 
@@ -102,19 +115,29 @@ static bool starts_stable_character(char byte) {
     return (uint8_t)byte < 0x80 || ((uint8_t)byte >= 0xC0 && (uint8_t)byte < 0xCC);
 }
 
+/* Writes the segment but for its last `kept` characters, which start the next. */
+static void flush(sb_buffer *output, segment *text, size_t kept) {
+    sort_marks(text);
+    compose(text);
+    for (size_t i = 0; i + kept < text->count; i++)
+        sb_utf8_append(output, text->items[i].code_point);
+    if (kept)
+        memmove(text->items, text->items + text->count - kept, kept * sizeof *text->items);
+    text->count = kept;
+}
+
 /* Normalises up to the next stable character, and returns where that is. */
 static const char *append_segment(sb_buffer *output, segment *text, const char *at,
                                   const char *end) {
-    text->count = 0;
     do {
         int32_t code_point;
         at += sb_utf8_decode(at, (size_t)(end - at), &code_point);
         append_decomposed(text, (uint32_t)code_point);
+        /* Nothing moves or joins across a character of class 0. */
+        if (text->count >= SEGMENT_LENGTH && !text->items[text->count - 1].combining_class)
+            flush(output, text, 1);
     } while (at < end && !starts_stable_character(*at));
-    sort_marks(text);
-    compose(text);
-    for (size_t i = 0; i < text->count; i++)
-        sb_utf8_append(output, text->items[i].code_point);
+    flush(output, text, 0);
     return at;
 }
 

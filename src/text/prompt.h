@@ -1,0 +1,38 @@
+/* From a conversation to a prompt's ids, with the knowledge of who wrote which part of it. This is
+ * what src/openai/ uses in the place of sb_text_render_chat() and sb_text_encode(). */
+#ifndef SB_TEXT_PROMPT_H
+#define SB_TEXT_PROMPT_H
+
+#include "base/json.h"
+#include "samebits/text.h"
+#include "text/spans.h"
+
+/* Start from {0}. */
+typedef struct {
+    sb_buffer text;
+    sb_spans spans; /* by offset */
+} sb_rendering;
+
+/* `spans` are addresses in the strings and keys of `variables`, which is an object. Free
+ * `rendering` even after a failure. */
+sb_status sb_text_render_spans(const sb_text *text, const json_t *variables, const char *date,
+                               sb_spans spans, sb_rendering *rendering, sb_error *error);
+
+/* Drops all from `length` on. With `trim`, also the white space before it, as Python's rstrip. */
+void sb_rendering_cut(sb_rendering *rendering, size_t length, bool trim);
+
+void sb_rendering_free(sb_rendering *rendering);
+
+typedef struct {
+    bool add_special; /* as SB_ENCODE_ADD_SPECIAL */
+    bool is_chat;     /* it gets the one BOS that a GGUF file asks for */
+    sb_spans spans;   /* by offset */
+    size_t limit;     /* the work stops once there are more tokens than this */
+} sb_prompt_rules;
+
+/* As sb_text_encode(). Past the limit it gives SB_ERR_LIMIT, with a *count above the limit. */
+sb_status sb_text_encode_prompt(const sb_text *text, const char *input, size_t length,
+                                const sb_prompt_rules *rules, sb_token **tokens, size_t *count,
+                                sb_error *error);
+
+#endif
