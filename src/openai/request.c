@@ -156,25 +156,6 @@ void sb_read_choice_count(sb_fields *fields, sb_api_request *request) {
         sb_field_refuse(fields, "best_of", "is not supported beyond n");
 }
 
-void sb_encode_prompt(sb_fields *fields, const char *key, const sb_api_request *request,
-                      sb_prompt *prompt) {
-    sb_token *tokens;
-    size_t count;
-    sb_error error;
-    if (sb_text_encode(request->service->text, prompt->text.bytes, prompt->text.length,
-                       request->add_special_tokens ? SB_ENCODE_ADD_SPECIAL : 0, &tokens, &count,
-                       &error) != SB_OK) {
-        sb_fault_from_error(fields->fault, key, &error);
-        return;
-    }
-    sb_token *kept = sb_fields_alloc(fields, count, sizeof *kept);
-    if (kept && count) {
-        prompt->tokens = memcpy(kept, tokens, count * sizeof *kept);
-        prompt->count = count;
-    }
-    sb_free(tokens);
-}
-
 sb_string sb_decode_tokens(sb_fields *fields, const char *key, sb_api_request *request,
                            const sb_token *tokens, size_t count, unsigned flags) {
     const sb_text *text = request->service->text;

@@ -6,6 +6,7 @@
 #include "openai/fields.h"
 #include "openai/output.h"
 #include "openai/service.h"
+#include "text/prompt.h"
 
 enum { SB_MAX_TOP_LOGPROBS = 20, SB_MAX_TOOLS = 1024 };
 
@@ -153,6 +154,10 @@ void sb_render_conversation(sb_fields *fields, sb_api_request *request);
 /* Tokenises a prompt's text. Faults name `key`. */
 void sb_encode_prompt(sb_fields *fields, const char *key, const sb_api_request *request,
                       sb_prompt *prompt);
+
+/* The same for a rendered conversation, whose text is not kept. */
+void sb_encode_chat(sb_fields *fields, const sb_api_request *request, const sb_rendering *rendering,
+                    sb_prompt *prompt);
 
 /* The text of `tokens`, in the arena. Faults name `key`. */
 sb_string sb_decode_tokens(sb_fields *fields, const char *key, sb_api_request *request,

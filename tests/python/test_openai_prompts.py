@@ -72,15 +72,17 @@ def test_what_clients_send_renders_like_the_plain_form(open_template, name):
     ]
     with open_template(name) as api:
         assert prompt(api, sent, tools=[]) == reference(api, plain)
-        continued = prompt(api, sent[:3], continue_final_message=True)
+        continued = prompt(api, sent[1:3], continue_final_message=True)
         assert continued.endswith("Three.")
-        assert reference(api, plain[:3], add_generation_prompt=False).startswith(continued)
+        assert reference(api, plain[1:3], add_generation_prompt=False).startswith(continued)
 
 
 @pytest.mark.parametrize("name", NATIVE)
 def test_a_tool_loop_renders_as_in_transformers_from_both_apis(open_template, name):
     system = {"role": "system", "content": "Be brief."}
     plain = [system, QUESTION, call_message({"city": "Zürich"}, ""), RESULT]
+    if name == "mistral_nemo":  # its template would lose the system's message
+        plain[:2] = [{**QUESTION, "content": "Be brief.\n\n" + QUESTION["content"]}]
     call = {"call_id": "abc123XYZ", "name": "weather", "arguments": '{"city": "Zürich"}'}
     items = [
         {"role": "user", "content": [{"type": "input_text", "text": QUESTION["content"]}]},

@@ -165,10 +165,11 @@ def test_text_goes_to_tokens_and_back(llm):
 
 
 def test_options_that_change_an_answer_are_applied(tiny, llm):
-    changed = LLM(tiny, threads=1, dtype="f32", context=16, chat_template="{{ 'x' * 3 }}")
+    initials = "{% for m in messages %}{{ m.content[0] }}{% endfor %}x"
+    changed = LLM(tiny, threads=1, dtype="f32", context=16, chat_template=initials)
     assert (changed.dtype, changed.context, llm.dtype) == ("f32", 16, "bf16")
     (result,) = changed.chat(MESSAGES, ignore_eos=True)
-    assert (result.prompt_token_ids, len(result.token_ids)) == ([ord("x")] * 3, 13)
+    assert (result.prompt_token_ids, len(result.token_ids)) == (list(b"BGx"), 13)
 
 
 def test_a_model_without_a_tokenizer_runs_on_token_ids(tmp_path):
