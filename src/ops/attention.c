@@ -264,6 +264,8 @@ static size_t cut_into_blocks(const attention_plan *plan, query_block *blocks) {
     return count;
 }
 
+enum { SHARED_RESULT_BYTES = 64 << 20 };
+
 /* When there are too few blocks to keep the threads busy, they share the splits of each. */
 static void share_splits(sb_device *device, attention_plan *plan, size_t block_count) {
     size_t count = 0, results = 0;
@@ -271,7 +273,10 @@ static void share_splits(sb_device *device, attention_plan *plan, size_t block_c
         count += block->end_split - block->first_split;
         results += (block->end_split - block->first_split) * block->positions * plan->group;
     }
-    if (count == block_count)
+    /* A long context's splits could take gigabytes, to help threads that all have work. */
+    bool too_costly = block_count >= sb_pool_threads(device->pool) &&
+                      results * plan->result_floats * sizeof(float) > SHARED_RESULT_BYTES;
+    if (count == block_count || too_costly)
         return;
     split_task *tasks = sb_device_scratch(device, SB_SCRATCH_TASKS, count, sizeof *tasks);
     plan->shared_results =
