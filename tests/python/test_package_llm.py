@@ -80,7 +80,7 @@ def test_chat_takes_many_conversations_schemas_and_tools(llm):
 
 
 def test_request_gives_the_reply_of_the_command_line(llm, batch):
-    line = completion("a", seed=3)
+    line = completion("a", seed=3, return_token_ids=True)  # which a batch adds in any case
     reply = llm.request("/v1/completions", line["body"])
     assert {**reply, "id": ""} == {**batch(line)[0]["response"]["body"], "id": ""}
     with pytest.raises(ArgumentError, match="/v1/nothing"):
