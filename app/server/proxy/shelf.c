@@ -223,7 +223,7 @@ const char *shelf_next(shelf *self, const shelf_request *request) {
     pthread_mutex_lock(&self->lock);
     repeats found = survey(self, request, true);
     const char *path = NULL;
-    if (self->options.mode != MODE_RECORD && found.is_inherited &&
+    if (self->options.mode != MODE_RECORD && found.is_inherited && found.next &&
         (!found.next->turns || self->options.many_runs)) {
         found.next->turns++;
         path = found.next->path;
