@@ -162,8 +162,8 @@ TEST(test_a_record_taken_midway_is_true_as_far_as_it_goes) {
         assert_false(sb_exchange_wait(exchange).done);
     int tokens = (int)sb_exchange_describe(exchange).completion_tokens;
     assert_true(tokens >= 5);
-    char *record, expected[64];
-    snprintf(expected, sizeof expected, "\"incomplete\",\"message\":\"%d tokens", tokens);
+    char *record, expected[96];
+    snprintf(expected, sizeof expected, "\"message\":\"%d tokens recomputed; the request was cancelled", tokens);
     assert_ok(sb_exchange_record(exchange, NULL, &record, NULL, &error));
     sb_exchange_free(exchange);
     char *verdict = outcome(s.service, (call){"/v1/verify", record});
