@@ -20,7 +20,7 @@ target_link_libraries(test_support PUBLIC samebits_app PkgConfig::test_libraries
 # tests/unit/*.c are cmocka suites, in which any allocation can be made to fail.
 file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/*.c)
 if(SB_SANITIZE STREQUAL thread) # which can find nothing where there is one thread
-  foreach(suite chat_templates completion flip_rate functions io kernels model_files openai_output
+  foreach(suite cgroup chat_templates completion flip_rate functions io kernels model_files openai_output
                 probe_causes sampler saved_work scheduler statistics transcript)
     list(FILTER unit_tests EXCLUDE REGEX "/test_${suite}.c$")
   endforeach()
