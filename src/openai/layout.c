@@ -14,7 +14,8 @@ bool sb_layout_start(sb_layout *layout, sb_fields *fields, const sb_api_request 
     if (!entries)
         return false;
     sb_entry *tool_prompt = entries + (conversation->messages[0].role == SB_ROLE_SYSTEM);
-    *tool_prompt = (sb_entry){.role = SB_ROLE_SYSTEM, .host = entries};
+    uint32_t source = SB_SOURCE_ENTRIES;
+    *tool_prompt = (sb_entry){.role = SB_ROLE_SYSTEM, .source = source++, .host = entries};
     for (size_t i = 0; i < conversation->message_count; i++) {
         const sb_message *message = &conversation->messages[i];
         sb_entry *entry = entries + i + (entries + i >= tool_prompt);
@@ -22,12 +23,14 @@ bool sb_layout_start(sb_layout *layout, sb_fields *fields, const sb_api_request 
         *entry = (sb_entry){
             .message = message,
             .role = as_user ? SB_ROLE_USER : message->role,
+            .source = source,
             .host = entry,
             .calls_in_text = !dialect->writes_calls,
             .continued = conversation->continue_final_message && i + 2 == count,
         };
+        source += 1 + (uint32_t)message->call_count;
     }
-    *layout = (sb_layout){entries, count, tool_prompt,
+    *layout = (sb_layout){entries, count, source, tool_prompt,
                           .tools_in_text = request->output.tool_count && !dialect->writes_tools};
     return true;
 }

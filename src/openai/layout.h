@@ -6,9 +6,13 @@
 
 #include "openai/request.h"
 
+/* The sources of spans. Those of the entries follow. */
+enum { SB_SOURCE_OTHER, SB_SOURCE_CONTINUATION, SB_SOURCE_ENTRIES };
+
 typedef struct sb_entry {
     const sb_message *message; /* NULL for the text that lists the tools */
     sb_role role;              /* as the template sees it */
+    uint32_t source;           /* of its text; each of its calls has one of the next */
     struct sb_entry *host;     /* whose turn has its text: itself, until it is folded */
     enum { SB_PLACED_AS_SENT, SB_PLACED_NEARBY, SB_PLACED_WITH_USER } placed;
     bool calls_in_text; /* its calls are written into its text, in the Hermes form */
@@ -21,6 +25,7 @@ typedef struct sb_entry {
 typedef struct {
     sb_entry *entries; /* the messages, and `tool_prompt` after the first if that is a system's */
     size_t count;
+    uint32_t source_count;
     sb_entry *tool_prompt;
     bool tools_in_text; /* otherwise `tool_prompt` is not there, and the template gets the tools */
 } sb_layout;

@@ -18,10 +18,6 @@ typedef struct {
     sb_error error;
 } renderer;
 
-static size_t source_count(const sb_layout *layout) {
-    return sb_text_source(layout, layout->entries + layout->count);
-}
-
 /* As in transformers, white space before the cut goes if the template trims it after the tag. */
 static bool cut_at_continuation(sb_rendering *rendering) {
     for (size_t i = rendering->spans.count; i-- > 0;) {
@@ -51,7 +47,7 @@ static sb_status render(renderer *r, bool probe, sb_rendering *rendering) {
     if (conversation->continue_final_message && !cut_at_continuation(rendering))
         sb_field_refuse(r->fields, "continue_final_message",
                         "is not possible: the chat template leaves out the final message");
-    memset(r->shown, 0, source_count(&r->layout) * sizeof *r->shown);
+    memset(r->shown, 0, r->layout.source_count * sizeof *r->shown);
     for (size_t i = 0; i < rendering->spans.count; i++)
         r->shown[rendering->spans.items[i].source] = true;
     return SB_OK;
@@ -67,14 +63,21 @@ static bool has_text(const sb_layout *layout, const sb_entry *entry) {
     return message->call_count && entry->calls_in_text;
 }
 
+static bool has_lost_a_call(const renderer *r, const sb_entry *entry) {
+    for (size_t i = 0; entry->message && i < entry->message->call_count; i++)
+        if (!r->shown[entry->source + 1 + i])
+            return true;
+    return false;
+}
+
 /* Whether anything changed, so that the conversation must be rendered again. */
 static bool write_lost_calls_as_text(renderer *r) {
-    sb_layout *layout = &r->layout;
     bool changed = false;
-    for (sb_entry *entry = layout->entries; entry < layout->entries + layout->count; entry++)
-        if (entry->message && entry->message->call_count && !entry->calls_in_text &&
-            !r->shown[sb_calls_source(layout, entry)])
+    for (size_t i = 0; i < r->layout.count; i++) {
+        sb_entry *entry = &r->layout.entries[i];
+        if (!entry->calls_in_text && has_lost_a_call(r, entry))
             changed = entry->calls_in_text = true;
+    }
     return changed;
 }
 
@@ -83,7 +86,7 @@ static bool clear_shown(renderer *r) {
     bool any = false;
     for (size_t i = 0; i < r->layout.count; i++) {
         sb_entry *entry = &r->layout.entries[i];
-        entry->lost &= !r->shown[sb_text_source(&r->layout, entry)];
+        entry->lost &= !r->shown[entry->source];
         any |= entry->lost;
     }
     return any;
@@ -198,7 +201,7 @@ void sb_render_conversation(sb_fields *fields, sb_api_request *request) {
     }
     renderer r = {.fields = fields, .request = request};
     if (!sb_layout_start(&r.layout, fields, request) ||
-        !(r.shown = sb_fields_alloc(fields, source_count(&r.layout), sizeof *r.shown)) ||
+        !(r.shown = sb_fields_alloc(fields, r.layout.source_count, sizeof *r.shown)) ||
         !(request->prompts = sb_fields_alloc(fields, 1, sizeof *request->prompts)))
         return;
     request->prompt_count = 1;

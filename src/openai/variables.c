@@ -175,7 +175,7 @@ static json_t *make_calls(builder *b, const sb_entry *entry) {
         json_t *call = json_object(), *function = make_function(b, past);
         put(b, call, "id", make_call_id(b, past->id));
         put(b, call, "type", json_string("function"));
-        put(b, call, "function", literal_value(b, function, sb_calls_source(b->layout, entry)));
+        put(b, call, "function", literal_value(b, function, entry->source + 1 + (uint32_t)i));
         push(b, calls, call);
     }
     return calls;
@@ -215,7 +215,7 @@ static void append_message(builder *b, const sb_entry *entry, uint32_t source) {
 static void append_turn(builder *b, const sb_entry *host) {
     size_t start = b->text.length;
     for (const sb_entry *entry = host->first_member; entry; entry = entry->next_member) {
-        uint32_t source = sb_text_source(b->layout, entry);
+        uint32_t source = entry->source;
         if (!entry->message || entry->message->content.length || entry->message->call_count)
             separate(b, start, "\n\n");
         if (entry->message)

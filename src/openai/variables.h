@@ -10,17 +10,6 @@
  * it shows whether the template trims. */
 #define SB_CONTINUATION_TAG "SAMEBITS_CONTINUE_HERE"
 
-/* The spans' sources. After these, each entry has two: its text and its calls. */
-enum { SB_SOURCE_OTHER, SB_SOURCE_CONTINUATION, SB_SOURCE_ENTRIES };
-
-static inline uint32_t sb_text_source(const sb_layout *layout, const sb_entry *entry) {
-    return SB_SOURCE_ENTRIES + 2 * (uint32_t)(entry - layout->entries);
-}
-
-static inline uint32_t sb_calls_source(const sb_layout *layout, const sb_entry *entry) {
-    return sb_text_source(layout, entry) + 1;
-}
-
 typedef struct {
     json_t *object;
     sb_spans spans; /* by address */

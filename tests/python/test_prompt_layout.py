@@ -91,6 +91,16 @@ def test_calls_and_results_come_through_a_template_that_only_names_them(tmp_path
         assert chat.ids(messages) == plain.ids(messages)
 
 
+def test_a_template_that_shows_one_call_loses_no_other(tmp_path):
+    first_call = "{{ message.tool_calls[0].function if message.tool_calls }}<|im_end|>"
+    template = "{# tools <tool_call> #}" + CHATML.replace("<|im_end|>", first_call)
+    both = call(city="Bergen")
+    both["tool_calls"] += call(city="Tromsø")["tool_calls"]
+    with open_chat(tmp_path, template) as chat:
+        prompt = chat.text([QUESTION, both, result("Snow."), result("Rain.")])
+    assert prompt.count("Bergen") == prompt.count("Tromsø") == 1
+
+
 def test_an_answer_in_a_users_turn_says_whose_it_is(tmp_path):
     with open_chat(tmp_path, only_roles("user")) as chat:
         folded = [user("How far?\n\nAssistant: Ten."), FOLLOW_UP]
