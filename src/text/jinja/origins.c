@@ -13,7 +13,7 @@ static void *make_room(renderer *r, void *items, size_t count, size_t *capacity,
     if (!larger)
         return NULL;
     *capacity = 2 * count + 1;
-    return count ? memcpy(larger, items, count * size) : larger;
+    return items ? memcpy(larger, items, count * size) : larger;
 }
 
 static void add_span(renderer *r, sb_spans *list, sb_span span) {
