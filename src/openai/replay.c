@@ -149,6 +149,21 @@ static bool has_a_recorded_digest(const sb_replay *replay, const sb_record *reco
     return false;
 }
 
+/* Whether an answer has all its recorded tokens, and no reason to end after them. */
+static bool has_a_false_ending(const sb_generation *generation) {
+    for (size_t i = 0; i < generation->choice_count; i++) {
+        const sb_choice *choice = &generation->choices[i];
+        const sb_claim *claim = choice->claim;
+        size_t same = 0;
+        while (claim && same < SB_MIN(claim->count, choice->token_count) &&
+               claim->tokens[same] == choice->tokens[same].token)
+            same++;
+        if (same && same == claim->count && choice->token_count > same)
+            return true;
+    }
+    return false;
+}
+
 /* What the text rules make of an answer's tokens. */
 #define WORDED "message", "text", "output", "finish_reason", "status"
 
@@ -165,8 +180,10 @@ static void compare_words(sb_replay *replay, const sb_record *record, sb_json_vi
         sb_difference found = {0};
         if (record->api != &sb_responses_api)
             sb_buffer_printf(&found.path, "choices[%zu]", i);
-        if (sb_find_difference(sb_walk_next(&theirs), sb_walk_next(&ours),
-                               (sb_comparison){worded, except}, &found) &&
+        sb_find_difference(sb_walk_next(&theirs), sb_walk_next(&ours),
+                           (sb_comparison){worded, except}, &found);
+        replay->other_weights &= !found.found; /* what tokens spell owes nothing to the weights */
+        if (found.found &&
             !sb_answer_is_read_otherwise(&generation->request, &generation->choices[i],
                                          sb_response_choice(record->api, record->response, i),
                                          sb_response_choice(record->api, outline, i), fault)) {
@@ -183,18 +200,23 @@ static void compare(sb_replay *replay, const sb_record *record, sb_json_view rec
                     sb_fault *fault) {
     static const char *const ids[] = {"prompt_token_ids", "token_ids", NULL};
     const sb_request *job = &replay->generation.request.job;
-    const char *const masked[] = {job->imposed && job->processed_logprobs ? "logprobs" : NULL, NULL};
+    const char *const masked[] = {job->imposed && job->processed_logprobs ? "logprobs" : NULL,
+                                  NULL};
     /* The details count the tokens of reasoning, and a tool's `strict` has a default. */
-    const char *const excused[] = {WORDED, "system_fingerprint", "completion_tokens_details",
-                                   "output_tokens_details", "strict", masked[0], NULL};
+    const char *const excused[] = {WORDED,
+                                   "system_fingerprint",
+                                   "completion_tokens_details",
+                                   "output_tokens_details",
+                                   "strict",
+                                   masked[0],
+                                   NULL};
     sb_json_view recorded = sb_record_response(record);
     sb_difference *found = &replay->difference;
-    if (!sb_find_difference(recorded, recomputed, (sb_comparison){.only = ids}, found)) {
+    if (!sb_find_difference(recorded, recomputed, (sb_comparison){.only = ids}, found))
         compare_words(replay, record, recomputed, masked, fault);
-        replay->other_weights &= !found->found; /* no weights give one text for another's tokens */
-    }
     sb_find_difference(recorded, recomputed, (sb_comparison){.except = excused}, found);
-    replay->other_weights &= found->found && !has_a_recorded_digest(replay, record);
+    replay->other_weights &= found->found && !has_a_recorded_digest(replay, record) &&
+                             !has_a_false_ending(&replay->generation);
 }
 
 void sb_replay_conclude(sb_replay *replay, const sb_record *record, sb_fault *fault) {

@@ -1,5 +1,6 @@
 """Drives the OpenAI layer through tests/drivers/exchange.c, and adds streams up."""
 
+import copy
 import json
 import subprocess
 from types import SimpleNamespace
@@ -177,3 +178,13 @@ def write_scripted_model(folder, template, pieces, special=()):
         )
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     return folder
+
+
+def change(record, path, edit):
+    """A copy of `record` in which `edit` has replaced the value at a path such as "a.0.b"."""
+    changed = place = copy.deepcopy(record)
+    *parents, last = [int(key) if key.isdigit() else key for key in path.split(".")]
+    for key in parents:
+        place = place[key]
+    place[last] = edit(place.get(last) if isinstance(place, dict) else place[last])
+    return changed

@@ -31,9 +31,9 @@ def as_far_as(value, recorded):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_each_record_verifies_and_is_generated_again(samebits, models, model):
-    path, golden = write_model(models, model), records.read(model)
+    path, cases = write_model(models, model), records.CASES[model]
+    golden = {name: record for name, record in records.read(model).items() if name in cases}
     assert checksum(path) == records.read_checksums()[model], "the test wrote another model"
-    cases = records.CASES[model]
     assert {name: record["request"] for name, record in golden.items()} == {
         name: case.request for name, case in cases.items()
     }, "a new case needs tests/python/add_golden.py, and an old one may not change"
@@ -41,7 +41,7 @@ def test_each_record_verifies_and_is_generated_again(samebits, models, model):
     verified = samebits("verify", "-m", path, "--threads=1", "--json", records.path_of(model))
     results = [each["result"] for each in json.loads(verified.stdout)["records"]]
     assert results == [
-        "match" if record == golden[record["request"]["user"]] else "tokens_match"
+        "match" if record == golden.get(record["request"]["user"]) else "tokens_match"
         for record in records.read_all(model)
     ], "a corrected text needs a higher SB_TEXT_RULES, and then tests/python/add_golden.py"
     with Api(path) as api:

@@ -1,9 +1,7 @@
 """Exchange records: what verification accepts, and what it catches."""
 
-import copy
-
 import pytest
-from exchanges import CHAT, COMPLETIONS, FLAT_TOOLS, HELLO, RESPONSES, TOOLS, Api
+from exchanges import CHAT, COMPLETIONS, FLAT_TOOLS, HELLO, RESPONSES, TOOLS, Api, change
 from tiny_models import write_model
 
 LONG = {"max_tokens": 40, "ignore_eos": True}
@@ -65,15 +63,6 @@ def test_a_streams_record_is_that_of_the_whole_reply(api):
     url, body = REQUESTS["streamed"]
     whole = api.ask(url, {**body, "stream": False, "return_token_ids": True})
     assert {**api.send(url, body).record["response"], "id": whole["id"]} == whole
-
-
-def change(record, path, edit):
-    changed = place = copy.deepcopy(record)
-    *parents, last = [int(key) if key.isdigit() else key for key in path.split(".")]
-    for key in parents:
-        place = place[key]
-    place[last] = edit(place.get(last) if isinstance(place, dict) else place[last])
-    return changed
 
 
 def other_token(token):

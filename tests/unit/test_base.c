@@ -26,7 +26,7 @@ TEST(test_json_is_written_as_python_writes_it) {
                      "[0.1,1.0,1e+20,1000000000000000.0,0.0001,1e-05,-0.0,5e-324,12.5,3]");
     assert_rewritten("\"\\u001F\\u0000\\n/\xC3\xA9\"", NULL, "\"\\u001f\\u0000\\n/\xC3\xA9\"");
     assert_rewritten("{\"b\": [], \"a\": [\"\xF0\x9F\x98\x80\"]}",
-                     &(sb_json_style){",", ": ", " ", true, true},
+                     &(sb_json_style){",", ": ", " ", true, true, false},
                      "{\n \"a\": [\n  \"\\ud83d\\ude00\"\n ],\n \"b\": []\n}");
 }
 

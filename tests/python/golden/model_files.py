@@ -57,6 +57,7 @@ class Model:
     types: tuple = ("BF16",)  # in GGUF, the matrices take turns
     gguf_keys: dict = field(default_factory=dict)
     templates: tuple = ()  # the default one, and the one for tools
+    template_ending: str = ""
     flat: bool = False  # its logits lie within 0.05 of each other
     seed: int = 1
 
@@ -83,7 +84,8 @@ class Model:
         }
 
     def _templates(self):
-        return [(FOLDER / f"templates/{name}.jinja").read_text("utf-8") for name in self.templates]
+        paths = [FOLDER / f"templates/{name}.jinja" for name in self.templates]
+        return [path.read_text("utf-8") + self.template_ending for path in paths]
 
     def _write_folder(self, folder):
         folder.mkdir(parents=True)

@@ -133,6 +133,13 @@ CHAT = {
     "hermes": Model(config("qwen3"), JSON["qwen2"], templates=("hermes",), flat=True),
     "llama3": Model(config("llama"), JSON["llama3"], templates=("llama",), flat=True),
     "language": Model(config("llama"), JSON["gpt2"], templates=("language",), flat=True),
+    "language-shown": Model(
+        config("llama"),
+        JSON["gpt2"],
+        templates=("language",),
+        template_ending="{{ part }}",
+        flat=True,
+    ),
     "mistral.gguf": gguf(
         config("llama"), "default", ("F16",), templates=("mistral", "mistral-tools"), flat=True
     ),
