@@ -21,7 +21,7 @@ static const char *cassette_obstacle(const json_t *record) {
     if (!url || !json_object_get(record, "method") || json_object_get(record, "engine"))
         return NULL;
     if (json_is_true(json_object_get(record, "scrubbed")))
-        return "the request was scrubbed, so it cannot be asked again";
+        return "the cassette was scrubbed, so it cannot be computed again";
     const json_t *response = json_object_get(record, "response");
     if (json_integer_value(json_object_get(record, "status")) > 200 &&
         !json_object_get(response, "error") && !json_object_get(response, "choices") &&

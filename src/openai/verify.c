@@ -105,9 +105,8 @@ static void pronounce_true(sb_verification *verification, const sb_generation *g
     sb_buffer_printf(&found.message, "%" PRIu64 " tokens recomputed",
                      sb_generation_facts(generation).completion_tokens);
     if (verification->replays && !verification->replay.checks_picks)
-        sb_buffer_append_text(
-            &found.message, ", which give the digest; they were picked under a mask, so the picks "
-                            "are not checked");
+        sb_buffer_append_text(&found.message, ", which give the digest; a mask may have taken part "
+                                              "in their picks, so the picks are not checked");
     if (!is_whole(generation))
         sb_buffer_append_text(&found.message, "; the request was cancelled there");
     if (difference->found)
