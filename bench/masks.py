@@ -61,7 +61,9 @@ def workloads() -> Iterator[tuple[str, list[Any], str]]:
     yield "nested and indented", ["schema", people, STRICT], indented
     yield "any JSON object", ["json_object"], indented
     settings = {f"option_{n * 37 % 200}": n for n in range(200)}
-    optional = record(**{name: {"type": "integer"} for name in sorted(settings)}) | {"required": []}
+    optional: dict[str, Any] = record(
+        **{name: {"type": "integer"} for name in sorted(settings)}
+    ) | {"required": []}
     yield "200 optional properties", ["schema", optional, STRICT], json.dumps(settings)
     yield field("long string", PROSE * 5)
     yield field("string with maxLength", PROSE * 5, maxLength=2000)

@@ -150,7 +150,8 @@ static sb_status is_number_cell(const pattern *numbers, const char *text, bool *
     SB_TRY(numbers_find(numbers, text, strlen(text), &found, error));
     const char *start = text + found.last.start, *end = text + found.last.end;
     *is_number = found.count == 1 && text + strspn(text, " \u00A0+$\u20AC\u00A3") >= start &&
-                 !end[strspn(end, " \u00A0\n%\u20AC")] && !(*start == '0' && strspn(start, "0123456789") > 1);
+                 !end[strspn(end, " \u00A0\n%\u20AC")] &&
+                 !(*start == '0' && strspn(start, "0123456789") > 1);
     return SB_OK;
 }
 

@@ -120,7 +120,9 @@ def test_a_batch_that_is_todays_resumes_with_that_releases_context(batch):
 def test_but_not_under_other_weights_or_another_name(batch, model, samebits, tmp_path):
     lines, kept = batch_of(UNCHANGED)[:2], read_lines(FILES / "unchanged.out.jsonl")[:2]
     size = sum(len(line.encode()) + 1 for line in kept)
-    assert "digest" in batch("batch", "unchanged", lines, "--dtype=bf16", kept=size, status=2).stderr
+    assert (
+        "digest" in batch("batch", "unchanged", lines, "--dtype=bf16", kept=size, status=2).stderr
+    )
     (tmp_path / "renamed.gguf").write_bytes(model.read_bytes())
     flags = ["-m", tmp_path / "renamed.gguf", "--resume", "-o", batch.output]
     assert "named" in samebits("batch", tmp_path / "in.jsonl", *flags, status=2).stderr

@@ -163,7 +163,8 @@ TEST(test_a_record_taken_midway_is_true_as_far_as_it_goes) {
     int tokens = (int)sb_exchange_describe(exchange).completion_tokens;
     assert_true(tokens >= 5);
     char *record, expected[96];
-    snprintf(expected, sizeof expected, "\"message\":\"%d tokens recomputed; the request was cancelled", tokens);
+    snprintf(expected, sizeof expected,
+             "\"message\":\"%d tokens recomputed; the request was cancelled", tokens);
     assert_ok(sb_exchange_record(exchange, NULL, &record, NULL, &error));
     sb_exchange_free(exchange);
     char *verdict = outcome(s.service, (call){"/v1/verify", record});
