@@ -33,6 +33,14 @@ static void follow_last_bytes(framing *state, struct evbuffer *input, size_t len
     }
 }
 
+/* evhttp then finds the end of its input, and closes. Without a reset, a client that is still
+ * sending could wait for minutes. */
+static void reset(int socket) {
+    setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+               sizeof(struct linger));
+    shutdown(socket, SHUT_RDWR);
+}
+
 static void follow_input(struct evbuffer *input, const struct evbuffer_cb_info *change,
                          void *connection) {
     framing *state = framing_of(httpd_running, connection);
@@ -41,7 +49,7 @@ static void follow_input(struct evbuffer *input, const struct evbuffer_cb_info *
     /* evhttp sets no limit on a chunk's first line, and searches all of it after each read. */
     if (!state ||
         (state->part == FRAMING_CHUNK_SIZE && state->line_length > HTTPD_MAX_HEADER_BYTES))
-        shutdown(bufferevent_getfd(connection), SHUT_RDWR);
+        reset(bufferevent_getfd(connection));
 }
 
 static void begin_framing(httpd *server, size_t socket) {
