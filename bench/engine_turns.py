@@ -123,8 +123,9 @@ def crowding(samebits: Samebits, options: argparse.Namespace) -> Json:
     results = {}
     for name in "prefill", "1 stream":
         work = (*WORK[name], "--threads", cores)
-        twice = ("--threads", 2 * cores)
-        results[f"{name}, twice the threads"] = with_flags(samebits, options.rounds, work, *twice)
+        twice = (*WORK[name], "--threads", 2 * cores)
+        with paced(samebits, *work) as base, paced(samebits, *twice) as crowded:
+            results[f"{name}, twice the threads"] = take_turns(base, crowded, options.rounds)
         with paced(samebits, *work) as run:
             crowded = functools.partial(beside_a_neighbour, run, cores)
             results[f"{name}, a busy neighbour"] = take_turns(run, crowded, options.rounds)

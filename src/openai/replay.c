@@ -187,6 +187,7 @@ static void compare_words(sb_replay *replay, const sb_record *record, sb_json_vi
             !sb_answer_is_read_otherwise(&generation->request, &generation->choices[i],
                                          sb_response_choice(record->api, record->response, i),
                                          sb_response_choice(record->api, outline, i), fault)) {
+            sb_difference_free(&replay->difference);
             replay->difference = found;
             replay->difference.choice = record->api == &sb_responses_api ? -1 : (int64_t)i;
         } else {

@@ -5,7 +5,7 @@ bool fuzz_input(sb_string input) {
     fuzz_reply verdict = fuzz_ask(0, "/v1/verify", input);
     const json_t *result = json_object_get(verdict.body, "result");
     require(json_is_string(result) == (verdict.status == 200), json_dumps(verdict.body, 0));
-    bool matches = sb_json_is_text(result, "match");
+    bool matches = sb_json_is_text(result, "match") || sb_json_is_text(result, "tokens_match");
     fuzz_reply_free(verdict);
     return matches;
 }

@@ -182,7 +182,13 @@ STOPS = {"stop": ["e", "é"], "stop_token_ids": [5], "min_tokens": 1, "logit_bia
 
 TOOL_REQUEST = (
     CHAT,
-    {"messages": CONVERSATION, "tools": TOOLS[1:], "tool_choice": "required", "max_tokens": 40},
+    {
+        "messages": CONVERSATION,
+        "tools": TOOLS[1:],
+        "tool_choice": "required",
+        "parallel_tool_calls": False,
+        "max_tokens": 40,
+    },
 )
 GENERATING_REQUESTS = [
     (CHAT, {"messages": HELLO, "n": 2, "logprobs": True, "top_logprobs": 1, **SHORT, **SAMPLING}),

@@ -34,13 +34,18 @@ def add_checksum(name, compute):
         append(records.CHECKSUMS, [f"{compute()}  {name}"])
 
 
+def is_corrected(api, record):
+    """Only a record of older text rules can be: for any other, another reply is a bug."""
+    return not records.is_todays(api, record) and api.verify(record)["result"] != "differs"
+
+
 def add_records(model, scratch):
     path, recorded = write_model(scratch, model), records.read(model)
     with Api(path) as api:
         cases = [
             case
             for name, case in records.CASES[model].items()
-            if name not in recorded or api.verify(recorded[name])["result"] == "tokens_match"
+            if name not in recorded or is_corrected(api, recorded[name])
         ]
         new = [api.send(case.url, case.request).record for case in cases]
         for record in new:

@@ -29,7 +29,9 @@ NOT_RUN = re.compile(r"(c?make|sudo|pip|cc|docker|haproxy|lm_eval|python3?|scrip
 SUITE = f"""#!{sys.executable}
 import os, urllib.request
 url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
-urllib.request.urlopen(url, {json.dumps(chat("Hi", max_tokens=4)).encode()}).read()
+headers = {{"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}}
+body = {json.dumps(chat("Hi", max_tokens=4)).encode()}
+urllib.request.urlopen(urllib.request.Request(url, body, headers)).read()
 """
 
 

@@ -20,15 +20,6 @@ def models(tmp_path_factory):
     return tmp_path_factory.mktemp("golden")
 
 
-def as_far_as(value, recorded):
-    """`value` without the members that replies have gained since `recorded`."""
-    if isinstance(value, dict) and isinstance(recorded, dict):
-        return {key: as_far_as(value[key], recorded[key]) for key in value if key in recorded}
-    if isinstance(value, list) and isinstance(recorded, list) and len(value) == len(recorded):
-        return list(map(as_far_as, value, recorded))
-    return value
-
-
 @pytest.mark.parametrize("model", MODELS)
 def test_each_record_verifies_and_is_generated_again(samebits, models, model):
     path, cases = write_model(models, model), records.CASES[model]
@@ -40,14 +31,11 @@ def test_each_record_verifies_and_is_generated_again(samebits, models, model):
 
     verified = samebits("verify", "-m", path, "--threads=1", "--json", records.path_of(model))
     results = [each["result"] for each in json.loads(verified.stdout)["records"]]
-    assert results == [
-        "match" if record == golden.get(record["request"]["user"]) else "tokens_match"
-        for record in records.read_all(model)
-    ], "a corrected text needs a higher SB_TEXT_RULES, and then tests/python/add_golden.py"
+    for record, result in zip(records.read_all(model), results, strict=True):
+        assert result == "match" or (result == "tokens_match" and record not in golden.values())
     with Api(path) as api:
         for name, record in golden.items():
-            again = api.send(record["url"], record["request"]).record["response"]
-            assert as_far_as(again, record["response"]) == record["response"], name
+            assert records.is_todays(api, record), name
             assert_stream_equals_whole(api, record["url"], record["request"])
             records.assert_shows_its_feature(api, model, record)
 

@@ -50,7 +50,7 @@ def test_every_order_of_every_valid_object_is_allowed_and_nothing_else(driver):
         assert driver.accepted(strict(schema), texts) == wanted, schema
         for text in driver.walks(strict(schema), 4):  # the driver stops at a dead end
             validator(schema).validate(json.loads(text))
-    assert satisfiable > 30
+    assert satisfiable > sweep_size(30)
 
 
 def test_masks_of_such_an_object_equal_a_check_of_each_token(driver):

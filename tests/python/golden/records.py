@@ -35,6 +35,20 @@ def read_checksums():
     return dict(line.split("  ")[::-1] for line in read_lines(CHECKSUMS))
 
 
+def _as_far_as(value, recorded):
+    """`value` without the members that replies have gained since `recorded`."""
+    if isinstance(value, dict) and isinstance(recorded, dict):
+        return {key: _as_far_as(value[key], recorded[key]) for key in value if key in recorded}
+    if isinstance(value, list) and isinstance(recorded, list) and len(value) == len(recorded):
+        return list(map(_as_far_as, value, recorded))
+    return value
+
+
+def is_todays(api, record):
+    again = api.send(record["url"], record["request"]).record["response"]
+    return _as_far_as(again, record["response"]) == record["response"]
+
+
 class Answer:
     """A record's first choice, in the terms of the cases."""
 
