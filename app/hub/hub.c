@@ -41,10 +41,10 @@ static sb_status gather(hub_repository *repository, hub_path *path, sb_error *er
     if (repository->settings.offline)
         return gather_offline(repository, path, error);
     repository->fallback = survey_cache(repository, path);
+    if (repository->fallback == HUB_FALLBACK_WHOLE && !repository->options.refresh)
+        return SB_OK;
     sb_error cause;
-    sb_status status = repository->fallback == HUB_FALLBACK_WHOLE && !repository->options.refresh
-                           ? hub_gather_adapter(repository, &cause)
-                           : gather_latest(repository, path, &cause);
+    sb_status status = gather_latest(repository, path, &cause);
     if (status == SB_OK)
         return SB_OK;
     if (repository->fallback == HUB_FALLBACK_NONE)

@@ -136,8 +136,4 @@ typedef enum {
 sb_status hub_gather(hub_repository *repository, hub_source source, hub_path *path,
                      sb_error *error);
 
-/* A model that is otherwise whole in the cache may come from a program that never asked if its
- * commit has an adapter. This asks, if that is not known, and brings the adapter's config. */
-sb_status hub_gather_adapter(hub_repository *repository, sb_error *error);
-
 #endif

@@ -155,7 +155,8 @@ static sb_status explain_lack_of_config(const gathering *g) {
     return explain_lack(g, CONFIG, "it has no " CONFIG " and no GGUF file");
 }
 
-/* Without its config, the loader would take weights with an adapter for the base model. */
+/* Without its config, the loader would take weights with an adapter for the base model. A cache is
+ * whole without a note of its absence, so that a model that 0.1.0 cached needs no network. */
 static sb_status get_adapter(const gathering *g) {
     bool present;
     return get_optional(g, ADAPTER, &present);
@@ -222,9 +223,4 @@ sb_status hub_gather(hub_repository *repository, hub_source source, hub_path *pa
                      sb_error *error) {
     gathering g = {repository, source, error};
     return *repository->name.variant ? get_gguf(&g, path) : get_folder(&g, path);
-}
-
-sb_status hub_gather_adapter(hub_repository *repository, sb_error *error) {
-    gathering g = {repository, HUB_FROM_NETWORK, error};
-    return *repository->name.variant || repository->options.text_only ? SB_OK : get_adapter(&g);
 }

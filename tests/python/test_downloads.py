@@ -359,15 +359,22 @@ def test_a_passing_refusal_does_not_cost_a_cached_model_its_template(pull, hub):
     assert contents(pull(NAME, "--if-missing")) == MODEL
 
 
-def test_an_adapter_is_not_hidden_even_by_a_cache_that_never_asked_for_it(pull, hub):
+def test_an_adapter_is_fetched_also_into_a_cache_that_never_asked_for_it(pull, hub):
     adapted = {**MODEL, "adapter_config.json": b'{"peft_type": "LORA"}'}
     hub.publish(adapted)
     path = pull()
     assert contents(path) == adapted
     (path / "adapter_config.json").unlink()
+    assert pull() == path and contents(path) == adapted
     hub.publish({"adapter_config.json": b"{}"})
-    assert pull(NAME, "--if-missing") == path and contents(path) == adapted
     assert "PEFT adapter" in pull(status=2)
+
+
+def test_a_cache_without_a_note_about_an_adapter_needs_no_network(pull, hub):
+    path = pull()
+    (hub.cache / ".no_exist" / hub.commit / "adapter_config.json").unlink()
+    hub.requests.clear()
+    assert pull(NAME, "--if-missing") == path and not hub.requests
 
 
 def test_a_busy_hub_is_asked_again_when_it_says(samebits, pull, hub):
