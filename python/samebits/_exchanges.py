@@ -17,7 +17,10 @@ def _refuse(value: Any) -> None:
 
 
 class Exchange:
-    """One request with its reply. `seed` is for a body that has none."""
+    """One request with its reply. `seed` is for a body that has none.
+
+    Exchanges with the same `group`, other than 0, share one turn at the places in the batch.
+    """
 
     def __init__(
         self,
@@ -28,6 +31,7 @@ class Exchange:
         streamed: bool = False,
         seed: int = 0,
         reply_id: str | None = None,
+        group: int = 0,
     ) -> None:
         data = json.dumps(body, default=_refuse).encode()
         options = c.sb_exchange_options(
@@ -35,6 +39,7 @@ class Exchange:
             seed=seed,
             id=reply_id.encode() if reply_id else None,
             reproducible=True,
+            group=group,
         )
         self._handle = Handle(
             c.sb_exchange_start,
@@ -95,13 +100,14 @@ class Chat(Exchange):
         seed: int,
         parameters: Mapping[str, Any],
         streamed: bool = False,
+        group: int = 0,
     ) -> None:
         body = {"messages": messages, "seed": seed, **parameters}
         body |= dict.fromkeys(("logprobs", "return_token_ids", "return_tokens_as_token_ids"), True)
         if "logit_bias" in body:
             body["logit_bias"] = {str(token): bias for token, bias in body["logit_bias"].items()}
         self._wants_top = bool(parameters.get("top_logprobs"))
-        super().__init__(engine, "/v1/chat/completions", body, streamed=streamed)
+        super().__init__(engine, "/v1/chat/completions", body, streamed=streamed, group=group)
 
     def take_completions(self) -> list[Completion]:
         return [self._completion(choice) for choice in self.response["choices"]]

@@ -192,7 +192,7 @@ class LLM:
             )
 
         def start(index: int) -> Chat:
-            return Chat(engine, inputs[index], seeds[index], settled)
+            return Chat(engine, inputs[index], seeds[index], settled, group=id(settled))
 
         chats = _running.run_all(engine, len(inputs), start, progress)
         return [completion for chat in chats for completion in chat.take_completions()]

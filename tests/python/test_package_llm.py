@@ -1,6 +1,7 @@
 """LLM's answers: against the command line, against each other, and under load."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -241,3 +242,15 @@ def test_logits_that_overflow_raise_and_the_engine_goes_on(tmp_path):
     with pytest.raises(NumericError, match="not finite|NaN"):
         broken.generate([[8], [7]], max_tokens=1)
     assert len(broken.generate([8], max_tokens=1)[0].token_ids) == 1
+
+
+def test_the_conversations_of_one_call_take_turns_with_other_calls_as_one(tiny):
+    count, length = 64, 300
+    with LLM(tiny, threads=1, max_batch=2, speculate=0) as llm, ThreadPoolExecutor(1) as pool:
+        crowd = pool.submit(llm.chat, [MESSAGES] * count, max_tokens=length, ignore_eos=True)
+        while llm.counters()["requests_waiting"] < count * 3 // 4 and not crowd.done():
+            time.sleep(0.001)
+        before = llm.counters()["generated_tokens"]
+        llm.chat(MESSAGES, max_tokens=1)
+        assert llm.counters()["generated_tokens"] - before < count * length // 2
+        assert len(crowd.result()) == count
