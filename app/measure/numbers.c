@@ -8,7 +8,7 @@
 #include <string.h>
 
 #define COMMA "(?:,\\\\!|\\{,\\}|,)"
-#define GAP "(?:\\\\[,;: ]|[ ~'\\x{2019}\\x{A0}\\x{2009}\\x{202F}])"
+#define GAP "(?:\\\\[,;: ]|[ ~_'\\x{2019}\\x{A0}\\x{2009}\\x{202F}])"
 #define LEAD "[1-9]\\d{0,2}"
 #define TERM "\\d{1,9}"
 #define DIVISOR "[1-9]\\d{0,8}"

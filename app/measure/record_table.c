@@ -73,6 +73,16 @@ static bool is_padded(const json_t *cells) {
     return json_array_size(cells) > 1;
 }
 
+/* A line of a list of prompts can split at its commas into cells, of which one is "input". */
+static bool may_be_prose(const json_t *rows, size_t header) {
+    const json_t *cells = cells_of(json_array_get(rows, header));
+    bool has_sentence = false;
+    for (size_t i = 0; i < json_array_size(cells); i++)
+        has_sentence |= strpbrk(cell_text(cells, i), ".:!?") != NULL;
+    size_t below = json_array_size(cells_of(json_array_get(rows, header + 1)));
+    return is_padded(cells) && (header || has_sentence || below < json_array_size(cells));
+}
+
 /* A title or Excel's "sep=;" may lie above it. */
 static sb_status find_header(const json_t *rows, char delimiter, table_layout *out, size_t *columns,
                              sb_error *error) {
@@ -87,8 +97,7 @@ static sb_status find_header(const json_t *rows, char delimiter, table_layout *o
             *columns = json_array_size(cells);
             out->dialect = (table_dialect){(char)(*columns > 1 ? delimiter : 0), is_padded(cells)};
             out->header_line = line_of(row);
-            out->may_be_prose = out->dialect.is_padded &&
-                                json_array_size(cells_of(json_array_get(rows, i + 1))) < *columns;
+            out->may_be_prose = may_be_prose(rows, i);
         }
         if (found)
             break;

@@ -143,6 +143,7 @@ NUMBERS = {
     "0,125": "0.125",
     "-2{,}50": "-2.5",
     r"70\,000": "70000",
+    "70_000": "70000",
     "70 000,5": "70000.5",
     "70\u202f000": "70000",
     "1'234.5": "1234.5",
@@ -225,6 +226,8 @@ def test_a_table_reads_alike_however_it_was_saved(run, form):
         (",text\n0, one \n", [" one "]),
         ("Question, if I may: why?\nprompt\n", ["Question, if I may: why?", "prompt"]),
         ("Define: prompt, query, problem\nThanks\n", ["Define: prompt, query, problem", "Thanks"]),
+        ("Question, if I may: why?\nOh, hi\n", ["Question, if I may: why?", "Oh, hi"]),
+        ("Hi\nInput, then output\nOh, hi\n", ["Hi", "Input, then output", "Oh, hi"]),
         ("Well, hello\nOne, two\n", ["Well, hello", "One, two"]),
     ],
 )
