@@ -1,5 +1,6 @@
 """Which requests the proxy takes for the same, and what its cassettes hold."""
 
+import gzip
 import hashlib
 import json
 import os
@@ -220,3 +221,22 @@ def test_a_damaged_cassette_stops_the_start_and_names_the_cause(samebits, tmp_pa
         path.write_text(content if isinstance(content, str) else json.dumps(content))
         message = samebits("proxy", "--cassettes", tmp_path, "--", "true", status=2).stderr
         assert str(path) in message and cause in message
+
+
+def test_a_body_with_too_many_values_is_refused_unread(tmp_path):
+    many = b'{"password":"open sesame","a":[%s{}]}' % (b"{}," * 500_000)
+    parts = b'--b\r\nContent-Disposition: form-data; name="a"\r\n\r\n\r\n' * 500_001 + b"--b--"
+    refused = [
+        (b"\xef\xbb\xbf\n" + many, {}),
+        (gzip.compress(many), {"Content-Encoding": "gzip"}),
+        (b'{"prompt":[%s1]}' % (b"1," * 2**22), {}),
+        (b"a=1&" * 500_001, {"Content-Type": "application/x-www-form-urlencoded"}),
+        (parts, {"Content-Type": "multipart/form-data; boundary=b"}),
+    ]
+    texts = [b"{}\n" * 500_001, b"a word " * 500_001, {"input": "{}," * 500_001}]
+    with Upstream() as upstream, Proxy(tmp_path, upstream.url) as proxy:
+        for body, headers in refused:
+            error = proxy.request("POST", CHAT, body, headers).error(413)
+            assert error["code"] == "request_too_large" and "the limit is" in error["message"]
+        assert not upstream.received and not cassettes(tmp_path)
+        assert [send(proxy, text).status for text in texts] == [200] * len(texts)

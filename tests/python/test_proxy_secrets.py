@@ -218,3 +218,35 @@ def test_a_web_page_gets_in_only_by_its_name_whatever_the_upstream_allows(tmp_pa
             for body in {}, {"new": 1}:
                 headers = proxy.request("POST", CHAT, body, page).headers
                 assert headers.get_all("Access-Control-Allow-Origin") == [page["Origin"]]
+
+
+def test_each_of_many_secrets_goes_with_its_echoes(tmp_path):
+    signatures = [f"{n * 2654435761 % 2**32:08x}" * 3 for n in range(1, 30_001)]
+    files = [{"url": f"https://files.example/a?sig={s}", "etag": f"({s})"} for s in signatures]
+    record(tmp_path, [{}], answer=lambda _: whole({"first": signatures[-1], "files": files}))
+    (cassette,) = cassettes(tmp_path).values()
+    hidden = {"url": "https://files.example/a?sig=<scrubbed>", "etag": "(<scrubbed>)"}
+    assert cassette["response"] == {"first": "<scrubbed>", "files": [hidden] * len(files)}
+
+
+def test_properties_named_as_a_calls_members_are_still_a_schema(tmp_path):
+    login = {"properties": {"password": {"description": "As typed", "enum": ["a", "b"]}}}
+    body = {"schema": {"properties": {"name": {"type": "string"}, "input": login}}}
+    record(tmp_path, [body])
+    (cassette,) = cassettes(tmp_path).values()
+    assert cassette["request"] == body and "scrubbed" not in cassette
+
+
+def test_a_key_goes_from_a_tools_headers_in_any_form(tmp_path):
+    def bodies(key):
+        forms = [{"X-Acme-Key": key}, [["X-Acme-Key", key]], {"X-User": f"Bearer {key}"}]
+        return [
+            *({"tools": [{"headers": headers}]} for headers in forms),
+            chat(f"curl -H 'Authorization: Bearer {key}' for the Bearer responsibilities"),
+            chat(f'{{"url": "https://files.example/a?v=1\\u0026token={key}"}}'),
+            {"secret_value": key, "client_assertion": key},
+        ]
+
+    record(tmp_path, bodies(KEY))
+    assert KEY not in stored_text(tmp_path) and "responsibilities" in stored_text(tmp_path)
+    assert replayed(tmp_path, bodies(KEY[::-1])) == [1, 2, 3, 4, 5, 6]

@@ -29,7 +29,8 @@ struct proxy {
 };
 
 typedef enum {
-    OUTCOME_FAILED, /* `error` says why, here and for the next */
+    OUTCOME_FAILED, /* `error` says why, here and for the next two */
+    OUTCOME_TOO_LARGE,
     OUTCOME_UNREACHABLE,
     OUTCOME_MISSED,
     OUTCOME_REPLAYED,
@@ -101,8 +102,11 @@ static sb_status identify(call *self) {
 static void look_up(void *context) {
     call *self = context;
     const proxy_options *options = &self->owner->options;
-    if (identify(self) != SB_OK)
+    sb_status status = identify(self);
+    if (status != SB_OK) {
+        self->outcome = status == SB_ERR_ARGUMENT ? OUTCOME_TOO_LARGE : OUTCOME_FAILED;
         return;
+    }
     const char *path = shelf_next(options->shelf, &self->request);
     if (path) {
         replay(self, path);
@@ -264,7 +268,7 @@ static void send_failure(call *self, int status, const char *code) {
 }
 
 static void finish(void *context) {
-    static const char *const names[] = {"failed",   "not recorded", "missed",
+    static const char *const names[] = {"failed",   "not recorded", "not recorded", "missed",
                                         "replayed", "recorded",     "not recorded"};
     call *self = context;
     proxy_counts *counts = &self->owner->counts;
@@ -283,6 +287,9 @@ static void finish(void *context) {
         /* Each further try would be paid for, and lost too. */
         httpd_add_header(self->exchange, "X-Should-Retry", "false");
         send_failure(self, 500, "cassette_failed");
+    } else if (self->outcome == OUTCOME_TOO_LARGE) {
+        counts->not_recorded++;
+        send_failure(self, 413, "request_too_large");
     } else if (self->outcome == OUTCOME_UNREACHABLE) {
         counts->not_recorded++;
         send_failure(self, 502, "upstream_failed");

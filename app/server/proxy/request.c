@@ -1,5 +1,7 @@
 #include "server/proxy/request.h"
 
+#include "base/json_nesting.h"
+#include "base/json_size.h"
 #include "io/shallow_json.h"
 #include "net/http.h"
 #include "server/proxy/cassette.h"
@@ -9,6 +11,8 @@
 
 #include <string.h>
 #include <strings.h>
+
+enum { MOST_VALUES = 500000, MOST_TOKEN_IDS = 4 << 20 };
 
 bool request_is_matched_by(const match_rules *rules, const char *header) {
     for (size_t i = 0; i < rules->header_count; i++)
@@ -21,6 +25,52 @@ bool request_is_matched_by(const match_rules *rules, const char *header) {
 
 static bool has_type(const wire_request *request, const char *type) {
     return strncasecmp(request->content_type, type, strlen(type)) == 0;
+}
+
+/* The parser reads no further. What follows, as in JSON Lines, makes the body a text. */
+static size_t length_of_first_container(const char *body, size_t length) {
+    size_t at = length >= 3 && memcmp(body, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    while (at < length && sb_is_json_space(body[at]))
+        at++;
+    if (at == length || (body[at] != '{' && body[at] != '['))
+        return 0;
+    sb_nesting nesting = {0};
+    do
+        sb_nesting_step(&nesting, body[at++]);
+    while (at < length && nesting.depth);
+    return at;
+}
+
+static size_t count_in_body(const wire_request *request, const char *mark) {
+    const char *end = request->body + request->body_length;
+    size_t count = 0, size = strlen(mark);
+    for (const char *at = request->body; (at = memmem(at, (size_t)(end - at), mark, size)); at++)
+        count++;
+    return count;
+}
+
+/* Parsed, a value can take a hundred times its bytes. Nor can such a body be kept as text, where
+ * the rule for secrets would not see its structure. */
+static sb_status check_size(const wire_request *request, sb_error *error) {
+    size_t json_length = length_of_first_container(request->body, request->body_length);
+    sb_json_size size = sb_json_measure(request->body, json_length);
+    if (size.values > MOST_VALUES)
+        return SB_FAIL(error, SB_ERR_ARGUMENT, "the body has %zu JSON values, and the limit is %d",
+                       size.values, MOST_VALUES);
+    if (size.token_ids > MOST_TOKEN_IDS)
+        return SB_FAIL(error, SB_ERR_ARGUMENT,
+                       "the body has %zu JSON values that are token ids, and the limit is %d",
+                       size.token_ids, MOST_TOKEN_IDS);
+    size_t fields = 0;
+    if (has_type(request, "multipart/form-data"))
+        fields = count_in_body(request, "\r\n--");
+    else if (has_type(request, "application/x-www-form-urlencoded") &&
+             !strchr("{[", *request->body))
+        fields = count_in_body(request, "&") + 1;
+    if (fields > MOST_VALUES)
+        return SB_FAIL(error, SB_ERR_ARGUMENT, "the form has %zu fields, and the limit is %d",
+                       fields, MOST_VALUES);
+    return SB_OK;
 }
 
 /* JSON is tried whatever the stated type, since `curl -d` calls everything a form. */
@@ -63,6 +113,7 @@ static void write_url(sb_buffer *url, scrubber *scrub, const char *path, json_t 
 /* The secrets of a query or a form go name and all, so that a replay matches with any or none. */
 static sb_status describe(const wire_request *request, const match_rules *rules,
                           const secrets *known, secrets *found, json_t **record, sb_error *error) {
+    SB_TRY(check_size(request, error));
     const char *encoding;
     json_t *query = form_read_query(request->query, strlen(request->query));
     secrets_take(found, query);

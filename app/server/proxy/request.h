@@ -17,7 +17,8 @@ typedef struct {
 /* Whether a header can change the answer. Most only name the client, or count its tries. */
 bool request_is_matched_by(const match_rules *rules, const char *header);
 
-/* Begins a cassette: all its members but the reply's. The request's secrets join `known`. */
+/* Begins a cassette: all its members but the reply's. The request's secrets join `known`.
+ * Here and below, SB_ERR_ARGUMENT is a body that holds too many values. */
 sb_status request_describe(const wire_request *request, const match_rules *rules, secrets *known,
                            json_t **record, sb_error *error);
 

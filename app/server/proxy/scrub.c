@@ -5,6 +5,7 @@
 #include "base/util.h"
 
 #include <string.h>
+#include <strings.h>
 
 enum { MARK_LENGTH = sizeof SCRUBBED - 1 };
 
@@ -46,29 +47,26 @@ static void mark_matches(scrubber *self, marking *marks) {
     }
 }
 
-static void mark_named(void *context, const char *start, const char *end) {
+static void mark_echo(void *context, const char *start, const char *end) {
     marking *marks = context;
-    secrets_add(marks->found, start, (size_t)(end - start));
     mark(marks, (size_t)(start - marks->text), (size_t)(end - marks->text));
 }
 
-static void mark_secrets(marking *marks, const sb_buffer *values) {
-    const char *end = marks->text + marks->length;
-    for (size_t at = 0, size; at < values->length; at += size + 1) {
-        const char *secret = values->bytes + at;
-        size = strlen(secret);
-        for (const char *hit = marks->text; (hit = memmem(hit, (size_t)(end - hit), secret, size));
-             hit += size)
-            mark(marks, (size_t)(hit - marks->text), (size_t)(hit - marks->text) + size);
-    }
-    marks->failed |= values->failed;
+static void mark_named(void *context, const char *start, const char *end) {
+    marking *marks = context;
+    secrets_add(marks->found, start, (size_t)(end - start));
+    mark_echo(marks, start, end);
+}
+
+static void index_known(scrubber *self) {
+    if (!echo_index_build(self->known, &self->echoes))
+        (void)SB_FAIL_NOMEM(&self->failure);
 }
 
 /* NULL if nothing goes. */
 static bool *find_doomed(scrubber *self, const char *text, size_t length, bool by_name) {
     marking marks = {.text = text, .length = length, .found = self->found};
-    if (self->known)
-        mark_secrets(&marks, &self->known->values);
+    echoes_find(&self->echoes, text, length, mark_echo, &marks);
     if (by_name)
         secrets_find(text, length, mark_named, &marks);
     mark_matches(self, &marks);
@@ -90,7 +88,9 @@ static void append_spared(sb_buffer *out, const char *text, size_t length, const
 }
 
 void scrub_text(scrubber *self, sb_buffer *out, const char *text, size_t length) {
+    index_known(self);
     bool *doomed = find_doomed(self, text, length, self->side != SCRUB_NO_NAMES);
+    echo_index_free(&self->echoes);
     if (doomed)
         append_spared(out, text, length, doomed);
     else
@@ -118,6 +118,7 @@ typedef enum {
     ZONE_ORDINARY,
     ZONE_SECRET,     /* every string goes */
     ZONE_PROPERTIES, /* of a schema: the names are what it describes */
+    ZONE_HEADERS,    /* that a tool is to send: any kind of key gives access */
     ZONE_CALL,       /* a tool's arguments, where a "key" or a "token" is the subject */
     ZONE_TEXT,       /* a model's own words and tokens: no name means anything */
 } zone;
@@ -128,6 +129,7 @@ static const char *const property_lists[] = {
     "dependentSchemas", "parameter_definitions", NULL};
 static const char *const token_lists[] = {
     "logprobs", "top_logprobs", "prompt_logprobs", "logit_bias", "completion_probabilities", NULL};
+static const char *const header_lists[] = {"headers", "extra_headers", NULL};
 static const char *const call_arguments[] = {"arguments", "args", "input", NULL};
 static const char *const written_texts[] = {
     "content",  "text",      "delta",   "arguments", "partial_json",
@@ -151,10 +153,26 @@ static name_kind kind_of_pair(const json_t *object) {
                          : NAME_PLAIN;
 }
 
+static bool is_secret_header(const char *name, const json_t *value) {
+    const char *last_word = strrchr(name, '-');
+    if (last_word && strcasecmp(last_word, "-key") == 0 && is_text(value))
+        return true;
+    return secret_name_kind(name, strlen(name)) >= NAME_PASSWORD;
+}
+
+/* As in ["X-Api-Key", ...]. */
+static bool is_secret_pair(const json_t *pair) {
+    const json_t *name = json_array_get(pair, 0);
+    return json_array_size(pair) == 2 && is_text(name) &&
+           is_secret_header(json_string_value(name), json_array_get(pair, 1));
+}
+
 /* A request's "token" goes however short it is, so that a replay may send any. */
 static bool is_secret(const scrubber *self, const json_t *object, const char *name, zone around) {
     const json_t *value = json_object_get(object, name);
     name_kind kind = secret_name_kind(name, strlen(name));
+    if (around == ZONE_HEADERS && is_secret_header(name, value))
+        return true;
     if (strcmp(name, "value") == 0)
         return kind_of_pair(object) >= NAME_PASSWORD;
     if (kind >= NAME_PASSWORD)
@@ -176,12 +194,14 @@ static zone zone_of_member(const scrubber *self, const json_t *object, const cha
     if (is_secret(self, object, name, around))
         return ZONE_SECRET;
     const json_t *value = json_object_get(object, name);
-    bool is_call =
-        json_is_object(value) && is_among(name, call_arguments) && json_object_get(object, "name");
+    bool is_call = around != ZONE_PROPERTIES && json_is_object(value) &&
+                   is_among(name, call_arguments) && json_object_get(object, "name");
     if (self->side == SCRUB_REPLY && (is_call || (is_text(value) && is_among(name, written_texts))))
         return ZONE_TEXT;
     if (is_call || around == ZONE_CALL)
         return ZONE_CALL;
+    if (around != ZONE_PROPERTIES && is_among(name, header_lists))
+        return ZONE_HEADERS;
     return around != ZONE_PROPERTIES && is_among(name, property_lists) ? ZONE_PROPERTIES
                                                                        : ZONE_ORDINARY;
 }
@@ -200,8 +220,9 @@ static void scrub_in(scrubber *self, json_t *value, zone around) {
         replace_string(self, value);
     else if (is_text(value))
         scrub_string(self, value, around != ZONE_TEXT);
+    bool is_pair = around == ZONE_HEADERS && is_secret_pair(value);
     for (size_t i = 0; i < json_array_size(value); i++)
-        scrub_in(self, json_array_get(value, i), around);
+        scrub_in(self, json_array_get(value, i), is_pair && i ? ZONE_SECRET : around);
     const char *name;
     json_t *member;
     bool is_digest = json_is_integer(json_object_get(value, "bytes"));
@@ -220,10 +241,17 @@ static void scrub_in(scrubber *self, json_t *value, zone around) {
     }
 }
 
+static void scrub_once(scrubber *self, json_t *value) {
+    index_known(self);
+    scrub_in(self, value, self->side == SCRUB_NO_NAMES ? ZONE_TEXT : ZONE_ORDINARY);
+    echo_index_free(&self->echoes);
+}
+
 void scrub_value(scrubber *self, json_t *value) {
-    zone outermost = self->side == SCRUB_NO_NAMES ? ZONE_TEXT : ZONE_ORDINARY;
     size_t before = self->found ? self->found->values.length : 0;
-    scrub_in(self, value, outermost);
-    if (self->found && self->found->values.length > before) /* An echo may have come first. */
-        scrub_in(self, value, outermost);
+    scrub_once(self, value);
+    if (self->found && self->found->values.length > before) /* now for their echoes */
+        scrub_once(self, value);
+    if (self->found && self->found->values.failed)
+        (void)SB_FAIL_NOMEM(&self->failure);
 }

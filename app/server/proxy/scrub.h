@@ -3,7 +3,7 @@
 #define SB_SERVER_PROXY_SCRUB_H
 
 #include "io/pattern.h"
-#include "server/proxy/secrets.h"
+#include "server/proxy/echoes.h"
 
 /* How secrets are told by their names. */
 typedef enum {
@@ -19,6 +19,7 @@ typedef struct {
     const secrets *known; /* these go wherever they occur; may be NULL */
     secrets *found;       /* takes those that their names gave away; may be NULL, or `known` */
 
+    echo_index echoes; /* of `known`, during a call */
     bool changed;
     sb_error failure; /* its status is SB_OK until something fails */
 } scrubber;

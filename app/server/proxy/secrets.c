@@ -11,13 +11,42 @@ enum { SHORTEST_KEY = 16, LONGEST_NAME = 128, MARK_LENGTH = sizeof SCRUBBED - 1 
 /* ---- Names: compared by their endings, in lower case and by letters alone ---- */
 
 static const char *const passwords[] = {"password", "passwd", "passphrase", NULL};
-static const char *const secret_endings[] = {
-    "authorization", "authentication", "secret",        "credential",       "cookie",
-    "accesstoken",   "refreshtoken",   "apikey",        "accesskey",        "secretkey",
-    "privatekey",    "authkey",        "accountkey",    "adminkey",         "appkey",
-    "clientkey",     "consumerkey",    "encryptionkey", "functionskey",     "licensekey",
-    "masterkey",     "openaikey",      "servicekey",    "subscriptionkey",  "signingkey",
-    "virtualkey",    "bearer",         "sessionkey",    "connectionstring", NULL};
+static const char *const secret_endings[] = {"authorization",
+                                             "authentication",
+                                             "secret",
+                                             "credential",
+                                             "cookie",
+                                             "accesstoken",
+                                             "refreshtoken",
+                                             "apikey",
+                                             "accesskey",
+                                             "secretkey",
+                                             "privatekey",
+                                             "authkey",
+                                             "accountkey",
+                                             "adminkey",
+                                             "appkey",
+                                             "clientkey",
+                                             "consumerkey",
+                                             "encryptionkey",
+                                             "functionskey",
+                                             "licensekey",
+                                             "masterkey",
+                                             "openaikey",
+                                             "servicekey",
+                                             "subscriptionkey",
+                                             "signingkey",
+                                             "virtualkey",
+                                             "bearer",
+                                             "sessionkey",
+                                             "connectionstring",
+                                             "secretvalue",
+                                             "secretstring",
+                                             "authheader",
+                                             "authorizationheader",
+                                             "clientassertion",
+                                             "passwordconfirmation",
+                                             NULL};
 static const char *const secret_words[] = {"auth", "jwt", NULL};
 
 /* Any other token is a credential. These are a place in a list, or a piece of text. */
@@ -167,8 +196,10 @@ static void find_in_authority(const finder *self, const char *word, const char *
 /* A word that is the whole text may be a form, so its start counts too. */
 static void find_in_parameters(const finder *self, const char *word, const char *end,
                                bool is_whole) {
-    bool in_query = false;
-    for (const char *name = word; name < end;) {
+    static const char escaped_and[] = "u0026"; /* after a backslash, as Go writes & in JSON */
+    size_t skipped = sizeof escaped_and - 1;
+    bool in_query = (size_t)(end - word) > skipped && memcmp(word, escaped_and, skipped) == 0;
+    for (const char *name = in_query ? word + skipped : word; name < end;) {
         const char *stop = find_any(name, end, "=&;?#");
         if (stop + 1 < end && *stop == '=' && stop[1] != '=' && (in_query || is_whole)) {
             const char *value = stop + 1;
@@ -206,6 +237,17 @@ static void find_in_urls(const finder *self, const char *text, const char *end) 
     }
 }
 
+/* The scheme gives a key away, whatever its header is called. A word without a digit is prose. */
+static void find_after_scheme(const finder *self, const char *at, const char *end) {
+    static const char scheme[] = "Bearer ";
+    while ((at = memmem(at, (size_t)(end - at), scheme, strlen(scheme)))) {
+        const char *key = at + strlen(scheme);
+        at = end_of_word(key, end);
+        if (looks_like_key(key, (size_t)(at - key)) && find_any(key, at, "0123456789") < at)
+            self->visit(self->context, key, at);
+    }
+}
+
 static const char *skip_space(const char *at, const char *end) {
     while (at < end && sb_is_json_space(*at))
         at++;
@@ -237,6 +279,7 @@ void secrets_find(const char *text, size_t length, secret_visitor *visit, void *
     const char *end = text + length, *first = skip_space(text, end);
     if (first < end && is_one_of(*first, "{["))
         find_in_json(&self, first, end);
+    find_after_scheme(&self, text, end);
     if (memchr(text, '=', length) || memchr(text, '@', length))
         find_in_urls(&self, text, end);
 }
