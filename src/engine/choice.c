@@ -308,7 +308,7 @@ static void append_token(sb_choice *choice, sb_token token) {
 static sb_status go_on(sb_choice *choice, sb_token token) {
     const sb_order *order = choice->order;
     if (choice->length > order->terms->kv_tokens)
-        return SB_FAIL(&choice->error, SB_ERR_LIMIT,
+        return SB_FAIL(&choice->error, SB_ERR_OUTGROWN,
                        "the answer outgrew the KV pool after %u tokens: kv_tokens is %u",
                        generated(choice), order->terms->kv_tokens);
     if (!choice->constraint_started)

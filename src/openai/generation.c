@@ -224,9 +224,8 @@ static void take_finish(sb_choice *choice, const sb_event *event) {
     choice->end.text = (sb_string){0};
 }
 
-/* A grammar that meets a limit of its own has the same status as a full KV pool. */
 static void report_failure(const sb_error *error, sb_fault *fault) {
-    if (error->status == SB_ERR_LIMIT && strstr(error->message, "KV pool"))
+    if (error->status == SB_ERR_OUTGROWN)
         sb_fault_set(fault, 400, "context_length_exceeded", NULL, "%s", error->message);
     else
         sb_fault_from_error(fault, NULL, error);

@@ -86,6 +86,7 @@ def test_an_answer_of_no_stated_length_runs_while_it_fits_and_then_fails(narrow)
         assert choice["finish_reason"] == "stop"
         error = server.request("POST", COMPLETIONS, request).error(400)
         assert "outgrew the KV pool after 62 tokens" in error["message"]
+        assert error["code"] == "context_length_exceeded"
 
 
 @pytest.mark.threaded

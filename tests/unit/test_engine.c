@@ -197,6 +197,7 @@ TEST(test_the_context_ends_an_answer_but_a_small_pool_only_fails_it) {
     assert_int_equal(got.finish.generated_tokens, 35);
     got = ask_with((sb_engine_options){.context = 66, .kv_tokens = 64}, request);
     assert_int_equal(got.finish.reason, SB_FINISH_ERROR);
+    assert_int_equal(got.error.status, SB_ERR_OUTGROWN);
     assert_non_null(strstr(got.error.message, "kv_tokens is 64"));
 }
 

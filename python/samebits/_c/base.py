@@ -32,6 +32,7 @@ SB_ERR_UNSUPPORTED = 4
 SB_ERR_LIMIT = 5
 SB_ERR_NOMEM = 6
 SB_ERR_NUMERIC = 7
+SB_ERR_OUTGROWN = 9
 
 SB_NUMERICS_1, SB_NUMERICS_DRIFT = 1, -1
 SB_ISA_AUTO, SB_ISA_SCALAR, SB_ISA_AVX2, SB_ISA_AVX512, SB_ISA_NEON = range(5)
@@ -68,6 +69,7 @@ _EXCEPTIONS: dict[int, type[errors.Error]] = {
     SB_ERR_LIMIT: errors.LimitError,
     SB_ERR_NOMEM: errors.OutOfMemoryError,
     SB_ERR_NUMERIC: errors.NumericError,
+    SB_ERR_OUTGROWN: errors.LimitError,
 }
 _NUMERICS = {"1": SB_NUMERICS_1, "drift": SB_NUMERICS_DRIFT}
 _ISAS = {
