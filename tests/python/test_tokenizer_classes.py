@@ -34,13 +34,13 @@ def llama_layout():
     return json.loads(tokenizer.to_str())
 
 
-def assert_as_auto_tokenizer(folder):
+def assert_as_auto_tokenizer(folder, texts=TEXTS):
     from transformers import AutoTokenizer
 
     oracle = AutoTokenizer.from_pretrained(folder)
     for add_special in [True, False]:
-        expected = oracle(TEXTS, add_special_tokens=add_special)["input_ids"]
-        assert_each_equal(TEXTS, encode(folder, TEXTS, add_special), expected)
+        expected = oracle(texts, add_special_tokens=add_special)["input_ids"]
+        assert_each_equal(texts, encode(folder, texts, add_special), expected)
     decoded = ask(folder, [["decode", ids, 0] for ids in expected])
     assert_each_equal(expected, decoded, [oracle.decode(ids) for ids in expected])
 
@@ -88,6 +88,22 @@ def test_a_byte_level_folder_reads_as_in_transformers(tmp_path, name, add_prefix
     settings = {"tokenizer_class": name, "add_prefix_space": add_prefix_space}
     files = {"config": {"model_type": "llama"}, "tokenizer_config": settings}
     assert_as_auto_tokenizer(write_folder(tmp_path, tokenizer, **files))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["LlamaTokenizer", "PreTrainedTokenizerFast"])
+@pytest.mark.parametrize("listed", [{}, {"added_tokens_decoder": STRIPS}], ids=["older", "newer"])
+def test_added_tokens_json_counts_beside_an_older_config(tmp_path, name, listed):
+    layout = llama_layout()
+    size = len(layout["model"]["vocab"])
+    added = {"<b>": size + 1, "<pad>": size + 2, "<a>": size, "</s>": size - 1, "<taken>": 1}
+    names = {} if listed else {"pad_token": "<pad>"}
+    files = {
+        "tokenizer_config": {"tokenizer_class": name, **names, **listed},
+        "added_tokens": added,
+    }
+    texts = [f"{token}a {token} b{token}" for token in added]
+    assert_as_auto_tokenizer(write_folder(tmp_path, layout, **files), texts)
 
 
 @pytest.mark.parametrize(

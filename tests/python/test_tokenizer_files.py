@@ -228,6 +228,7 @@ def test_a_bad_tokenizer_is_refused_by_name(tmp_path, path, value, status, words
         ("tokenizer_config", {"split_special_tokens": True}, UNSUPPORTED, "split_special_tokens"),
         ("generation_config", {"eos_token_id": "2"}, FORMAT, "eos_token_id"),
         ("special_tokens_map", [], FORMAT, "expected an object"),
+        ("added_tokens", {"<a>": "7"}, FORMAT, "must be an integer"),
     ],
 )
 def test_a_bad_config_is_refused_by_name(tmp_path, name, content, status, words):

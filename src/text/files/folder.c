@@ -10,13 +10,23 @@
 
 #include <stdlib.h>
 
-typedef enum { TOKENIZER_CONFIG, TOKENS_MAP, MODEL_CONFIG, GENERATION_CONFIG, FILE_COUNT } file_id;
+typedef enum {
+    TOKENIZER_CONFIG,
+    TOKENS_MAP,
+    MODEL_CONFIG,
+    GENERATION_CONFIG,
+    ADDED_TOKENS,
+    FILE_COUNT
+} file_id;
 
-static const char *const file_names[FILE_COUNT] = {
-    "tokenizer_config.json", "special_tokens_map.json", "config.json", "generation_config.json"};
+static const char *const file_names[FILE_COUNT] = {"tokenizer_config.json",
+                                                   "special_tokens_map.json", "config.json",
+                                                   "generation_config.json", "added_tokens.json"};
 
 static const char *const standard_names[] = {"bos_token", "eos_token", "unk_token", "pad_token",
                                              "sep_token", "cls_token", "mask_token"};
+
+static const char *const special_groups[] = {"additional_special_tokens", "extra_special_tokens"};
 
 /* What a model's tokenizer class assumes where the files say nothing. */
 static const struct {
@@ -130,15 +140,104 @@ static sb_status read_named_tokens(sb_text *text, json_t *object, sb_error *erro
 }
 
 static sb_status read_special_tokens(sb_text *text, json_t *file, sb_error *error) {
-    static const char *const groups[] = {"additional_special_tokens", "extra_special_tokens"};
     SB_TRY(read_named_tokens(text, file, error));
-    for (size_t i = 0; i < SB_COUNT(groups); i++) {
-        json_t *group = sb_json_member(file, groups[i]); /* an object or an array */
+    for (size_t i = 0; i < SB_COUNT(special_groups); i++) {
+        json_t *group = sb_json_member(file, special_groups[i]); /* an object or an array */
         SB_TRY(read_named_tokens(text, group, error));
         for (size_t j = 0; j < json_array_size(group); j++)
             SB_TRY(make_special(&text->tokenizer, json_array_get(group, j), error));
     }
     return SB_OK;
+}
+
+typedef struct {
+    sb_token id;
+    sb_piece content;
+} numbered_token;
+
+static int compare_numbered_tokens(const void *first, const void *second) {
+    const numbered_token *a = first, *b = second;
+    return a->id == b->id ? strcmp(a->content.bytes, b->content.bytes) : a->id < b->id ? -1 : 1;
+}
+
+static void note_special(json_t *specials, const json_t *token, bool *failed) {
+    const char *content = json_string_value(sb_added_token_content(token));
+    *failed |= content && json_object_set_new_nocheck(specials, content, json_true()) != 0;
+}
+
+/* An object with a key for each token that added_tokens.json makes special, or NULL. */
+static json_t *list_special_tokens(json_t *const *files) {
+    json_t *specials = json_object();
+    bool failed = !specials;
+    for (file_id file = TOKENIZER_CONFIG; file <= TOKENS_MAP; file++) {
+        for (size_t i = 0; i < SB_COUNT(standard_names); i++)
+            note_special(specials, sb_json_member(files[file], standard_names[i]), &failed);
+        for (size_t i = 0; i < SB_COUNT(special_groups); i++) {
+            const json_t *group = sb_json_member(files[file], special_groups[i]);
+            for (size_t j = 0; j < json_array_size(group); j++)
+                note_special(specials, json_array_get(group, j), &failed);
+        }
+    }
+    if (failed)
+        json_decref(specials);
+    return failed ? NULL : specials;
+}
+
+/* tokenizer.json wins, both for a token that it has and for an id that it has given away. */
+static sb_status add_numbered_tokens(sb_tokenizer *tokenizer, const numbered_token *tokens,
+                                     size_t count, const json_t *specials, sb_error *error) {
+    sb_added_tokens *added = &tokenizer->added;
+    sb_token first_free = SB_MAX((sb_token)tokenizer->bpe.pieces.filled, added->id_limit);
+    for (size_t i = 0; i < count; i++) {
+        sb_piece content = tokens[i].content;
+        sb_token id = sb_tokenizer_find(tokenizer, content);
+        if (sb_added_tokens_find(added, content) != SB_NO_TOKEN ||
+            (id == SB_NO_TOKEN && tokens[i].id < first_free))
+            continue;
+        if (id == SB_NO_TOKEN)
+            id = SB_MAX(first_free, added->id_limit);
+        bool special = json_object_get(specials, content.bytes);
+        SB_TRY(sb_added_tokens_add(added, content, id,
+                                   special ? SB_ADDED_SPECIAL : SB_ADDED_NORMALIZED, error));
+    }
+    return SB_OK;
+}
+
+/* added_tokens.json is an object of ids by content. */
+static sb_status read_numbered_tokens(sb_tokenizer *tokenizer, json_t *const *files,
+                                      sb_error *error) {
+    numbered_token *tokens = sb_alloc(json_object_size(files[ADDED_TOKENS]), sizeof *tokens);
+    json_t *specials = list_special_tokens(files);
+    sb_status status = tokens && specials ? SB_OK : SB_FAIL_NOMEM(error);
+    size_t count = 0;
+    const char *content;
+    const json_t *id;
+    json_object_foreach (files[ADDED_TOKENS], content, id) {
+        if (status == SB_OK && !json_is_integer(id))
+            status = SB_FAIL(error, SB_ERR_FORMAT, "an id must be an integer, not %s",
+                             sb_json_type_name(id));
+        if (status == SB_OK)
+            tokens[count++] = (numbered_token){sb_token_of_json(id), {content, strlen(content)}};
+    }
+    if (status == SB_OK) {
+        qsort(tokens, count, sizeof *tokens, compare_numbered_tokens);
+        status = add_numbered_tokens(tokenizer, tokens, count, specials, error);
+    }
+    json_decref(specials);
+    sb_free(tokens);
+    return status;
+}
+
+/* These two are from before added_tokens_decoder: they win over a config that lacks it, and are
+ * stale beside one that has it. */
+static sb_status read_older_files(sb_text *text, const char *folder, json_t **files,
+                                  sb_error *error) {
+    SB_TRY(read_optional(folder, ADDED_TOKENS, &files[ADDED_TOKENS], error));
+    if (files[ADDED_TOKENS])
+        SB_TRY(name_file(read_numbered_tokens(&text->tokenizer, files, error), folder, ADDED_TOKENS,
+                         error));
+    return name_file(read_special_tokens(text, files[TOKENS_MAP], error), folder, TOKENS_MAP,
+                     error);
 }
 
 static const char *default_token(const char *model_type, size_t name_index) {
@@ -201,7 +300,7 @@ static sb_status read_all_end_tokens(sb_text *text, const char *folder, json_t *
 
 static sb_status read_files(sb_text *text, const char *folder, json_t **files, sb_error *error) {
     SB_TRY(read_tokenizer(&text->tokenizer, folder, error));
-    for (file_id file = 0; file < FILE_COUNT; file++)
+    for (file_id file = 0; file < ADDED_TOKENS; file++)
         SB_TRY(read_optional(folder, file, &files[file], error));
     json_t *config = files[TOKENIZER_CONFIG];
     SB_TRY(name_file(read_tokenizer_config(&text->tokenizer, config, error), folder,
@@ -210,10 +309,8 @@ static sb_status read_files(sb_text *text, const char *folder, json_t **files, s
         sb_tokenizer_class_find(&text->tokenizer, config, files[MODEL_CONFIG]);
     SB_TRY(name_file(sb_tokenizer_class_apply(&text->tokenizer, kind, config, error), folder,
                      TOKENIZER_CONFIG, error));
-    /* The map wins over a config from before added_tokens_decoder, and is stale beside a later. */
     if (!sb_json_member(config, "added_tokens_decoder"))
-        SB_TRY(name_file(read_special_tokens(text, files[TOKENS_MAP], error), folder, TOKENS_MAP,
-                         error));
+        SB_TRY(read_older_files(text, folder, files, error));
     SB_TRY(name_file(read_special_tokens(text, config, error), folder, TOKENIZER_CONFIG, error));
     SB_TRY(add_default_tokens(text, files, kind, error));
     SB_TRY(read_all_end_tokens(text, folder, files, error));
