@@ -171,7 +171,7 @@ static void announce(const void *context) {
                     ? ""
                     : "; samples without a seed will differ, unless you give --default-seed");
     if (info->options.kv_tokens < info->options.context)
-        report_note("the KV pool holds %u tokens, so a longer request is refused",
+        report_note("the KV pool holds %u tokens, so a longer sequence gets an error",
                     info->options.kv_tokens);
     if (!self->flags->command) { /* A command has stdout to itself. */
         puts(self->base_url);

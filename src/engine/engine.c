@@ -35,7 +35,7 @@ static uint64_t spare_memory(const sb_model *model) {
     uint64_t spare =
         SB_MIN(memory - SB_MIN(sb_model_describe(model)->weight_bytes, memory), addresses);
     uint64_t working = WORKING_BYTES + DEFAULT_PREFILL_CHUNK * sb_model_row_bytes(model);
-    return spare - SB_MIN(spare, working);
+    return spare - SB_MIN(spare / 4 * 3, working); /* short requests work in far less */
 }
 
 /* Room for a full batch of full contexts as far as a quarter of the spare memory allows, and for
@@ -161,7 +161,8 @@ static sb_status set_up(sb_engine *engine, const sb_model *model, const sb_vocab
     engine->terms = (sb_terms){.vocabulary = vocabulary,
                                .row_size = model_info->vocabulary_size,
                                .context = options->context,
-                               .kv_tokens = options->kv_tokens};
+                               .kv_tokens = options->kv_tokens,
+                               .kv_tokens_was_chosen = asked->kv_tokens != 0};
     engine->speculation = sb_speculation_for(model_info, options);
     SB_TRY(list_textless_tokens(&engine->terms, error));
     describe(engine, model_info);

@@ -220,6 +220,34 @@ static sb_status check_constraint(const sb_constraint *constraint, sb_error *err
     return SB_OK;
 }
 
+static bool may_end_early(const sb_request *request) {
+    return !request->ignore_end_tokens || request->stop_token_count || request->stop_string_count ||
+           request->constraint.start || request->verify;
+}
+
+/* Most answers end long before their limit, and clients write a large one for none at all. So an
+ * answer runs until it does outgrow the pool, unless it is sure to, or its limit is beyond a pool
+ * whose size was chosen. The last token of a sequence is never stored. */
+static sb_status check_pool(const sb_order *order, sb_error *error) {
+    const sb_request *request = &order->request;
+    const sb_terms *terms = order->terms;
+    bool to_the_limit = request->max_tokens != SB_UNLIMITED &&
+                        (terms->kv_tokens_was_chosen || !may_end_early(request));
+    uint64_t answer = to_the_limit ? request->max_tokens : SB_MAX(request->min_tokens, 1);
+    uint32_t stored = (uint32_t)SB_MIN(order->prompt_count + answer, order->max_length) - 1;
+    if (stored <= terms->kv_tokens)
+        return SB_OK;
+    if (order->prompt_count > terms->kv_tokens)
+        return SB_FAIL(error, SB_ERR_LIMIT,
+                       "the prompt would need %u tokens of the KV pool, but kv_tokens is %u",
+                       order->prompt_count, terms->kv_tokens);
+    const char *name = to_the_limit ? "max_tokens" : "min_tokens";
+    return SB_FAIL(error, SB_ERR_LIMIT,
+                   "the prompt and %s would need %u tokens of the KV pool, but kv_tokens is %u; "
+                   "lower %s, or leave it out",
+                   name, stored, terms->kv_tokens, name);
+}
+
 static sb_status measure(sb_order *order, const sb_request *request, sb_error *error) {
     const sb_terms *terms = order->terms;
     size_t prompt = request->prompt_count;
@@ -235,17 +263,7 @@ static sb_status measure(sb_order *order, const sb_request *request, sb_error *e
     order->prompt_count = (uint32_t)prompt;
     order->max_length = (uint32_t)SB_MIN((uint64_t)prompt + request->max_tokens, terms->context);
     order->generates = request->max_tokens && !(request->verify && !request->proposed_count);
-
-    /* An answer of no stated length may well end in time, so it fails only if it does outgrow the
-     * pool. The last token of a sequence is never stored. */
-    bool open_ended = request->max_tokens == SB_UNLIMITED;
-    uint32_t stored = open_ended ? order->prompt_count : order->max_length - 1;
-    if (stored > terms->kv_tokens)
-        return SB_FAIL(error, SB_ERR_LIMIT,
-                       "the prompt%s would need %u tokens of the KV pool, but kv_tokens is %u%s",
-                       open_ended ? "" : " and max_tokens", stored, terms->kv_tokens,
-                       prompt > terms->kv_tokens ? "" : "; lower max_tokens, or leave it out");
-    return SB_OK;
+    return check_pool(order, error);
 }
 
 static sb_status copy_arrays(sb_order *order, const sb_request *request, sb_error *error) {

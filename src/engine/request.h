@@ -11,6 +11,7 @@ typedef struct {
     const sb_vocabulary *vocabulary; /* never NULL, but empty if the engine has none */
     uint32_t row_size;               /* logits in a row */
     uint32_t context, kv_tokens;
+    bool kv_tokens_was_chosen;
     /* A constraint sees only text, so it can allow neither ids from `text_limit` up nor these. */
     uint32_t text_limit;
     sb_token_list textless;

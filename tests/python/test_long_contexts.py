@@ -71,6 +71,38 @@ def test_a_model_runs_under_a_limit_that_holds_a_sliver_of_its_context(samebits,
 
 
 @needs_ulimit
+def test_a_limit_that_barely_holds_the_weights_leaves_a_pool_for_short_requests(tmp_path):
+    sizes = {**NARROW, "intermediate_size": 4096}
+    model = with_heads(tmp_path, 1, **sizes, edit=always_says(ord("z")))
+    result = limited("-d 75000", "run", "-m", model, "--raw", "--max-tokens=100", "abc")
+    assert result.stdout == "z" * 100 + "\n", result.stderr
+
+
+@needs_ulimit
+def test_the_default_pool_refuses_only_an_answer_that_is_sure_to_outgrow_it(wide, tmp_path):
+    every_token = {"stop_token_ids": list(range(256))}
+    cases = [
+        ({"max_tokens": 32000, **every_token}, None),
+        ({"max_tokens": LONG, "ignore_eos": True, **every_token}, None),
+        ({"max_tokens": 32000, "ignore_eos": True}, "lower max_tokens"),
+        ({"max_tokens": 32000, "min_tokens": 31000}, "lower min_tokens"),
+    ]
+    with open(tmp_path / "in.jsonl", "w") as lines:
+        for number, (members, _) in enumerate(cases):
+            body = {"model": "any", "prompt": "abc", "temperature": 0, **members}
+            line = {"custom_id": str(number), "method": "POST", "url": COMPLETIONS, "body": body}
+            print(json.dumps(line), file=lines)
+    limited("-v 400000", "batch", "-m", wide, lines.name, "-o", tmp_path / "out.jsonl")
+    results = (tmp_path / "out.jsonl").read_text().splitlines()
+    for line, (_, refusal) in zip(results, cases, strict=True):
+        body = json.loads(line)["response"]["body"]
+        if refusal:
+            assert refusal in body["error"]["message"]
+        else:
+            assert body["choices"][0]["finish_reason"] == "stop"
+
+
+@needs_ulimit
 def test_a_chosen_pool_takes_no_address_space_until_it_is_used(wide):
     with Server(wide, "--kv-tokens", 2048) as server:
         with open(f"/proc/{server.process.pid}/status") as status:
