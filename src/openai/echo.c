@@ -31,7 +31,7 @@ static void echo_tool(sb_buffer *out, const sb_api_request *request, const sb_to
         repeat_member(out, tool->sent, "format", "{\"type\":\"text\"}");
     } else {
         repeat_member(out, tool->sent, "description", "null");
-        repeat_member(out, tool->sent, "parameters", "null");
+        sb_emit_json(out, "parameters", tool->parameters, "null");
         sb_emit_bool(out, "strict", was_strict(request, tool));
     }
     sb_emit_object_end(out);

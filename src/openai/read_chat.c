@@ -115,7 +115,7 @@ static void read_message(sb_fields *fields, sb_message *message) {
     if (!message->content.length)
         message->content = sb_read_content(fields, "refusal");
     message->reasoning = sb_field_string(fields, "reasoning_content");
-    if (!message->reasoning.bytes)
+    if (!message->reasoning.length)
         message->reasoning = sb_field_string(fields, "reasoning");
     read_past_calls(fields, message);
 }

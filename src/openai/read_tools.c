@@ -2,6 +2,7 @@
 #include "openai/request.h"
 
 #include "base/alloc.h"
+#include "base/util.h"
 
 #include <string.h>
 
@@ -59,13 +60,27 @@ static void introduce(sb_fields *details, tool_reader *reader, json_t *definitio
     reader->introduction = NULL;
 }
 
+/* Anthropic and MCP have other names for it. A tool that seemed to have none would get "{}". */
+static const char *parameters_key(sb_fields *details) {
+    static const char *const keys[] = {"parameters", "input_schema", "inputSchema"};
+    for (size_t i = 0; i < SB_COUNT(keys); i++)
+        if (sb_field(details, keys[i]))
+            return keys[i];
+    return keys[0];
+}
+
 static void define_function(sb_fields *details, json_t *definition, sb_tool *tool) {
     if (json_object_update(definition, (json_t *)details->object) != 0)
         sb_fault_out_of_memory(details->fault);
     if (sb_json_is_text(sb_field(details, "type"), "function"))
         json_object_del(definition, "type");
-    tool->parameters = sb_field(details, "parameters");
-    tool->parameters_path = sb_field_path(details, "parameters");
+    const char *key = parameters_key(details);
+    tool->parameters = sb_field(details, key);
+    tool->parameters_path = sb_field_path(details, key);
+    if (strcmp(key, "parameters") != 0) {
+        json_object_del(definition, key);
+        define(details, definition, "parameters", json_incref(sb_field(details, key)));
+    }
     tool->strict = sb_field_bool(details, "strict", false);
 }
 

@@ -168,6 +168,23 @@ def test_a_tool_of_a_namespace_can_be_required(noisy, choice):
     assert (call["namespace"], call["name"], call["arguments"]) == ("sky", "clock", "{}")
 
 
+@pytest.mark.parametrize("key", ["input_schema", "inputSchema"])
+def test_parameters_under_another_name_are_shown_and_enforced(noisy, key):
+    def ask(name):
+        tools = [{"name": "weather", name: WEATHER["parameters"]}]
+        body = {"input": "Go", "tools": tools, "tool_choice": {"name": "weather"}}
+        return noisy.ask(RESPONSES, {**body, "logit_bias": NO_REASONING})
+
+    reply, expected = ask(key), ask("parameters")
+    assert "city" in json.loads(reply["output"][-1]["arguments"])
+    assert (reply["digest"], reply["tools"]) == (expected["digest"], expected["tools"])
+
+
+def test_empty_reasoning_under_one_name_does_not_hide_the_other(noisy):
+    answer = {"role": "assistant", "content": "Hi", "reasoning_content": "", "reasoning": "Greet."}
+    assert "Greet." in noisy.prompt_of(CHAT, {"messages": [*HELLO, answer]})
+
+
 def test_allowing_only_hosted_tools_leaves_none(noisy):
     body = {"input": "Go", "tools": [*FLAT_TOOLS, *HOSTED]}
     assert shown(noisy, RESPONSES, {**body, "tool_choice": allowed("auto", HOSTED[0])})[0] == []
