@@ -3,6 +3,13 @@ if(SKBUILD)
   set_property(TARGET samebits_shared PROPERTY VERSION)
   set_property(TARGET samebits_shared PROPERTY SOVERSION)
   install(TARGETS samebits samebits_shared DESTINATION samebits/native)
+  # Parsing the headers here spares each import a tenth of a second.
+  set(bindings ${PROJECT_BINARY_DIR}/bindings.py)
+  add_custom_command(TARGET samebits_shared POST_BUILD
+                     COMMAND ${Python_EXECUTABLE} python/samebits/_c/headers.py include/samebits
+                             ${bindings}
+                     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
+  install(FILES ${bindings} DESTINATION samebits/native)
   return()
 endif()
 

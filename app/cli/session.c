@@ -2,54 +2,15 @@
 
 #include "base/alloc.h"
 #include "io/input.h"
+#include "samebits/blueprint.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* A snapshot in the Hugging Face cache lies at ".../models--owner--name/snapshots/COMMIT". */
-static bool append_repository(sb_buffer *name, const char *path) {
-    static const char marker[] = "/models--";
-    const char *owner = strstr(path, marker);
-    if (!owner)
-        return false;
-    owner += strlen(marker);
-    const char *dashes = strstr(owner, "--"), *end = strchr(owner, '/');
-    if (!dashes || !end || dashes > end || strncmp(end, "/snapshots/", strlen("/snapshots/")) != 0)
-        return false;
-    sb_buffer_printf(name, "%.*s/%.*s", (int)(dashes - owner), owner, (int)(end - dashes - 2),
-                     dashes + 2);
-    return true;
-}
-
-static void append_last_part(sb_buffer *name, const char *path) {
-    size_t end = strlen(path);
-    while (end > 1 && path[end - 1] == '/')
-        end--;
-    size_t start = end;
-    while (start > 0 && path[start - 1] != '/')
-        start--;
-    sb_buffer_append(name, path + start, end - start);
-}
-
-/* The name goes into replies, so it must not tell where the files lie on this machine. */
-static sb_status name_model(model_session *session, sb_error *error) {
-    char resolved[PATH_MAX];
-    const char *path = session->source.path;
-    sb_buffer name = {0};
-    append_last_part(&name, path);
-    if (strspn(sb_buffer_text(&name), ".") == name.length && realpath(path, resolved))
-        path = resolved;
-    sb_buffer_truncate(&name, 0);
-    if (!append_repository(&name, path))
-        append_last_part(&name, path);
-    return sb_buffer_take(&name, &session->name, NULL, error);
-}
 
 static sb_status load(const model_flags *flags, session_stage stage, model_session *session,
                       sb_error *error) {
     const char *path = session->source.path;
-    SB_TRY(name_model(session, error));
+    SB_TRY(sb_model_name(path, &session->name, NULL, error));
     sb_text_options text_options = {.chat_template = session->chat_template};
     sb_status status = sb_text_load(path, &text_options, &session->text, error);
     if (status != SB_OK && !(flags->tokenizer_is_optional && status != SB_ERR_NOMEM))

@@ -1,43 +1,34 @@
-/* A model's config as the engine reads it, for callers who build its forward pass from the
- * operations of ops.h, as a trainer does. The steps are in docs/models.md.
+/* What the engine makes of a model's files, for callers who read them too, as a trainer does.
  *
- * Internal: it serves the Python package, and may change in any release. */
+ * Internal: it serves the command and the Python package, and may change in any release. */
 #ifndef SAMEBITS_BLUEPRINT_H
 #define SAMEBITS_BLUEPRINT_H
 
-#include "samebits/ops.h"
+#include "samebits/base.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-enum { SB_BLUEPRINT_LAYERS = 256, SB_BLUEPRINT_FREQUENCIES = 512 };
+/* The config.json at `path` as the engine reads it: a JSON object with the sizes and constants that
+ * the operations of ops.h need for the forward pass. Any architecture but llama, mistral, qwen2 and
+ * qwen3 is SB_ERR_UNSUPPORTED. Release *blueprint with sb_free(). */
+SB_API sb_status sb_blueprint_read(const char *path, char **blueprint, size_t *length,
+                                   sb_error *error);
 
-/* The arguments of sb_ops_rope(). There are head_size / 2 frequencies. */
-typedef struct {
-    float frequencies[SB_BLUEPRINT_FREQUENCIES];
-    float magnitude;
-} sb_blueprint_rope;
+/* The safetensors files that sb_model_load() would read in `folder`, each path ended by a NUL. A
+ * folder with an adapter is refused, as it is there. Release *paths with sb_free(). */
+SB_API sb_status sb_model_list_weights(const char *folder, char **paths, size_t *length,
+                                       sb_error *error);
 
-typedef struct {
-    const char *architecture; /* as Hugging Face's model_type */
-    uint32_t vocabulary_size, layers, hidden_size, mlp_size, heads, kv_heads, head_size;
-    bool tied;                                      /* as the config says; a stored head wins */
-    bool qkv_bias, attention_output_bias, mlp_bias; /* which projections have one */
-    bool normalises_heads;                          /* of q and k, before RoPE */
-    sb_activation activation;
-    float norm_epsilon, attention_scale;
-    uint32_t windows[SB_BLUEPRINT_LAYERS]; /* as in sb_attention_options */
-    sb_blueprint_rope rope, sliding_rope;  /* for layers without a window, and with one */
-} sb_blueprint;
-
-/* Reads the config.json at `path`. It describes dense Llama-style models, which are llama, mistral,
- * qwen2 and qwen3; any other is SB_ERR_UNSUPPORTED. */
-SB_API sb_status sb_blueprint_read(const char *path, sb_blueprint *blueprint, sb_error *error);
-
-/* For callers who read a model's files themselves. Fails unless `name` in `folder` is a file that
- * sb_model_load() would open: a regular one, and no link to elsewhere (docs/limits.md). */
+/* Fails unless `name` in `folder` is a file that sb_model_load() would open: a regular one, and no
+ * link to elsewhere (docs/limits.md). */
 SB_API sb_status sb_model_check_file(const char *folder, const char *name, sb_error *error);
+
+/* What replies call the model at `path`, which never tells where its files lie: "owner/name" in the
+ * Hugging Face cache, or else the path's last part. `length` may be NULL. Release *name with
+ * sb_free(). */
+SB_API sb_status sb_model_name(const char *path, char **name, size_t *length, sb_error *error);
 
 #ifdef __cplusplus
 }

@@ -1,6 +1,6 @@
 """LLM inference that gives the same bits under any load and on any machine."""
 
-from samebits._c.base import sb_version as _sb_version
+from samebits import _c
 from samebits.errors import (
     ArgumentError,
     Error,
@@ -14,7 +14,7 @@ from samebits.errors import (
 from samebits.llm import LLM
 from samebits.results import Chunk, Completion, Score
 
-__version__: str = _sb_version().decode()
+__version__: str = _c.string(_c.lib.sb_version())
 
 __all__ = [
     "LLM",

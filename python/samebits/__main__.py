@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-from samebits._c.library import COMMAND
+from samebits._c import COMMAND
 
 
 def main() -> None:

@@ -4,14 +4,10 @@ import os
 import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from samebits import errors
-from samebits._c import engine as c
-from samebits._c.handle import Handle
-from samebits._c.model import sb_model_describe
-from samebits._c.openai import sb_openai_create, sb_openai_free, sb_openai_options
-from samebits._c.text import sb_text_vocabulary
+from samebits._c import Handle, ffi, lib, string
 from samebits._tokens import Tokenizer
 
 # Python runs signal handlers only between calls into C, so this bounds the wait for Ctrl-C.
@@ -34,34 +30,30 @@ class Engine:
     """It computes on threads of its own, so it goes on while Python holds the GIL."""
 
     def __init__(
-        self,
-        model: Handle,
-        tokenizer: Tokenizer | None,
-        options: c.sb_engine_options,
-        service_options: sb_openai_options,
+        self, model: Handle, tokenizer: Tokenizer | None, options: Any, service_options: Any
     ) -> None:
         self._process = os.getpid()
         self._tokenizer = tokenizer
-        vocabulary = sb_text_vocabulary(tokenizer.handle) if tokenizer else None
+        vocabulary = lib.sb_text_vocabulary(tokenizer.handle.pointer) if tokenizer else ffi.NULL
         self.handle = Handle(
-            c.sb_engine_create, c.sb_engine_free, model, vocabulary, options, keep=tokenizer
+            lib.sb_engine_create, lib.sb_engine_free, model, vocabulary, options, keep=tokenizer
         )
         self._service = None
         if tokenizer:
-            parts = self.handle, model, tokenizer.handle
-            self._service = Handle(sb_openai_create, sb_openai_free, *parts, service_options)
-        c.sb_engine_start(self.handle)
+            parts = self.handle, model, tokenizer.handle, service_options
+            self._service = Handle(lib.sb_openai_create, lib.sb_openai_free, *parts)
+        lib.sb_engine_start(self.handle.pointer)
 
-        info = c.sb_engine_describe(self.handle).contents
-        model_info = sb_model_describe(model).contents
-        self.fingerprint: str = info.fingerprint.decode()
-        self.kernels: str = info.kernels.decode()
+        info = lib.sb_engine_describe(self.handle.pointer)
+        model_info = lib.sb_model_describe(model.pointer)
+        self.fingerprint = string(info.fingerprint)
+        self.kernels = string(info.kernels)
         self.context: int = info.options.context
         self.max_batch: int = info.options.max_batch
-        self.dtype: str = model_info.dtype.decode()
+        self.dtype = string(model_info.dtype)
         self.vocabulary_size: int = model_info.vocabulary_size
         if info.warning:
-            warnings.warn(info.warning.decode(), RuntimeWarning, stacklevel=3)
+            warnings.warn(string(info.warning), RuntimeWarning, stacklevel=3)
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -80,8 +72,8 @@ class Engine:
             raise errors.Error("an LLM does not survive a fork: make one in each process")
 
     def counters(self) -> dict[str, int]:
-        counters = c.sb_engine_read_counters(self.handle)
-        return {name: getattr(counters, name) for name, *_ in counters._fields_}
+        counters = lib.sb_engine_read_counters(self.handle.pointer)
+        return {name: getattr(counters, name) for name, _ in ffi.typeof(counters).fields}
 
     def drive(self, tasks: Sequence[Task]) -> Iterator[int]:
         """Pumps the tasks until all are done. After each round it yields how many are."""
@@ -97,4 +89,4 @@ class Engine:
             yield len(tasks) - len(waiting) - len(active)
             if active:
                 self.check_process()  # a child that inherits a stream would wait for ever
-                seen = c.sb_engine_await_events(self.handle, seen, _LONGEST_SLEEP_MS)
+                seen = lib.sb_engine_await_events(self.handle.pointer, seen, _LONGEST_SLEEP_MS)

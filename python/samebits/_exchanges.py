@@ -2,12 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from ctypes import c_float
 from typing import Any
 
 from samebits import errors
-from samebits._c import openai as c
-from samebits._c.handle import Handle
+from samebits._c import Handle, ffi, lib, span, struct
 from samebits._engine import Engine
 from samebits.results import Chunk, Completion
 
@@ -34,16 +32,17 @@ class Exchange:
         group: int = 0,
     ) -> None:
         data = json.dumps(body, default=_refuse).encode()
-        options = c.sb_exchange_options(
-            form=c.SB_REPLY_TEXT if streamed else c.SB_REPLY_WHOLE,
+        options = struct(
+            "sb_exchange_options",
+            form=lib.SB_REPLY_TEXT if streamed else lib.SB_REPLY_WHOLE,
             seed=seed,
             id=reply_id.encode() if reply_id else None,
             reproducible=True,
             group=group,
         )
         self._handle = Handle(
-            c.sb_exchange_start,
-            c.sb_exchange_free,
+            lib.sb_exchange_start,
+            lib.sb_exchange_free,
             *(engine.service, url.encode(), data, len(data), options),
         )
         self._text = self._reasoning = ""
@@ -53,11 +52,11 @@ class Exchange:
     def pump(self) -> bool:
         if self.response:
             return True
-        reply = c.sb_exchange_pump(self._handle)
-        self._text += str(reply.text)
-        self._reasoning += str(reply.reasoning)
+        reply = lib.sb_exchange_pump(self._handle.pointer)
+        self._text += span(reply.text)
+        self._reasoning += span(reply.reasoning)
         if reply.done:
-            status, body = reply.status, str(reply.body)
+            status, body = reply.status, span(reply.body)
             self.response = json.loads(body)
             self.close()
             self._finish(status, body)
@@ -85,7 +84,7 @@ def _exception(status: int, error: Mapping[str, Any]) -> errors.Error:
 
 
 def _as_f32(entry: Mapping[str, Any]) -> float:
-    return c_float(entry["logprob"]).value
+    return float(ffi.cast("float", entry["logprob"]))
 
 
 def _top(entry: Mapping[str, Any]) -> dict[int, float]:

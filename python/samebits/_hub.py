@@ -2,16 +2,14 @@
 
 import json
 import os
-import re
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
 from samebits import errors
-from samebits._c.library import COMMAND
+from samebits._c import COMMAND, lib, take_string
 
 _BAD_INPUT = 2
-_SNAPSHOT = re.compile(r"/models--([^/]*?)--([^/]*)/snapshots/")
 
 
 class ModelFiles(NamedTuple):
@@ -21,9 +19,7 @@ class ModelFiles(NamedTuple):
     @property
     def name(self) -> str:
         """What replies call the model, as the command line does: never where its files lie."""
-        path = self.path.resolve() if self.path.name in ("", "..") else self.path
-        snapshot = _SNAPSHOT.search(str(path))
-        return "/".join(snapshot.groups()) if snapshot else path.name
+        return os.fsdecode(take_string(lib.sb_model_name, os.fsencode(self.path)))
 
 
 def resolve(model: str | os.PathLike[str]) -> ModelFiles:

@@ -5,7 +5,7 @@ from numbers import Number
 from typing import Any
 
 from samebits import errors
-from samebits._c.base import integer
+from samebits._arguments import integer
 from samebits._conversations import is_conversation, messages
 from samebits._plain import plain
 

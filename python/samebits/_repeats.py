@@ -8,13 +8,13 @@ from typing import Any
 
 from samebits import errors
 
-_GREEDY_BELOW = 1e-5  # see docs/sampling.md
+GREEDY_BELOW = 1e-5  # see docs/sampling.md
 
 
 def is_sampled(parameters: Mapping[str, Any]) -> bool:
     """A temperature that is no number is left for others to refuse."""
     temperature = parameters.get("temperature")
-    is_warm = isinstance(temperature, int | float) and temperature >= _GREEDY_BELOW
+    is_warm = isinstance(temperature, int | float) and temperature >= GREEDY_BELOW
     return is_warm and parameters.get("top_k") != 1
 
 

@@ -1,14 +1,12 @@
 """A model from a state dict. PyTorch's tensors are read without importing PyTorch."""
 
 from collections.abc import Iterable, Mapping
-from ctypes import c_uint64
 from typing import Any
 
 import numpy as np
 
 from samebits import errors
-from samebits._c import model as c
-from samebits._c.handle import Handle
+from samebits._c import Handle, array, ffi, lib, struct
 
 StateDict = Mapping[str, Any] | Iterable[tuple[str, Any]]
 
@@ -30,7 +28,7 @@ def _dense(name: str, tensor: Any) -> tuple[Any, str, int]:
     return dense, dense.dtype.name, dense.ctypes.data
 
 
-def model_from_state_dict(config: bytes, state: StateDict, options: c.sb_model_options) -> Handle:
+def model_from_state_dict(config: bytes, state: StateDict, options: Any) -> Handle:
     borrowed, entries = [], []
     if not isinstance(state, Iterable) or isinstance(state, str):
         raise TypeError(f"expected a state dict, not {type(state).__name__}")
@@ -40,21 +38,14 @@ def model_from_state_dict(config: bytes, state: StateDict, options: c.sb_model_o
         dense, dtype, address = _dense(name, tensor)
         borrowed.append(dense)
         entries.append(
-            c.sb_named_tensor(
+            struct(
+                "sb_named_tensor",
                 name=name.encode(),
                 dtype=_SAFETENSORS_DTYPES.get(dtype, dtype).encode(),
-                shape=(c_uint64 * dense.ndim)(*dense.shape),
+                shape=ffi.new("uint64_t[]", list(dense.shape)),
                 rank=dense.ndim,
-                data=address,
+                data=ffi.cast("void *", address),
             )
         )
-    tensors = (c.sb_named_tensor * len(entries))(*entries)
-    return Handle(
-        c.sb_model_from_tensors,
-        c.sb_model_free,
-        config,
-        len(config),
-        tensors,
-        len(tensors),
-        options,
-    )
+    arguments = config, len(config), array("sb_named_tensor", entries), len(entries), options
+    return Handle(lib.sb_model_from_tensors, lib.sb_model_free, *arguments)

@@ -9,18 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from samebits import _conversations, _hub, _inputs, _running, errors
-from samebits._c import model as c
-from samebits._c.base import choose, compute_options, count_or_default, integer
-from samebits._c.engine import SB_MAX_SPECULATION, SB_NO_SPECULATION, sb_engine_options
-from samebits._c.handle import Handle
-from samebits._c.openai import SB_TEXT_RULES, sb_openai_options
+from samebits._arguments import choose_enum, compute_options, count_or_default, integer
+from samebits._c import Handle, lib, struct
 from samebits._engine import Engine
 from samebits._exchanges import Chat, Exchange
 from samebits._inputs import Conversation, Prompt
 from samebits._jobs import Job, generation_request, scoring_request
 from samebits._plain import plain
 from samebits._repeats import is_sampled, refuse_repeats
-from samebits._tokens import Tokenizer, token_array, utf8
+from samebits._tokens import Tokenizer, token_list, utf8
 from samebits._weights import StateDict, model_from_state_dict
 from samebits.parameters import (
     ChatParameters,
@@ -34,18 +31,11 @@ from samebits.results import Chunk, Completion, Score
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-_DTYPES = {
-    "auto": c.SB_DTYPE_AUTO,
-    "f32": c.SB_DTYPE_F32,
-    "bf16": c.SB_DTYPE_BF16,
-    "q8_0": c.SB_DTYPE_Q8_0,
-}
-
 
 def _speculation(tokens: int | None) -> int:
     if tokens is None:
         return 0
-    return integer("speculate", tokens, most=SB_MAX_SPECULATION) or SB_NO_SPECULATION
+    return integer("speculate", tokens, most=lib.SB_MAX_SPECULATION) or lib.SB_NO_SPECULATION
 
 
 def _read_config(folder: Path) -> bytes:
@@ -58,7 +48,7 @@ def _encode(engine: Engine, prompt: Prompt) -> list[int]:
         return engine.tokenizer.encode(prompt, add_special_tokens=True)
     if isinstance(prompt, Mapping) or _conversations.is_conversation(prompt):
         raise TypeError("messages go to chat(), or to tokenize() for their token ids")
-    return token_array(prompt)[:]
+    return token_list(prompt)
 
 
 def _ask(engine: Engine, url: str, body: Mapping[str, Any]) -> dict[str, Any]:
@@ -108,8 +98,9 @@ class LLM:
         prefix_cache: bool = True,
         speculate: int | None = None,
     ) -> None:
-        self._engine_options = sb_engine_options(
-            compute=compute_options(numerics=numerics, isa=isa, threads=threads),
+        self._engine_options = struct(
+            "sb_engine_options",
+            compute=compute_options(numerics, isa, threads),
             context=count_or_default("context", context),
             max_batch=count_or_default("max_batch", max_batch),
             prefill_chunk=count_or_default("prefill_chunk", prefill_chunk),
@@ -117,13 +108,16 @@ class LLM:
             no_prefix_cache=not prefix_cache,
             speculate=_speculation(speculate),
         )
-        self._model_options = c.sb_model_options(
-            dtype=choose("dtype", dtype, _DTYPES), threads=self._engine_options.compute.threads
+        self._model_options = struct(
+            "sb_model_options",
+            dtype=choose_enum("dtype", dtype),
+            threads=count_or_default("threads", threads),
         )
         files = _hub.resolve(model)
         self.name = files.name
         template = None if chat_template is None else utf8(chat_template)
-        self._service_options = sb_openai_options(
+        self._service_options = struct(
+            "sb_openai_options",
             model_name=os.fsencode(files.name),
             model_source=os.fsencode(files.source),
             dtype=self._model_options.dtype,
@@ -131,7 +125,9 @@ class LLM:
         )
         self._tokenizer = Tokenizer(files.path, template) if tokenizer else None
         self._current: Engine | None = self._start(
-            Handle(c.sb_model_load, c.sb_model_free, os.fsencode(files.path), self._model_options)
+            Handle(
+                lib.sb_model_load, lib.sb_model_free, os.fsencode(files.path), self._model_options
+            )
         )
         self._config = _read_config(files.path) if files.path.is_dir() else None
 
@@ -289,7 +285,7 @@ class LLM:
     @property
     def text_rules(self) -> int:
         """The API's `text_rules`: the number of the rules between text and tokens."""
-        return SB_TEXT_RULES
+        return int(lib.SB_TEXT_RULES)
 
     @property
     def dtype(self) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from samebits._c.openai import SB_TEXT_RULES
+from samebits._c import lib
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Completion:
     logits: NDArray[np.float32] | None = field(default=None, compare=False, repr=False)
     reasoning: str = ""  # from chat
     tool_calls: list[dict[str, Any]] = field(default_factory=list)  # from chat, in OpenAI's shape
-    text_rules: int = SB_TEXT_RULES  # the number of the rules between text and tokens
+    text_rules: int = lib.SB_TEXT_RULES  # the number of the rules between text and tokens
     unenforced: list[str] = field(default_factory=list)  # from chat: what a schema's mask left out
 
 
@@ -40,7 +40,7 @@ class Score:
     fingerprint: str
     top_logprobs: list[dict[int, float]] | None = None
     logits: NDArray[np.float32] | None = field(default=None, compare=False, repr=False)
-    text_rules: int = SB_TEXT_RULES
+    text_rules: int = lib.SB_TEXT_RULES
 
 
 @dataclass(frozen=True)

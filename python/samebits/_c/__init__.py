@@ -1,5 +1,20 @@
-"""The C API through ctypes: one module for each header, under the header's own names.
+"""The C API through cffi, under the names that it has in include/samebits/.
 
-tests/python/test_package_bindings.py compiles every structure, constant and function declared in
-this way against the headers. ctypes releases the GIL during each call.
+Nothing is declared here: cffi reads the headers. It releases the GIL during each call.
 """
+
+from samebits._c.library import COMMAND, exception, ffi, lib
+from samebits._c.memory import Handle, array, span, string, struct, take_string
+
+__all__ = [
+    "COMMAND",
+    "Handle",
+    "array",
+    "exception",
+    "ffi",
+    "lib",
+    "span",
+    "string",
+    "struct",
+    "take_string",
+]

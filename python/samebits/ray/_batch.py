@@ -11,8 +11,8 @@ import pyarrow as pa
 import ray.data
 
 from samebits import errors
-from samebits._c.base import integer
-from samebits._c.openai import SB_RULES_1_CONTEXT
+from samebits._arguments import integer
+from samebits._c import lib
 from samebits._running import run_all
 from samebits.llm import LLM
 from samebits.ray._lines import Line, Recheck, describe_engine, is_error_line, read_requests
@@ -105,7 +105,7 @@ def run_batch(
         elif not overwrite and not output.is_empty():
             raise errors.ArgumentError(f"{output_path} exists: pass resume=True or overwrite=True")
         if output.older:
-            pool.longest_default_context = SB_RULES_1_CONTEXT
+            pool.longest_default_context = lib.SB_RULES_1_CONTEXT
         if (changed := _recheck_older(pool, output, requests, batch_size)) is not None:
             raise errors.ArgumentError(
                 f"result {changed + 1} of {output_path} is not what this release answers: finish "

@@ -11,7 +11,7 @@ import pyarrow as pa
 import ray.data
 
 from samebits import _conversations, errors
-from samebits._c.base import integer
+from samebits._arguments import integer
 from samebits._plain import plain
 from samebits.llm import LLM
 from samebits.parameters import ChatParameters, settle

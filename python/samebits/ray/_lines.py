@@ -8,8 +8,7 @@ from typing import Any
 import xxhash
 
 from samebits import errors
-from samebits._c.library import COMMAND
-from samebits._c.openai import SB_TEXT_RULES
+from samebits._c import COMMAND, lib
 from samebits._exchanges import Exchange
 from samebits.llm import LLM
 
@@ -45,7 +44,7 @@ def describe_engine(llm: LLM) -> str:
             "name": llm.name,
             "fingerprint": engine.fingerprint,
             "context": engine.context,
-            "text_rules": SB_TEXT_RULES,
+            "text_rules": lib.SB_TEXT_RULES,
         }
     )
 

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import ray.data
 
-from samebits._c.base import integer
+from samebits._arguments import integer
 from samebits.llm import LLM
 
 EngineOptions = Mapping[str, Any] | Callable[[], Mapping[str, Any]]

@@ -1,19 +1,20 @@
 """A trainable model whose logits are the engine's, bit for bit."""
 
+import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
 
 from samebits import _hub
-from samebits._c import ops
-from samebits._c.base import choose
-from samebits._c.blueprint import sb_blueprint, sb_blueprint_read
+from samebits._arguments import choose
+from samebits._c import lib, take_string
 from samebits.errors import ArgumentError, FormatError, UnsupportedError
 from samebits.torch import _checkpoint
 from samebits.torch._checkpoint import EMBEDDINGS, HEAD
@@ -49,8 +50,9 @@ class CausalLM(nn.Module):
     def __init__(self, folder: Path) -> None:
         """The model of the folder's config.json, with parameters that hold no values yet."""
         super().__init__()
-        blueprint = sb_blueprint()
-        sb_blueprint_read(os.fsencode(_checkpoint.checked(folder, "config.json")), blueprint)
+        config = os.fsencode(_checkpoint.checked(folder, "config.json"))
+        text = take_string(lib.sb_blueprint_read, config)
+        blueprint = json.loads(text, object_hook=lambda members: SimpleNamespace(**members))
         self._folder, self._config_ties = folder.absolute(), blueprint.tied
         self.vocabulary_size: int = blueprint.vocabulary_size
         with torch.device("meta"):
@@ -79,9 +81,9 @@ class CausalLM(nn.Module):
         folder = _hub.resolve(model).path
         if not folder.is_dir():
             raise UnsupportedError(f"{folder}: CausalLM reads Hugging Face folders, not GGUF files")
-        _checkpoint.refuse_adapter(folder)
+        files = _checkpoint.weight_files(folder)
         policy = cls(folder)
-        policy._adopt(_checkpoint.read(folder), None if master_weights else matrix_type)
+        policy._adopt(_checkpoint.read(files), None if master_weights else matrix_type)
         if master_weights:
             policy.float()
             for matrix in policy._matrices():
@@ -122,7 +124,7 @@ class CausalLM(nn.Module):
         for weight, dtype in {m.weight: m.dtype for m in self._matrices()}.items():  # tied: once
             counts[dtype] += weight.numel()
         mostly_f32 = counts[torch.float32] == max(counts.values())
-        return ops.SB_ELEMENT_F32 if mostly_f32 else ops.SB_ELEMENT_F16
+        return int(lib.SB_ELEMENT_F32 if mostly_f32 else lib.SB_ELEMENT_F16)
 
     def _check(self, token_ids: Tensor) -> None:
         outside = token_ids[(token_ids < 0) | (token_ids >= self.vocabulary_size)]

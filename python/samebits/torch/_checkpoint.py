@@ -1,7 +1,6 @@
 """The weights of a Hugging Face folder, under the names that CausalLM gives them."""
 
 import glob
-import json
 import os
 import shutil
 from collections.abc import Mapping
@@ -11,8 +10,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from samebits._c.blueprint import sb_model_check_file
-from samebits.errors import FileError, FormatError, LimitError, UnsupportedError
+from samebits._c import lib, take_string
+from samebits.errors import FileError, FormatError, LimitError
 
 EMBEDDINGS, HEAD = "model.embed_tokens.weight", "lm_head.weight"
 
@@ -33,7 +32,7 @@ _COMPANIONS = [
 
 def checked(folder: Path, name: str | Path) -> Path:
     """A file of the model, unless the library would refuse to open it."""
-    sb_model_check_file(os.fsencode(folder), os.fsencode(name))
+    lib.sb_model_check_file(os.fsencode(folder), os.fsencode(name))
     return folder / name
 
 
@@ -44,31 +43,15 @@ def _checked_text(folder: Path, name: str | Path) -> Path:
     return path
 
 
-def refuse_adapter(folder: Path) -> None:
-    """transformers would apply it, so the weights beside it are not the model."""
-    if os.path.lexists(folder / "adapter_config.json"):
-        raise UnsupportedError(
-            f"{folder} holds a PEFT adapter (adapter_config.json), which CausalLM does not apply: "
-            "merge it with merge_and_unload() and save the result in another folder"
-        )
+def weight_files(folder: Path) -> list[str]:
+    """Those that the library would read, unless it would refuse the folder."""
+    paths = take_string(lib.sb_model_list_weights, os.fsencode(folder))
+    return os.fsdecode(paths).split("\0")[:-1]
 
 
-def _files(folder: Path) -> list[Path]:
-    if os.path.lexists(folder / _WEIGHTS) or not os.path.lexists(folder / _INDEX):
-        return [checked(folder, _WEIGHTS)]
-    index = _checked_text(folder, _INDEX)
-    try:
-        shards = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise FormatError(f"{index} has no valid weight_map") from error
-    if not all(isinstance(name, str) and name.isprintable() and "/" not in name for name in shards):
-        raise FormatError(f"{index}: each shard must be a file in the same folder")
-    return [checked(folder, name) for name in shards]
-
-
-def read(folder: Path) -> dict[str, Tensor]:
+def read(files: list[str]) -> dict[str, Tensor]:
     weights = {}
-    for path in _files(folder):
+    for path in files:
         try:
             tensors = load_file(path)
         except OSError as error:

@@ -6,6 +6,7 @@ does. Gradients come from PyTorch, in f32, and pass straight through every round
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -13,18 +14,17 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from samebits._c import ops
-from samebits._c.blueprint import sb_blueprint_rope
+from samebits._c import lib
+from samebits._repeats import GREEDY_BELOW
 from samebits.errors import ArgumentError
 from samebits.torch._kernels import kernels
 
-_GREEDY_BELOW = 1e-5
 _BF16_FLOOR = 2.0**-56
 _ACTIVATIONS: dict[int, Callable[[Tensor], Tensor]] = {
-    ops.SB_ACTIVATION_SILU: functional.silu,
-    ops.SB_ACTIVATION_GELU_TANH: partial(functional.gelu, approximate="tanh"),
-    ops.SB_ACTIVATION_GELU_ERF: functional.gelu,
-    ops.SB_ACTIVATION_RELU: functional.relu,
+    lib.SB_ACTIVATION_SILU: functional.silu,
+    lib.SB_ACTIVATION_GELU_TANH: partial(functional.gelu, approximate="tanh"),
+    lib.SB_ACTIVATION_GELU_ERF: functional.gelu,
+    lib.SB_ACTIVATION_RELU: functional.relu,
 }
 
 
@@ -122,20 +122,18 @@ def activate(activation: int, x: Tensor) -> Tensor:
 class Rotation:
     """RoPE at some positions."""
 
-    def __init__(self, rope: sb_blueprint_rope, head_size: int, positions: Tensor) -> None:
-        frequencies = torch.tensor(rope.frequencies[: head_size // 2], dtype=torch.float32)
+    def __init__(self, rope: SimpleNamespace, positions: Tensor) -> None:
+        frequencies = torch.tensor(rope.frequencies, dtype=torch.float32)
         angles = positions.float()[:, None, None] * frequencies
-        self.cosines = kernels().function(ops.SB_FUNCTION_COS, angles) * rope.magnitude
-        self.sines = kernels().function(ops.SB_FUNCTION_SIN, angles) * rope.magnitude
+        self.cosines = kernels().function(lib.SB_FUNCTION_COS, angles) * rope.magnitude
+        self.sines = kernels().function(lib.SB_FUNCTION_SIN, angles) * rope.magnitude
 
     def __call__(self, heads: Tensor) -> Tensor:
         a, b = heads.chunk(2, dim=-1)
         return torch.cat([a * self.cosines - b * self.sines, b * self.cosines + a * self.sines], -1)
 
 
-def attend(
-    q: Tensor, k: Tensor, v: Tensor, lengths: Sequence[int], options: ops.sb_attention_options
-) -> Tensor:
+def attend(q: Tensor, k: Tensor, v: Tensor, lengths: Sequence[int], options: Any) -> Tensor:
     """Causal attention over sequences that lie end to end. A row holds one position's heads."""
 
     def twin(*rows: Tensor) -> Tensor:
@@ -167,7 +165,7 @@ def log_softmax(logits: Tensor, temperature: float = 1.0) -> Tensor:
     if scaled.numel() == 0:
         return scaled
     divisor = torch.tensor(temperature, dtype=torch.float32)
-    if divisor >= _GREEDY_BELOW and divisor != 1:
+    if divisor >= GREEDY_BELOW and divisor != 1:
         scaled = (scaled - scaled.detach().amax(-1, keepdim=True)) / divisor
-    kernel = partial(kernels().softmax, ops.SB_FUNCTION_LOG_SOFTMAX)
+    kernel = partial(kernels().softmax, lib.SB_FUNCTION_LOG_SOFTMAX)
     return _twinned(kernel, lambda x: x.log_softmax(-1), scaled)

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits._c import ops
+from samebits._c import lib
 from samebits.torch._kernels import ELEMENTS, Kernels
 
 
@@ -115,11 +115,11 @@ def elementary(function: int, kernels: Kernels, x: Tensor) -> Tensor:
 
 def silu(kernels: Kernels, x: Tensor) -> Tensor:
     require(x.is_floating_point())
-    return kernels.activate(ops.SB_ACTIVATION_SILU, x)
+    return kernels.activate(lib.SB_ACTIVATION_SILU, x)
 
 
 def gelu(kernels: Kernels, x: Tensor, *, approximate: str = "none") -> Tensor:
-    forms = {"none": ops.SB_ACTIVATION_GELU_ERF, "tanh": ops.SB_ACTIVATION_GELU_TANH}
+    forms = {"none": lib.SB_ACTIVATION_GELU_ERF, "tanh": lib.SB_ACTIVATION_GELU_TANH}
     require(x.is_floating_point() and approximate in forms)
     return kernels.activate(forms[approximate], x)
 
@@ -132,7 +132,7 @@ def power(kernels: Kernels, base: Tensor | float, exponent: Tensor | float) -> T
         exponents = torch.as_tensor(exponent, dtype=torch.float32, device="cpu")
         return kernels.power(*torch.broadcast_tensors(x, exponents)).to(dtype)
     if abs(exponent) == 0.5:
-        y = kernels.function(ops.SB_FUNCTION_SQRT, x)
+        y = kernels.function(lib.SB_FUNCTION_SQRT, x)
     else:
         y = x.clone() if abs(exponent) == 1 else x * x if abs(exponent) == 2 else x * x * x
     return (y if exponent > 0 else 1 / y).to(dtype)
@@ -195,7 +195,7 @@ def layer_norm(
     mean = kernels.sum(rows) / width
     centred = rows - mean[..., None]
     variance = kernels.sum(centred * centred) / width
-    scale = 1 / kernels.function(ops.SB_FUNCTION_SQRT, variance + epsilon)
+    scale = 1 / kernels.function(lib.SB_FUNCTION_SQRT, variance + epsilon)
     kept, dtype = (*mean.shape, *[1] * len(shape)), (parameters or [x])[0].dtype
     return y.view(x.shape), mean.view(kept).to(dtype), scale.view(kept).to(dtype)
 
@@ -228,20 +228,20 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "addmm": partial(add_product, mm),
     "baddbmm": partial(add_product, bmm),
     "addmv": partial(add_product, mv),
-    "exp": partial(elementary, ops.SB_FUNCTION_EXP),
-    "log": partial(elementary, ops.SB_FUNCTION_LOG),
-    "sin": partial(elementary, ops.SB_FUNCTION_SIN),
-    "cos": partial(elementary, ops.SB_FUNCTION_COS),
-    "tanh": partial(elementary, ops.SB_FUNCTION_TANH),
-    "erf": partial(elementary, ops.SB_FUNCTION_ERF),
-    "sqrt": partial(elementary, ops.SB_FUNCTION_SQRT),
-    "expm1": partial(elementary, ops.SB_FUNCTION_EXPM1),
-    "log1p": partial(elementary, ops.SB_FUNCTION_LOG1P),
+    "exp": partial(elementary, lib.SB_FUNCTION_EXP),
+    "log": partial(elementary, lib.SB_FUNCTION_LOG),
+    "sin": partial(elementary, lib.SB_FUNCTION_SIN),
+    "cos": partial(elementary, lib.SB_FUNCTION_COS),
+    "tanh": partial(elementary, lib.SB_FUNCTION_TANH),
+    "erf": partial(elementary, lib.SB_FUNCTION_ERF),
+    "sqrt": partial(elementary, lib.SB_FUNCTION_SQRT),
+    "expm1": partial(elementary, lib.SB_FUNCTION_EXPM1),
+    "log1p": partial(elementary, lib.SB_FUNCTION_LOG1P),
     "silu": silu,
     "gelu": gelu,
     "pow": power,
-    "_softmax": partial(softmax, ops.SB_FUNCTION_SOFTMAX),
-    "_log_softmax": partial(softmax, ops.SB_FUNCTION_LOG_SOFTMAX),
+    "_softmax": partial(softmax, lib.SB_FUNCTION_SOFTMAX),
+    "_log_softmax": partial(softmax, lib.SB_FUNCTION_LOG_SOFTMAX),
     "sum": partial(reduce, False),
     "mean": partial(reduce, True),
     "native_layer_norm": layer_norm,

@@ -3,23 +3,36 @@
 #include "base/error.h"
 #include "base/fpenv.h"
 #include "base/model_folder.h"
+#include "format/adapters.h"
+#include "format/catalogue.h"
 #include "model/files/configs.h"
 #include "model/rope.h"
 
-#include <assert.h>
+#include <string.h>
 
-static_assert((int)SB_BLUEPRINT_LAYERS == (int)SB_MAX_LAYERS, "every layer has a window");
-static_assert(SB_BLUEPRINT_FREQUENCIES == SB_MAX_HEAD_SIZE / 2, "every pair has a frequency");
-
-static void describe_rope(const sb_config *config, bool sliding, sb_blueprint_rope *out) {
-    const sb_rope_config *rope = sb_config_rope(config, sliding);
-    if (!rope)
-        return;
-    sb_rope_frequencies(rope, config->head_size, out->frequencies);
-    out->magnitude = sb_rope_magnitude(rope);
+/* Takes both values, and returns NULL without memory. */
+static json_t *appended(json_t *list, json_t *item) {
+    if (json_array_append_new(list, item) == 0)
+        return list;
+    json_decref(list);
+    return NULL;
 }
 
-static sb_status describe(json_t *json, sb_blueprint *blueprint, sb_error *error) {
+/* The arguments of sb_ops_rope(), or null if no layer uses it. NULL without memory. */
+static json_t *describe_rope(const sb_config *config, bool sliding) {
+    const sb_rope_config *rope = sb_config_rope(config, sliding);
+    if (!rope)
+        return json_null();
+    float frequencies[SB_MAX_HEAD_SIZE / 2];
+    sb_rope_frequencies(rope, config->head_size, frequencies);
+    json_t *list = json_array();
+    for (uint32_t i = 0; i < config->head_size / 2; i++)
+        list = appended(list, json_real((double)frequencies[i]));
+    return json_pack("{s:o, s:f}", "frequencies", list, "magnitude",
+                     (double)sb_rope_magnitude(rope));
+}
+
+static sb_status describe(json_t *json, sb_buffer *out, sb_error *error) {
     sb_config config;
     SB_TRY(sb_config_from_hf(json, &config, error));
     SB_TRY(sb_config_check(&config, error));
@@ -29,45 +42,54 @@ static sb_status describe(json_t *json, sb_blueprint *blueprint, sb_error *error
                        "the architecture \"%s\" is not a dense Llama-style one; these are: llama, "
                        "mistral, qwen2, qwen3",
                        sb_arch_name(config.arch));
-    *blueprint = (sb_blueprint){
-        .architecture = sb_arch_name(config.arch),
-        .vocabulary_size = config.vocabulary_size,
-        .layers = config.layers,
-        .hidden_size = config.hidden_size,
-        .mlp_size = config.mlp_size,
-        .heads = config.heads,
-        .kv_heads = config.kv_heads,
-        .head_size = config.head_size,
-        .tied = config.tied,
-        .qkv_bias = config.qkv_bias,
-        .attention_output_bias = config.attention_output_bias,
-        .mlp_bias = config.mlp_bias,
-        .normalises_heads = config.arch == SB_ARCH_QWEN3,
-        .activation = config.activation,
-        .norm_epsilon = config.norm_epsilon,
-        .attention_scale = config.attention_scale,
-    };
+    json_t *windows = json_array();
     for (uint32_t i = 0; i < config.layers; i++)
-        blueprint->windows[i] = config.layer[i].sliding ? config.window : 0;
-    describe_rope(&config, false, &blueprint->rope);
-    describe_rope(&config, true, &blueprint->sliding_rope);
+        windows = appended(windows, json_integer(config.layer[i].sliding ? config.window : 0));
+    // clang-format off
+    json_t *blueprint = json_pack(
+        "{si si si si si si si sb sb sb sb sb sf sf so so so}",
+        "vocabulary_size", config.vocabulary_size, "hidden_size", config.hidden_size,
+        "mlp_size", config.mlp_size, "heads", config.heads, "kv_heads", config.kv_heads,
+        "head_size", config.head_size, "activation", config.activation, "tied", config.tied,
+        "qkv_bias", config.qkv_bias, "attention_output_bias", config.attention_output_bias,
+        "mlp_bias", config.mlp_bias, "normalises_heads", config.arch == SB_ARCH_QWEN3,
+        "norm_epsilon", (double)config.norm_epsilon,
+        "attention_scale", (double)config.attention_scale, "windows", windows,
+        "rope", describe_rope(&config, false), "sliding_rope", describe_rope(&config, true));
+    // clang-format on
+    if (!blueprint)
+        return SB_FAIL_NOMEM(error);
+    sb_json_write(out, blueprint, NULL);
+    json_decref(blueprint);
     return SB_OK;
 }
 
-sb_status sb_blueprint_read(const char *path, sb_blueprint *blueprint, sb_error *error) {
+sb_status sb_blueprint_read(const char *path, char **blueprint, size_t *length, sb_error *error) {
     if (!path)
         return SB_FAIL(error, SB_ERR_ARGUMENT, "the config's path is NULL");
     sb_fpenv saved = sb_fpenv_enter();
     json_t *json;
+    sb_buffer out = {0};
     sb_status status = sb_json_read_file(path, &json, error);
     if (status == SB_OK) {
-        status = describe(json, blueprint, error);
+        status = describe(json, &out, error);
         json_decref(json);
         if (status != SB_OK)
             sb_error_prefix(error, "%s", path);
     }
     sb_fpenv_leave(saved);
-    return status;
+    return status == SB_OK ? sb_buffer_take(&out, blueprint, length, error) : status;
+}
+
+sb_status sb_model_list_weights(const char *folder, char **paths, size_t *length, sb_error *error) {
+    SB_TRY(sb_folder_refuse_adapter(folder, error));
+    sb_catalogue catalogue = {0};
+    sb_buffer out = {0};
+    sb_status status = sb_catalogue_read_safetensors(&catalogue, folder, error);
+    for (size_t i = 0; status == SB_OK && i < catalogue.file_count; i++)
+        sb_buffer_append(&out, catalogue.files[i].path, strlen(catalogue.files[i].path) + 1);
+    sb_catalogue_free(&catalogue);
+    return status == SB_OK ? sb_buffer_take(&out, paths, length, error) : status;
 }
 
 sb_status sb_model_check_file(const char *folder, const char *name, sb_error *error) {
