@@ -43,7 +43,7 @@ def test_importing_needs_neither_pytorch_nor_ray_and_a_process_may_end_in_mid_st
         next(stream)
     """
     result = python("-c", script, tiny)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 
 
 def test_a_missing_library_is_an_import_error_that_says_what_to_do(tmp_path):

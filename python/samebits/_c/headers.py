@@ -6,6 +6,7 @@ A wheel's build runs `python headers.py HEADER_FOLDER OUTPUT`. A checkout does t
 import io
 import re
 import sys
+from contextlib import redirect_stdout
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -28,7 +29,8 @@ def module_source(folder: Path) -> str:
     builder, source = cffi.FFI(), io.StringIO()
     builder.cdef(_NOT_FOR_CFFI.sub("", joined))
     builder.set_source("bindings", None)
-    builder.emit_python_code(source)
+    with redirect_stdout(None):  # it reports its progress
+        builder.emit_python_code(source)
     return source.getvalue()
 
 
