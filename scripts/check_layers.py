@@ -7,15 +7,13 @@ from pathlib import Path
 
 # Highest first. A folder may include itself and those after it.
 LIBRARY = [
-    *("openai", "selftest", "engine", "sample", "grammar", "text"),
-    *("model", "format", "ops", "kernels", "math", "base"),
+    *("records", "api", "chat", "selftest", "engine", "sample", "grammar", "text"),
+    *("model", "format", "ops", "kernels", "math", "json", "base"),
 ]
-APP = ["cli", "server", "measure", "hub", "net", "io"]
+APP = ["cli", "server", "proxy", "measure", "batch", "audit", "models", "net", "files"]
 
-# Which layer implements each public header.
-PUBLIC = {name: name for name in ("openai", "selftest", "engine", "text", "model", "ops", "base")}
-PUBLIC["sampling"] = "sample"
-PUBLIC["blueprint"] = "model"
+# Which layer implements each public header that is not named after it.
+PUBLIC = {"sampling": "sample", "blueprint": "model", "openai": "api"}
 
 # These show the layout of tensors, which must stay free to change.
 PRIVATE_TO_OPS = {"ops/internal.h", "ops/kv_pool.h", "ops/pack.h", "ops/view.h"}
@@ -30,9 +28,9 @@ def is_allowed(source: Path, header: str) -> bool:
     if top in ("include", "examples"):
         return target == "samebits"
     if top == "app":
-        return target in ("samebits", "base", *APP[APP.index(folder) :])
+        return target in ("samebits", "json", "base", *APP[APP.index(folder) :])
     if target == "samebits":
-        target = PUBLIC[Path(header).stem]
+        target = PUBLIC.get(Path(header).stem, Path(header).stem)
     if folder != "ops" and (header in PRIVATE_TO_OPS or target == "kernels" != folder):
         return False
     return target in LIBRARY[LIBRARY.index(folder) :]

@@ -3,8 +3,8 @@
 #define SB_CLI_AGREE_H
 
 #include "cli/endpoint_session.h"
-#include "measure/cases.h"
-#include "measure/results_file.h"
+#include "measure/agree/cases.h"
+#include "measure/agree/results_file.h"
 
 typedef struct {
     endpoint_flags shared;

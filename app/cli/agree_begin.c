@@ -2,7 +2,7 @@
 #include "cli/agree.h"
 
 #include "base/alloc.h"
-#include "measure/credentials.h"
+#include "measure/endpoint/credentials.h"
 
 /* All that decides the answers, but for the prompts. */
 static json_t *describe_settings(const evaluation *self) {

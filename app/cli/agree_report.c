@@ -2,8 +2,8 @@
 
 #include "base/utf8.h"
 #include "cli/report.h"
-#include "io/terminal.h"
-#include "measure/prompts.h"
+#include "files/terminal.h"
+#include "measure/inputs/prompts.h"
 #include "measure/statistics.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "cli/answer.h"
 
-#include "io/terminal.h"
+#include "files/terminal.h"
 
 #include <string.h>
 

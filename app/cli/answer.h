@@ -2,7 +2,7 @@
 #ifndef SB_CLI_ANSWER_H
 #define SB_CLI_ANSWER_H
 
-#include "cli/session.h"
+#include "models/session.h"
 
 #include <signal.h>
 

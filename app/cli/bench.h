@@ -2,7 +2,7 @@
 #ifndef SB_CLI_BENCH_H
 #define SB_CLI_BENCH_H
 
-#include "cli/session.h"
+#include "models/session.h"
 
 enum { BENCH_MAX_REPEAT = 100, BENCH_MAX_PARALLEL = 1024 };
 

@@ -1,12 +1,12 @@
 #include "cli/endpoint_session.h"
 
-#include "io/atomic_file.h"
-#include "io/interrupt.h"
-#include "io/output.h"
-#include "io/shallow_json.h"
-#include "measure/credentials.h"
+#include "files/atomic_file.h"
+#include "files/interrupt.h"
+#include "files/output.h"
+#include "files/shallow_json.h"
+#include "measure/endpoint/credentials.h"
+#include "measure/inputs/prompts.h"
 #include "measure/page.h"
-#include "measure/prompts.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

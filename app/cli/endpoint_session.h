@@ -2,8 +2,8 @@
 #ifndef SB_CLI_ENDPOINT_SESSION_H
 #define SB_CLI_ENDPOINT_SESSION_H
 
-#include "cli/session.h"
-#include "measure/endpoint.h"
+#include "measure/endpoint/endpoint.h"
+#include "models/session.h"
 
 /* Start from {0}, or with the command's own default for `max_requests` (0: no limit). */
 typedef struct {

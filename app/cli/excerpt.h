@@ -2,7 +2,7 @@
 #ifndef SB_CLI_EXCERPT_H
 #define SB_CLI_EXCERPT_H
 
-#include "base/json.h"
+#include "json/json.h"
 
 enum { EXCERPT_MOST_CHARACTERS = 60 };
 

@@ -3,7 +3,7 @@
 #define SB_CLI_FLIPRATE_H
 
 #include "cli/endpoint_session.h"
-#include "measure/gap_log.h"
+#include "measure/flips/gap_log.h"
 
 /* A count of 0 stands for the default. */
 typedef struct {

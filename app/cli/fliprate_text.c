@@ -2,8 +2,8 @@
  * context and every token counts. */
 #include "base/util.h"
 #include "cli/fliprate.h"
-#include "cli/text_windows.h"
-#include "io/progress.h"
+#include "cli/progress.h"
+#include "measure/score/windows.h"
 
 #include <string.h>
 

@@ -2,10 +2,10 @@
 #include "base/alloc.h"
 #include "base/util.h"
 #include "cli/fliprate.h"
-#include "measure/flip_report.h"
-#include "measure/gap_file.h"
-#include "measure/prompts.h"
-#include "measure/reruns.h"
+#include "measure/flips/gap_file.h"
+#include "measure/flips/report.h"
+#include "measure/flips/reruns.h"
+#include "measure/inputs/prompts.h"
 
 #include <string.h>
 

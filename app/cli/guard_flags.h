@@ -3,7 +3,7 @@
 #define SB_CLI_GUARD_FLAGS_H
 
 #include "cli/options.h"
-#include "server/guard.h"
+#include "net/guard.h"
 
 /* Start from {0}. */
 typedef struct {

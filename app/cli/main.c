@@ -1,8 +1,8 @@
 #include "cli/command_table.h"
 #include "cli/options.h"
 #include "cli/suggestion.h"
-#include "io/interrupt.h"
-#include "io/log.h"
+#include "files/interrupt.h"
+#include "files/log.h"
 
 #include <errno.h>
 #include <fcntl.h>

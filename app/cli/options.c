@@ -5,7 +5,7 @@
 #include "cli/help.h"
 #include "cli/model_flags.h"
 #include "cli/suggestion.h"
-#include "io/input.h"
+#include "files/input.h"
 
 #include <assert.h>
 #include <errno.h>

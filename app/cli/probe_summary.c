@@ -2,7 +2,7 @@
 
 #include "cli/excerpt.h"
 #include "cli/report.h"
-#include "io/terminal.h"
+#include "files/terminal.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 #include "cli/report.h"
 
-#include "io/log.h"
-#include "io/output.h"
-#include "io/terminal.h"
+#include "files/log.h"
+#include "files/output.h"
+#include "files/terminal.h"
 
 #include <errno.h>
 #include <stdarg.h>

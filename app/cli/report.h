@@ -2,7 +2,7 @@
 #ifndef SB_CLI_REPORT_H
 #define SB_CLI_REPORT_H
 
-#include "io/report_values.h"
+#include "files/report_values.h"
 
 typedef enum {
     EXIT_OK = 0,
@@ -11,7 +11,7 @@ typedef enum {
     EXIT_FAILED = 3,    /* anything else */
 } exit_status;
 
-/* Prints "samebits: " and a line on stderr, through io/log.h. */
+/* Prints "samebits: " and a line on stderr, through files/log.h. */
 void report_note(const char *format, ...) SB_PRINTF(1);
 
 /* These print the message and return the status to exit with. A file that cannot be read counts as

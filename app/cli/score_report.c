@@ -1,7 +1,7 @@
 #include "cli/score_report.h"
 
 #include "base/alloc.h"
-#include "io/terminal.h"
+#include "files/terminal.h"
 #include "measure/statistics.h"
 
 #include <math.h>

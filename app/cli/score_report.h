@@ -2,7 +2,7 @@
 #ifndef SB_CLI_SCORE_REPORT_H
 #define SB_CLI_SCORE_REPORT_H
 
-#include "cli/session.h"
+#include "models/session.h"
 
 typedef struct {
     const model_session *session;

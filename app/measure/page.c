@@ -1,7 +1,7 @@
 #include "measure/page.h"
 
 #include "base/util.h"
-#include "io/atomic_file.h"
+#include "files/atomic_file.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #ifndef SB_MEASURE_PAGE_H
 #define SB_MEASURE_PAGE_H
 
-#include "base/json.h"
+#include "json/json.h"
 
 typedef struct {
     const char *name; /* of the file */

@@ -1,7 +1,7 @@
 #include "measure/statistics.h"
 
 #include "base/util.h"
-#include "io/report_values.h"
+#include "files/report_values.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef SB_MEASURE_STATISTICS_H
 #define SB_MEASURE_STATISTICS_H
 
-#include "base/json.h"
+#include "json/json.h"
 
 #define NORMAL_975 1.959964
 

@@ -2,9 +2,9 @@
 #ifndef SB_SERVER_API_H
 #define SB_SERVER_API_H
 
+#include "audit/log.h"
+#include "net/httpd.h"
 #include "samebits/openai.h"
-#include "server/audit.h"
-#include "server/httpd.h"
 
 typedef struct api api;
 

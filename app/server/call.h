@@ -2,10 +2,10 @@
 #ifndef SB_SERVER_CALL_H
 #define SB_SERVER_CALL_H
 
+#include "net/workers.h"
 #include "server/api.h"
 #include "server/metrics.h"
 #include "server/recorder.h"
-#include "server/workers.h"
 
 /* What all calls share. Each kind of slow work has its own threads, so that neither a heap of long
  * prompts nor a slow disk holds up anyone else. */

@@ -3,8 +3,8 @@
 #define SB_SERVER_METRICS_H
 
 #include "base/buffer.h"
+#include "net/httpd.h"
 #include "samebits/engine.h"
-#include "server/httpd.h"
 #include "server/recorder.h"
 
 enum { HISTOGRAM_BOUNDS = 18 };

@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "io/log.h"
-#include "server/workers.h"
+#include "files/log.h"
+#include "net/workers.h"
 
 static const double STALL_SECONDS = 5;
 

@@ -3,7 +3,7 @@
 #ifndef SB_SERVER_RECORDER_H
 #define SB_SERVER_RECORDER_H
 
-#include "server/audit.h"
+#include "audit/log.h"
 
 #include <event2/event.h>
 #include <sys/queue.h>

@@ -1,9 +1,9 @@
 #include "engine/transcript.h"
 
 #include "base/alloc.h"
-#include "base/json_nesting.h"
 #include "base/utf8.h"
 #include "base/util.h"
+#include "json/nesting.h"
 
 enum { REPLACEMENT_ROOM = 4 }; /* U+FFFD and a NUL */
 

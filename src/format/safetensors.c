@@ -1,9 +1,9 @@
 /* A safetensors file is a length, a JSON header of that length, and the tensors end to end. */
 #include "base/alloc.h"
-#include "base/json.h"
 #include "base/model_folder.h"
 #include "base/util.h"
 #include "format/catalogue.h"
+#include "json/json.h"
 
 #include <stdlib.h>
 #include <string.h>

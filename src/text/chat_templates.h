@@ -3,8 +3,8 @@
 #define SB_TEXT_CHAT_TEMPLATES_H
 
 #include "base/hash.h"
-#include "base/json.h"
 #include "text/spans.h"
+#include "json/json.h"
 
 typedef struct {
     char *source; /* NULL: there is none */

@@ -3,9 +3,9 @@
 #ifndef SB_TEXT_PROMPT_H
 #define SB_TEXT_PROMPT_H
 
-#include "base/json.h"
 #include "samebits/text.h"
 #include "text/spans.h"
+#include "json/json.h"
 
 /* Start from {0}. */
 typedef struct {

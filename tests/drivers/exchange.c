@@ -3,8 +3,8 @@
  * Reads lines of {"url", "body" (a string), "text"?, "cancel_after"?} and answers each with a line
  * of {"status", "streamed", "body", "events", "reasoning", "text", "record", "steps"}. It steps the
  * engine by hand, so that a cancellation lands on a known token. */
-#include "openai/emit.h"
 #include "samebits/openai.h"
+#include "json/emit.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -9,9 +9,9 @@
  *   "time":  a list of ids. "seconds" has the time of each step of a new matcher. */
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/json.h"
 #include "base/random.h"
 #include "grammar/grammar.h"
+#include "json/json.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -12,8 +12,8 @@
 #include "samebits/text.h"
 
 #include "base/alloc.h"
-#include "base/json.h"
 #include "text/unicode/unicode.h"
+#include "json/json.h"
 
 #include <stdio.h>
 #include <stdlib.h>

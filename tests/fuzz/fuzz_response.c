@@ -3,13 +3,13 @@
 #include "support/fuzz.h"
 
 #include "base/alloc.h"
-#include "hub/repository.h"
-#include "measure/comparison.h"
-#include "measure/gap_log.h"
-#include "measure/ties.h"
-#include "server/proxy/cassette.h"
-#include "server/proxy/recording.h"
-#include "server/proxy/request.h"
+#include "measure/flips/gap_log.h"
+#include "measure/probe/comparison.h"
+#include "measure/probe/ties.h"
+#include "models/hub/repository.h"
+#include "proxy/cassette.h"
+#include "proxy/recording.h"
+#include "proxy/request.h"
 
 #include <curl/curl.h>
 #include <stdarg.h>

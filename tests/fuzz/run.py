@@ -27,10 +27,10 @@ SOURCES = {
     "tokenizer": ["text/files/[fjt]*.c"],
     "template": ["text/jinja/*.c"],
     "schema": ["grammar/regex/*.c", "grammar/schema/*.c"],
-    "request": ["openai/*.c", "grammar/schema/keywords.c"],
-    "record": ["openai/*.c"],
-    "user_file": ["cli/batch_line.c", "measure/[acgp]*.c", "server/proxy/cassette.c"],
-    "response": ["hub/[nr]*.c", "measure/completion.c", "server/proxy/[cefhkrs]*.c"],
+    "request": ["api/*.c", "api/openai/*.c", "chat/*.c", "grammar/schema/keywords.c"],
+    "record": ["api/*.c", "api/openai/*.c", "records/*.c"],
+    "user_file": ["batch/*.c", "measure/agree/*.c", "measure/inputs/*.c", "proxy/cassette.c"],
+    "response": ["models/hub/[nr]*.c", "measure/endpoint/answer.c", "proxy/*.c"],
 }
 BYTES = [r"\x00", r"\x0a", r"\x0d", r"\x1a", r"\xff", r"\xef\xbb\xbf", r"\xc3\xa9"]
 NUMBERS = ["-1", "0.5", "1e308", "5e-324", "65536", "2147483648", "4294967295", str(2**63 - 1)]

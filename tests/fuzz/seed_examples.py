@@ -234,7 +234,10 @@ GENERATING_REQUESTS += [
     for choice in (NAMED, ALLOWED)
 ]
 GENERATING_REQUESTS += [
-    (RESPONSES, {"input": "a", "tools": FLAT_TOOLS[1:], "tool_choice": "required"}),
+    (
+        RESPONSES,
+        {"input": "a", "tools": FLAT_TOOLS[1:], "tool_choice": "required", "max_output_tokens": 40},
+    ),
     (RESPONSES, {"input": "a", "text": {"format": {"type": "json_object"}}}),
 ]
 OTHER_REQUESTS = [

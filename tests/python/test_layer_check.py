@@ -38,7 +38,7 @@ def test_the_map_is_in_the_order_of_the_layers():
     ("source", "header", "allowed"),
     [
         ("src/engine/a.c", "ops/tensor.h", True),
-        ("app/cli/a.c", "base/json.h", True),
+        ("app/cli/a.c", "json/json.h", True),
         ("src/ops/a.c", "model/forward.h", False),
         ("src/model/a.c", "samebits/engine.h", False),
         ("src/model/a.c", "ops/internal.h", False),

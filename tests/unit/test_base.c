@@ -1,11 +1,11 @@
 #include "support/testing.h"
 
-#include "base/decimal.h"
-#include "base/json.h"
 #include "base/pool.h"
 #include "base/random.h"
 #include "base/utf8.h"
 #include "math/float_bits.h"
+#include "json/decimal.h"
+#include "json/json.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 #include "support/testing.h"
 
 #include "base/random.h"
-#include "measure/case_statistics.h"
+#include "measure/agree/case_statistics.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 /* Replies in the shapes that servers use, and how two of them compare. */
 #include "support/testing.h"
 
-#include "measure/comparison.h"
-#include "server/proxy/events.h"
+#include "measure/probe/comparison.h"
+#include "proxy/events.h"
 
 /* JSON is easier to read here with ' for ". */
 static sb_status parse(const char *reply, completion *out, sb_error *error) {

@@ -3,8 +3,8 @@
 
 #include "base/random.h"
 #include "base/util.h"
-#include "measure/flip_chance.h"
-#include "measure/flip_report.h"
+#include "measure/flips/chance.h"
+#include "measure/flips/report.h"
 
 #include <math.h>
 

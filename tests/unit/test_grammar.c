@@ -2,11 +2,11 @@
  * vocabularies. */
 #include "support/testing.h"
 
-#include "base/json.h"
 #include "base/random.h"
 #include "base/util.h"
 #include "grammar/grammar.h"
 #include "grammar/regex/regex.h"
+#include "json/json.h"
 
 #include <pthread.h>
 

@@ -2,10 +2,10 @@
 
 #include "base/file.h"
 #include "base/util.h"
-#include "io/atomic_file.h"
-#include "io/input.h"
-#include "io/jsonl.h"
-#include "io/output.h"
+#include "files/atomic_file.h"
+#include "files/input.h"
+#include "files/jsonl.h"
+#include "files/output.h"
 
 #include <dirent.h>
 #include <fcntl.h>

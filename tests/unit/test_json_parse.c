@@ -1,10 +1,10 @@
 /* The JSON parser, with jansson's as its oracle. */
 #include "support/testing.h"
 
-#include "base/json.h"
-#include "base/json_size.h"
 #include "base/random.h"
 #include "base/util.h"
+#include "json/json.h"
+#include "json/size.h"
 
 static sb_error error;
 

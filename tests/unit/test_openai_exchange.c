@@ -1,10 +1,10 @@
 /* What the Python tests cannot reach: failing allocations, lifetimes and threads. */
 #include "samebits/openai.h"
 
-#include "base/json.h"
 #include "base/util.h"
 #include "model/generated.h"
 #include "support/testing.h"
+#include "json/json.h"
 
 #include <pthread.h>
 #include <stdio.h>

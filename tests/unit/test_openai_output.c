@@ -1,4 +1,4 @@
-#include "openai/output.h"
+#include "chat/output.h"
 
 #include "base/random.h"
 #include "base/util.h"

@@ -1,7 +1,7 @@
 /* How long a measuring run waits, without the waiting. */
 #include "support/testing.h"
 
-#include "measure/retry.h"
+#include "measure/endpoint/retry.h"
 
 static retry_history exhaust(setback kind, double asked) {
     retry_history history = {0};

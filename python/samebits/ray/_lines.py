@@ -1,4 +1,4 @@
-"""The lines of a batch, which are those of app/cli/batch_line.c byte for byte."""
+"""The lines of a batch, which are those of app/batch/line.c byte for byte."""
 
 import json
 import os
@@ -85,7 +85,7 @@ class _Verification(Exchange):
 
 
 class Recheck:
-    """Computes a line of text rules 1 again, as app/cli/batch_keeper.c does."""
+    """Computes a line of text rules 1 again, as app/batch/keeper.c does."""
 
     def __init__(self, llm: LLM, line: str, result: str) -> None:
         request, earlier = json.loads(line), json.loads(result)

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 from samebits import errors
 from samebits.ray._lines import is_error_line, request_id
 
-# As in app/io/saved_lines.c.
+# As in app/files/saved_lines.c.
 _CLOSED_FORMS = [
     ("UTF-16", rb"\xff\xfe|\xfe\xff|\0?[^\0]\0[^\0]", "as UTF-8"),
     ("one JSON array", rb"\[\s*\{", "with one compact record a line"),

@@ -1,7 +1,7 @@
 /* enum and const. */
 #include "grammar/schema/compiler.h"
 
-#include "base/json.h"
+#include "json/json.h"
 
 #include <string.h>
 

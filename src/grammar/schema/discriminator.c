@@ -2,7 +2,7 @@
  * does, and failing that a branch's tag is the name that its $ref ends in. */
 #include "grammar/schema/compiler.h"
 
-#include "base/json.h"
+#include "json/json.h"
 
 #include <string.h>
 

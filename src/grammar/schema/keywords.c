@@ -1,7 +1,7 @@
 #include "grammar/schema/compiler.h"
 
-#include "base/json.h"
 #include "base/util.h"
+#include "json/json.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #include "grammar/schema/compiler.h"
 
 #include "base/buffer.h"
-#include "base/decimal.h"
 #include "grammar/schema/numerals.h"
+#include "json/decimal.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,9 +1,9 @@
 /* Which members an object may have. members.c puts them in order. */
 #include "grammar/schema/compiler.h"
 
-#include "base/json.h"
 #include "base/util.h"
 #include "grammar/regex/regex.h"
+#include "json/json.h"
 
 #include <string.h>
 

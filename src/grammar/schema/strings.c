@@ -1,9 +1,9 @@
 #include "grammar/schema/compiler.h"
 
-#include "base/json.h"
 #include "base/utf8.h"
 #include "base/util.h"
 #include "grammar/regex/regex.h"
+#include "json/json.h"
 
 #include <string.h>
 

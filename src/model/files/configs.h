@@ -3,9 +3,9 @@
 #ifndef SB_MODEL_FILES_CONFIGS_H
 #define SB_MODEL_FILES_CONFIGS_H
 
-#include "base/json.h"
 #include "format/catalogue.h"
 #include "model/config.h"
+#include "json/json.h"
 
 /* From the content of config.json, to which it adds the defaults of absent keys. */
 sb_status sb_config_from_hf(json_t *json, sb_config *config, sb_error *error);

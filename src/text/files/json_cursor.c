@@ -1,8 +1,8 @@
 #include "text/files/json_cursor.h"
 
-#include "base/json_escape.h"
 #include "base/utf8.h"
 #include "base/util.h"
+#include "json/escape.h"
 
 static void fail(sb_json_cursor *cursor, const char *expected) {
     if (!cursor->expected)

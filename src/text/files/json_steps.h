@@ -2,8 +2,8 @@
 #ifndef SB_TEXT_FILES_JSON_STEPS_H
 #define SB_TEXT_FILES_JSON_STEPS_H
 
-#include "base/json.h"
 #include "text/tokenizer/tokenizer.h"
+#include "json/json.h"
 
 /* A step or option that is not implemented is SB_ERR_UNSUPPORTED, with its name. */
 sb_status sb_tokenizer_read_steps(sb_tokenizer *tokenizer, const json_t *root, sb_error *error);

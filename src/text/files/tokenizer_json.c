@@ -2,9 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/json.h"
 #include "base/util.h"
 #include "text/files/json_cursor.h"
+#include "json/json.h"
 
 enum { FILE_LIMIT = 256 << 20 };
 

@@ -2,8 +2,8 @@
 #ifndef SB_TEXT_JINJA_JINJA_H
 #define SB_TEXT_JINJA_JINJA_H
 
-#include "base/json.h"
 #include "text/spans.h"
+#include "json/json.h"
 
 /* Appends the rendered text. `variables` is an object, and `date` ("2025-09-10", or NULL) is what
  * strftime_now sees. Bad syntax is SB_ERR_FORMAT, Jinja that is not implemented SB_ERR_UNSUPPORTED,

@@ -1,7 +1,7 @@
 /* Values as text: Python's str and repr. */
 #include "text/jinja/characters.h"
 
-#include "base/decimal.h"
+#include "json/decimal.h"
 
 #include <inttypes.h>
 #include <stdio.h>

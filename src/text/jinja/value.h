@@ -6,9 +6,9 @@
 #define SB_TEXT_JINJA_VALUE_H
 
 #include "base/arena.h"
-#include "base/json.h"
 #include "base/util.h"
 #include "text/spans.h"
+#include "json/json.h"
 
 #include <string.h>
 

@@ -2,9 +2,9 @@
 #ifndef SB_TESTS_FUZZ_H
 #define SB_TESTS_FUZZ_H
 
-#include "base/json.h"
 #include "base/util.h"
 #include "samebits/openai.h"
+#include "json/json.h"
 
 #include <string.h>
 

@@ -1,0 +1,161 @@
+#include "base/utf8.h"
+#include "base/util.h"
+#include "cli/answer.h"
+#include "cli/commands.h"
+#include "cli/line_editor.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char KEYS[] = "Ctrl-C stops an answer, and a \\ at the end of a line continues it.\n"
+                           "/undo takes back a turn, /reset starts again, /quit or Ctrl-D ends.\n";
+
+typedef struct {
+    const model_session *session;
+    const answer_flags *flags;
+    json_t *conversation;
+    size_t opening_length; /* the messages that /reset keeps */
+    bool is_interactive;
+} chat_state;
+
+static volatile sig_atomic_t interrupted;
+
+static void on_interrupt(int signal_number) {
+    interrupted = signal_number;
+}
+
+/* A read at the prompt should give up on Ctrl-C, and a write of the answer should not. */
+static void catch_interrupts(const chat_state *chat, bool restart_calls) {
+    struct sigaction action = {.sa_handler = on_interrupt,
+                               .sa_flags = restart_calls ? SA_RESTART : 0};
+    interrupted = 0;
+    if (chat->is_interactive)
+        sigaction(SIGINT, &action, NULL);
+}
+
+static void keep_messages(chat_state *chat, size_t count) {
+    while (json_array_size(chat->conversation) > count)
+        json_array_remove(chat->conversation, json_array_size(chat->conversation) - 1);
+}
+
+static exit_status take_turn(chat_state *chat, const sb_buffer *message) {
+    if (sb_utf8_valid_prefix(message->bytes, message->length) < message->length)
+        return report_bad_input("that message is not UTF-8");
+    size_t before = json_array_size(chat->conversation);
+    if (!answer_add_message(chat->conversation, "user", message->bytes, message->length))
+        return report_no_memory();
+
+    sb_buffer answer = {0};
+    catch_interrupts(chat, true);
+    json_t *request = json_pack("{s:O}", "messages", chat->conversation);
+    exit_status status = answer_stream(chat->session, chat->flags, request, &answer, &interrupted);
+    if (status == EXIT_OK &&
+        (answer.failed || !answer_add_message(chat->conversation, "assistant",
+                                              sb_buffer_text(&answer), answer.length)))
+        status = report_no_memory();
+    sb_buffer_free(&answer);
+    if (status != EXIT_OK)
+        keep_messages(chat, before);
+    if (status == EXIT_BAD_INPUT && before > chat->opening_length)
+        report_note("that message was left out; /undo and /reset make room");
+    if (chat->is_interactive)
+        fputc('\n', stderr);
+    return status;
+}
+
+/* Returns false if the line is not one of the commands, and so is a message. */
+static bool obey(chat_state *chat, const char *line) {
+    size_t length = json_array_size(chat->conversation);
+    if (strcmp(line, "/reset") == 0)
+        keep_messages(chat, chat->opening_length);
+    else if (strcmp(line, "/undo") == 0)
+        keep_messages(chat, length > chat->opening_length ? length - 2 : length);
+    else if (strcmp(line, "/help") == 0)
+        fputs(KEYS, stderr);
+    else
+        return false;
+    return true;
+}
+
+static line_result read_message(line_editor *editor, sb_buffer *message) {
+    sb_buffer_truncate(message, 0);
+    line_result result = line_editor_read(editor, "> ", message);
+    while (result == LINE_READ && message->length && message->bytes[message->length - 1] == '\\') {
+        message->bytes[message->length - 1] = '\n';
+        result = line_editor_read(editor, ". ", message);
+    }
+    return result == LINE_END && message->length ? LINE_READ : result;
+}
+
+static exit_status converse(chat_state *chat, line_editor *editor) {
+    exit_status worst = EXIT_OK;
+    sb_buffer message = {0};
+    for (line_result result = LINE_READ; result != LINE_END && !ferror(stdout);) {
+        catch_interrupts(chat, false);
+        result = read_message(editor, &message);
+        const char *line = sb_buffer_text(&message);
+        if (message.failed || strcmp(line, "/quit") == 0 || strcmp(line, "/exit") == 0)
+            break;
+        if (result != LINE_READ && chat->is_interactive)
+            fputc('\n', stderr);
+        if (result != LINE_READ || strspn(line, " \t\n") == message.length || obey(chat, line))
+            continue;
+        exit_status status = take_turn(chat, &message);
+        /* A person has seen the refusal and gone on; a script learns of it from the status. */
+        if (!chat->is_interactive || status == EXIT_FAILED)
+            worst = SB_MAX(worst, status);
+    }
+    if (message.failed)
+        worst = report_no_memory();
+    sb_error error;
+    if (line_editor_status(editor, &error) != SB_OK)
+        worst = report_error(&error);
+    sb_buffer_free(&message);
+    return worst;
+}
+
+static exit_status chat_with(const model_session *session, const answer_flags *flags) {
+    if (!sb_text_chat_template(session->text, false))
+        return report_bad_input("%s has no chat template: give one with --chat-template, or use "
+                                "`samebits run`",
+                                session->name);
+    chat_state chat = {.session = session,
+                       .flags = flags,
+                       .conversation = answer_new_conversation(flags),
+                       .opening_length = flags->system != NULL,
+                       .is_interactive = isatty(STDIN_FILENO)};
+    if (chat.is_interactive)
+        fprintf(stderr, "%s\n", KEYS);
+    line_editor *editor = line_editor_create();
+    exit_status status = editor && chat.conversation ? converse(&chat, editor) : report_no_memory();
+    line_editor_free(editor);
+    json_decref(chat.conversation);
+    return status;
+}
+
+int command_chat(char **argv) {
+    model_flags model = {0};
+    answer_flags flags = {.top_p = 1};
+    answer_option_table options = answer_options(&flags);
+    const usage syntax = {
+        .synopsis = "chat -m MODEL [OPTIONS]",
+        .about = "A conversation in the terminal. Ctrl-C stops an answer, and /help lists the "
+                 "commands. From a pipe, each line is one turn.",
+        .example = "samebits chat -m HuggingFaceTB/SmolLM2-135M-Instruct --system \"Be brief.\"",
+        .options = options.entries,
+        .model = &model,
+    };
+    arguments given;
+    if (!options_parse(&syntax, argv, &given))
+        return given.exit;
+
+    model_session session = {0};
+    exit_status status = answer_check_flags(&flags);
+    if (status == EXIT_OK)
+        status = session_open(&model, SESSION_SERVICE, &session);
+    if (status == EXIT_OK)
+        status = chat_with(&session, &flags);
+    session_close(&session);
+    return status;
+}

@@ -1,0 +1,146 @@
+#include "base/machine.h"
+#include "cli/commands.h"
+#include "models/session.h"
+#include "samebits/ops.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+static json_t *model_json(const model_session *session) {
+    const sb_model_info *model = sb_model_describe(session->model);
+    const sb_engine_info *engine = sb_engine_describe(session->engine);
+    char hash[SB_DIGEST_TEXT_SIZE];
+    sb_digest_format(model->hash, hash);
+    json_t *report =
+        json_pack("{s:o, s:o, s:s, s:s, s:s, s:s, s:s, s:b}", "model",
+                  report_string(session->name, strlen(session->name)), "source",
+                  report_string(session->source.name, strlen(session->source.name)), "fingerprint",
+                  engine->fingerprint, "numerics", engine->numerics, "architecture",
+                  model->architecture, "dtype", model->dtype, "weights_hash", hash, "chat_template",
+                  sb_text_chat_template(session->text, false) != NULL);
+    const report_count counts[] = {
+        {"parameters", model->parameters},
+        {"weight_bytes", model->weight_bytes},
+        {"layers", model->layers},
+        {"hidden_size", model->hidden_size},
+        {"heads", model->heads},
+        {"kv_heads", model->kv_heads},
+        {"head_size", model->head_size},
+        {"experts", model->experts},
+        {"vocabulary_size", model->vocabulary_size},
+        {"max_context", model->max_context},
+        {"context", engine->options.context},
+        {"kv_bytes_per_token", model->kv_bytes_per_token},
+        {"kv_tokens", engine->options.kv_tokens},
+        {"max_batch", engine->options.max_batch},
+        {"prefill_chunk", engine->options.prefill_chunk},
+        {0},
+    };
+    return report_add_counts(report, counts);
+}
+
+static json_t *machine_json(const sb_device_info *device) {
+    json_t *tables = json_object();
+    sb_kernel_table_info table;
+    for (size_t i = 0; sb_kernel_table_describe(i, &table); i++)
+        json_object_set_new(tables, table.name, json_boolean(table.runs_here));
+    return json_pack("{s:s, s:s, s:o, s:I, s:I}", "version", sb_version(), "kernels",
+                     device->kernels, "kernel_tables", tables, "threads",
+                     (json_int_t)device->options.threads, "memory_bytes",
+                     (json_int_t)sb_machine_memory());
+}
+
+static exit_status print_json(const model_session *session, const sb_device_info *device) {
+    json_t *report = session->model ? model_json(session) : json_object();
+    return report_json(report_merge(report, machine_json(device)));
+}
+
+static void print_model(const model_session *session) {
+    const sb_model_info *model = sb_model_describe(session->model);
+    const sb_engine_info *engine = sb_engine_describe(session->engine);
+    report_row("model", "%s", session->source.name);
+    report_row("fingerprint", "%s", engine->fingerprint);
+    report_row("numerics", "%s", engine->numerics);
+    report_row("architecture", "%s, %u layers of width %u", model->architecture, model->layers,
+               model->hidden_size);
+    report_row("attention", "%u heads of %u, %u for keys and values", model->heads,
+               model->head_size, model->kv_heads);
+    if (model->experts)
+        report_row("experts", "%u", model->experts);
+    report_row("weights", "%.1f million, %s, %.1f MB", (double)model->parameters / 1e6,
+               model->dtype, (double)model->weight_bytes / 1e6);
+    report_row("vocabulary", "%u tokens", model->vocabulary_size);
+    report_row("context", "%u tokens, of at most %u", engine->options.context, model->max_context);
+    report_row("KV pool", "up to %u tokens of %" PRIu64 " bytes%s", engine->options.kv_tokens,
+               model->kv_bytes_per_token,
+               engine->options.kv_tokens < engine->options.context ? ", less than a context" : "");
+    report_row("chat template", "%s", sb_text_chat_template(session->text, false) ? "yes" : "none");
+    putchar('\n');
+}
+
+static void print_kernel_tables(const char *label, bool runs_here) {
+    sb_buffer names = {0};
+    sb_kernel_table_info table;
+    for (size_t i = 0; sb_kernel_table_describe(i, &table); i++)
+        if (table.runs_here == runs_here)
+            sb_buffer_printf(&names, "%s%s", names.length ? ", " : "", table.name);
+    if (names.length)
+        report_row(label, "%s", names.bytes);
+    sb_buffer_free(&names);
+}
+
+static exit_status print_text(const model_session *session, const sb_device_info *device) {
+    if (session->model)
+        print_model(session);
+    report_row("samebits", "%s", sb_version());
+    report_row("kernels", "%s", device->kernels);
+    print_kernel_tables("run on this CPU", true);
+    print_kernel_tables("need another CPU", false);
+    report_row("threads", "%u", device->options.threads);
+    report_row("memory", "%.1f GB", (double)sb_machine_memory() / 1e9);
+    return EXIT_OK;
+}
+
+static exit_status describe(const model_session *session, const model_flags *flags, bool json) {
+    sb_error error;
+    sb_device *device;
+    sb_compute_options compute = model_flags_engine_options(flags).compute;
+    if (sb_device_create(&compute, &device, &error) != SB_OK)
+        return report_error(&error);
+    const sb_device_info *info = sb_device_describe(device);
+    if (info->warning && !session->engine)
+        report_note("warning: %s", info->warning);
+    exit_status status = json ? print_json(session, info) : print_text(session, info);
+    sb_device_free(device);
+    return status;
+}
+
+int command_info(char **argv) {
+    model_flags model = {0};
+    bool json = false;
+    const option options[] = {{"json", NULL, "print JSON", .flag = &json}, {0}};
+    const usage syntax = {
+        .synopsis = "info [-m MODEL] [OPTIONS]",
+        .about = "Describes this machine's kernels and, with -m, a model and its fingerprint. Two "
+                 "engines with one fingerprint give the same answers.",
+        .example = "samebits info -m HuggingFaceTB/SmolLM2-135M-Instruct",
+        .options = options,
+        .model = &model,
+        .max_operands = 1,
+    };
+    arguments given;
+    if (!options_parse(&syntax, argv, &given))
+        return given.exit;
+    if (given.operand_count && model.model)
+        return report_bad_input("unexpected argument '%s'", given.operands[0]);
+    if (given.operand_count)
+        model.model = given.operands[0];
+
+    model_session session = {0};
+    exit_status status = model.model ? session_open(&model, SESSION_ENGINE, &session) : EXIT_OK;
+    if (status == EXIT_OK)
+        status = describe(&session, &model, json);
+    session_close(&session);
+    return status;
+}

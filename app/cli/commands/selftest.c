@@ -1,0 +1,100 @@
+#include "samebits/selftest.h"
+#include "cli/commands.h"
+#include "files/terminal.h"
+#include "models/session.h"
+
+static const char *const OUTCOMES[] = {
+    [SB_CASE_PASSED] = "passed", [SB_CASE_FAILED] = "failed", [SB_CASE_SKIPPED] = "skipped"};
+
+typedef struct {
+    json_t *cases; /* NULL when printing text */
+    bool out_of_memory;
+} case_log;
+
+static void print_case(const sb_selftest_case *result) {
+    terminal_printf(stdout, "%-8s %-10s %-20s ",
+                    result->outcome == SB_CASE_FAILED ? "FAILED" : OUTCOMES[result->outcome],
+                    result->group, result->kernels);
+    terminal_printf(stdout, "%s%s%s\n", result->name, *result->detail ? ": " : "", result->detail);
+    report_flush();
+}
+
+static void record_case(void *context, const sb_selftest_case *result) {
+    case_log *log = context;
+    if (!log->cases) {
+        print_case(result);
+        return;
+    }
+    char digest[SB_DIGEST_TEXT_SIZE];
+    sb_digest_format(result->digest, digest);
+    bool has_digest = result->digest.high || result->digest.low;
+    json_t *entry =
+        json_pack("{s:s, s:s, s:s, s:s, s:s, s:s?}", "group", result->group, "name", result->name,
+                  "kernels", result->kernels, "result", OUTCOMES[result->outcome], "detail",
+                  result->detail, "digest", has_digest ? digest : NULL);
+    log->out_of_memory |= json_array_append_new(log->cases, entry) != 0;
+}
+
+static sb_status run_checks(const sb_model *model, const sb_selftest_options *options,
+                            sb_selftest_totals *totals, sb_error *error) {
+    if (model)
+        return sb_selftest_schedules(model, options, totals, error);
+    SB_TRY(sb_selftest_kernels(options, totals, error));
+    return sb_selftest_golden(options, totals, error);
+}
+
+static exit_status conclude(const sb_selftest_totals *totals, const case_log *log) {
+    exit_status status = EXIT_OK;
+    if (log->out_of_memory)
+        return report_no_memory();
+    if (log->cases)
+        status = report_json(json_pack("{s:b, s:i, s:i, s:i, s:O}", "ok", totals->failed == 0,
+                                       "passed", (int)totals->passed, "failed", (int)totals->failed,
+                                       "skipped", (int)totals->skipped, "cases", log->cases));
+    else
+        printf("\n%u passed, %u failed, %u skipped\n", totals->passed, totals->failed,
+               totals->skipped);
+    return status == EXIT_OK && totals->failed ? EXIT_DIFFERENT : status;
+}
+
+static exit_status selftest(const sb_model *model, const model_flags *flags, bool json) {
+    case_log log = {.cases = json ? json_array() : NULL};
+    if (json && !log.cases)
+        return report_no_memory();
+    sb_selftest_options options = {.compute = model_flags_engine_options(flags).compute,
+                                   .report = record_case,
+                                   .context = &log};
+    sb_selftest_totals totals = {0};
+    sb_error error;
+    exit_status status = run_checks(model, &options, &totals, &error) == SB_OK
+                             ? conclude(&totals, &log)
+                             : report_error(&error);
+    json_decref(log.cases);
+    return status;
+}
+
+int command_selftest(char **argv) {
+    model_flags model = {.tokenizer_is_optional = true};
+    bool json = false;
+    const option options[] = {{"json", NULL, "print every case as JSON", .flag = &json}, {0}};
+    const usage syntax = {
+        .synopsis = "selftest [-m MODEL] [OPTIONS]",
+        .about = "Checks each kernel table against the scalar definition, and small generated "
+                 "models against the contract's digests. With -m, it runs that model under every "
+                 "kind of schedule instead. Exits with 1 if anything differs, as it must under "
+                 "--numerics drift.",
+        .example = "samebits selftest\nsamebits selftest -m HuggingFaceTB/SmolLM2-135M-Instruct",
+        .options = options,
+        .model = &model,
+    };
+    arguments given;
+    if (!options_parse(&syntax, argv, &given))
+        return given.exit;
+
+    model_session session = {0};
+    exit_status status = model.model ? session_open(&model, SESSION_MODEL, &session) : EXIT_OK;
+    if (status == EXIT_OK)
+        status = selftest(session.model, &model, json);
+    session_close(&session);
+    return status;
+}

@@ -1,0 +1,151 @@
+#include "measure/endpoint/negotiation.h"
+
+#include "measure/endpoint/credentials.h"
+#include "measure/endpoint/quirks.h"
+#include "measure/endpoint/retry.h"
+
+#include <string.h>
+
+/* One request, and what came of it. */
+typedef struct {
+    http_response reply;
+    int status;                   /* the reply's, or the one that its failure stands for */
+    setback kind;                 /* of a failure */
+    unsigned remedy, last_resort; /* changes of dialect: for now, and for when no try is left */
+} attempt;
+
+static sb_status send_once(negotiator *self, http_client *client, const char *route,
+                           const sb_buffer *body, attempt *tried, sb_error *error) {
+    sb_status status = transport_send(&self->way, client, route, body, &tried->reply, error);
+    if (status == SB_OK) {
+        self->was_reached = true;
+        tried->status = tried->reply.status;
+    }
+    if (status == SB_OK || status == SB_ERR_IO)
+        tried->kind = retry_judge(&tried->reply, tried->status, self->was_reached);
+    if (status == SB_OK && !http_succeeded(&tried->reply))
+        return transport_refusal(&self->way, route, &tried->reply, tried->status, error);
+    return status;
+}
+
+/* False to give up, with the failure in *error. */
+static bool wait_to_retry(negotiator *self, const attempt *tried, retry_history *history,
+                          sb_error *error) {
+    const http_response *reply = &tried->reply;
+    double seconds = self->way.options.service || error->status == SB_ERR_NOMEM
+                         ? -1
+                         : retry_plan(history, tried->kind, http_retry_after(reply));
+    if (seconds < 0)
+        return false;
+    sb_buffer note = {0};
+    if (reply->fault || http_succeeded(reply)) {
+        sb_buffer_printf(&note, "%s; trying again in %.3g s", error->message, seconds);
+    } else {
+        sb_buffer_printf(&note, "HTTP status %d; trying again in %.3g s: ", reply->status, seconds);
+        completion_append_error(&note, sb_buffer_text(&reply->body), reply->body.length);
+        credentials_mask(&self->way.options, false, note.bytes, note.length);
+    }
+    self->on_retry(self->context, sb_buffer_text(&note));
+    sb_buffer_free(&note);
+    return http_wait(seconds, self->way.options.cancel, error) == SB_OK;
+}
+
+sb_status negotiation_get(negotiator *self, http_client *client, const char *route,
+                          http_response *reply, sb_error *error) {
+    for (retry_history history = {0};; http_response_free(reply)) {
+        attempt tried = {0};
+        sb_status status = send_once(self, client, route, NULL, &tried, error);
+        *reply = tried.reply;
+        if (status == SB_OK)
+            return SB_OK;
+        if (!wait_to_retry(self, &tried, &history, error))
+            return error->status;
+    }
+}
+
+/* The status line goes out before the answer is made, so a 200 can hold any failure. */
+static sb_status read_answer(negotiator *self, const char *route, attempt *tried,
+                             completion *answer, sb_error *error) {
+    const sb_buffer *body = &tried->reply.body;
+    sb_status status = completion_parse(sb_buffer_text(body), body->length, answer, error);
+    if (status != SB_ERR_IO)
+        return status;
+    credentials_mask(&self->way.options, false, error->message, strlen(error->message));
+    /* A web page in place of the first answer shows a wrong URL. */
+    if (*sb_buffer_text(body) == '<' && !self->has_answered)
+        return status;
+    tried->status = answer->error_status ? answer->error_status : 502;
+    tried->kind = retry_judge(&tried->reply, tried->status, true);
+    return answer->error_status
+               ? transport_refusal(&self->way, route, &tried->reply, tried->status, error)
+               : status;
+}
+
+/* A gateway whose upstream has died may close the answer in good form, but without a finish_reason.
+ * Some servers never give one, which shows when no try has it. */
+static sb_status check_ending(negotiator *self, const negotiation *terms, const completion *answer,
+                              attempt *tried, sb_error *error) {
+    bool streams = dialect_streams(terms->dialect, terms->query);
+    atomic_bool *gives_reason = streams ? &self->ends_streams : &self->ends_replies;
+    if (strcmp(answer->finish_reason, "content_filter") == 0) {
+        tried->status = 400;
+        tried->kind = SETBACK_DOUBTFUL;
+        return SB_FAIL(error, SB_ERR_ARGUMENT, "the server's content filter cut the answer short");
+    }
+    if (*answer->finish_reason)
+        *gives_reason = true;
+    if (*answer->finish_reason || (terms->dialect & DIALECT_NO_FINISH_REASON && !*gives_reason))
+        return SB_OK;
+    tried->kind = *gives_reason ? SETBACK_PASSING : SETBACK_DOUBTFUL;
+    if (!*gives_reason)
+        tried->last_resort = self->ends_replies ? DIALECT_NO_STREAM : DIALECT_NO_FINISH_REASON;
+    return SB_FAIL(error, SB_ERR_IO, "the answer broke off without a finish_reason");
+}
+
+static sb_status ask_once(negotiator *self, http_client *client, const negotiation *terms,
+                          attempt *tried, completion *answer, sb_error *error) {
+    sb_buffer body = {0};
+    const char *route =
+        dialect_write(terms->dialect, terms->query, terms->model, self->way.options.extra, &body);
+    sb_status status = send_once(self, client, route, &body, tried, error);
+    sb_buffer_free(&body);
+    if (status == SB_OK)
+        status = read_answer(self, route, tried, answer, error);
+    if (status == SB_OK)
+        return check_ending(self, terms, answer, tried, error);
+    tried->remedy = dialect_remedy(terms->dialect, terms->query, terms->is_first, tried->status,
+                                   sb_buffer_text(&tried->reply.body));
+    return status;
+}
+
+static sb_status give_up(const negotiation *terms, int status, completion *answer,
+                         sb_error *error) {
+    bool is_requests_fault = status == 400 || status == 413 || status == 422;
+    if (!terms->keep_going || !is_requests_fault || error->status != SB_ERR_ARGUMENT)
+        return error->status;
+    answer->refusal = sb_arena_strndup(&answer->memory, error->message, strlen(error->message));
+    return answer->refusal ? SB_OK : SB_FAIL_NOMEM(error);
+}
+
+sb_status negotiation_ask(negotiator *self, http_client *client, negotiation *terms,
+                          completion *answer, sb_error *error) {
+    retry_history history = {0};
+    sb_error before_change = {0};
+    for (unsigned change = 0;; terms->dialect |= change) {
+        attempt tried = {0};
+        if (ask_once(self, client, terms, &tried, answer, error) == SB_OK) {
+            self->has_answered = true;
+            http_response_free(&tried.reply);
+            return SB_OK;
+        }
+        completion_free(answer);
+        if (change == DIALECT_RAW && tried.status == 404)
+            *error = before_change; /* neither route is there, and the first message stands */
+        before_change = *error;
+        change = tried.remedy;
+        bool goes_on = change || wait_to_retry(self, &tried, &history, error);
+        http_response_free(&tried.reply);
+        if (!goes_on && (error->status == SB_ERR_CANCELLED || !(change = tried.last_resort)))
+            return give_up(terms, tried.status, answer, error);
+    }
+}

@@ -1,0 +1,32 @@
+/* Gets one answer out of a server: it rewords a request that is refused for its form, and repeats
+ * one whose failure may pass. Any number of threads may share a negotiator. */
+#ifndef SB_MEASURE_ENDPOINT_NEGOTIATION_H
+#define SB_MEASURE_ENDPOINT_NEGOTIATION_H
+
+#include "measure/endpoint/transport.h"
+
+typedef struct {
+    transport way;
+    void (*on_retry)(void *context, const char *message);
+    void *context;
+
+    /* What the server has shown so far. */
+    atomic_bool was_reached, has_answered, ends_replies, ends_streams;
+} negotiator;
+
+/* A GET. SB_OK means a success. Release *reply whatever the result. */
+sb_status negotiation_get(negotiator *self, http_client *client, const char *route,
+                          http_response *reply, sb_error *error);
+
+typedef struct {
+    const endpoint_query *query;
+    const char *model;
+    unsigned dialect; /* gains the changes that were tried */
+    bool is_first;    /* nothing was answered before, so the question itself may still change */
+    bool keep_going;  /* as in endpoint_round */
+} negotiation;
+
+sb_status negotiation_ask(negotiator *self, http_client *client, negotiation *terms,
+                          completion *answer, sb_error *error);
+
+#endif

@@ -1,0 +1,28 @@
+/* Carries one request to a URL or to a local service, and says what a refusal means. */
+#ifndef SB_MEASURE_ENDPOINT_TRANSPORT_H
+#define SB_MEASURE_ENDPOINT_TRANSPORT_H
+
+#include "measure/endpoint/endpoint.h"
+#include "net/http.h"
+
+typedef struct {
+    endpoint_options options;
+    sb_buffer base;    /* the URL that a route follows */
+    const char *query; /* "?..." or "" */
+    sb_buffer shown;   /* `base` without credentials */
+} transport;
+
+/* Takes `options.url` apart. Release the transport whatever the result. */
+sb_status transport_locate(transport *way, sb_error *error);
+void transport_free(transport *way);
+
+/* One try of a POST, or of a GET without `body`. SB_OK means a reply, whatever its status. Release
+ * *reply whatever the result. */
+sb_status transport_send(const transport *way, http_client *client, const char *route,
+                         const sb_buffer *body, http_response *reply, sb_error *error);
+
+/* The failure for a reply that is no success. `status` is its own, or that of an error in it. */
+sb_status transport_refusal(const transport *way, const char *route, const http_response *reply,
+                            int status, sb_error *error);
+
+#endif

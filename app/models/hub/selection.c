@@ -1,0 +1,226 @@
+/* Which of a repository's files a model needs. */
+#include "models/hub/repository.h"
+
+#include "base/file.h"
+#include "base/model_folder.h"
+#include "base/util.h"
+
+#include <unistd.h>
+
+#define CONFIG "config.json"
+#define ADAPTER "adapter_config.json"
+#define WEIGHTS "model.safetensors"
+#define WEIGHT_INDEX "model.safetensors.index.json"
+
+/* With the config, all that sb_text_load() reads. */
+static const char *const text_files[] = {
+    "generation_config.json",  "tokenizer.json",      "tokenizer_config.json",
+    "special_tokens_map.json", "chat_template.jinja", "additional_chat_templates/tool_use.jinja",
+};
+
+typedef struct {
+    hub_repository *repository;
+    hub_source source;
+    sb_error *error;
+} gathering;
+
+static bool is_cached(const hub_repository *repository, const char *file) {
+    hub_path path = hub_snapshot_path(repository, file);
+    return *repository->commit && sb_path_exists(path.text);
+}
+
+static sb_status fail_not_cached(const gathering *g, const char *file) {
+    return SB_FAIL(g->error, SB_ERR_ARGUMENT, "%s is not in the cache", file);
+}
+
+static sb_status find_on_hub(const gathering *g, const char *file, hub_file *found) {
+    SB_TRY(hub_look_up(g->repository, file, found, g->error));
+    if (!found->exists && *g->repository->commit)
+        hub_remember_absent(g->repository, file);
+    return SB_OK;
+}
+
+/* Where the cache has the answer, `found` gets no etag. */
+static sb_status find(const gathering *g, const char *file, hub_file *found) {
+    const hub_repository *repository = g->repository;
+    *found = (hub_file){0};
+    if (g->source == HUB_FROM_NETWORK && (repository->options.refresh || !*repository->commit))
+        return find_on_hub(g, file, found);
+    found->exists = is_cached(repository, file);
+    if (found->exists || g->source == HUB_FROM_CACHE_AS_IT_IS ||
+        hub_is_known_absent(repository, file))
+        return SB_OK;
+    return g->source == HUB_FROM_NETWORK ? find_on_hub(g, file, found) : fail_not_cached(g, file);
+}
+
+static sb_status bring(const gathering *g, const char *file, const hub_file *found) {
+    hub_path path = hub_snapshot_path(g->repository, file);
+    if (!found->exists || !*found->etag || hub_has_size(path.text, found->size))
+        return SB_OK;
+    if (sb_path_exists(path.text))
+        unlink(path.text);
+    return hub_download(g->repository, file, found, g->error);
+}
+
+/* Brings a file into the snapshot if the repository has it. */
+static sb_status get_optional(const gathering *g, const char *file, bool *present) {
+    hub_file found;
+    SB_TRY(find(g, file, &found));
+    *present = found.exists;
+    return bring(g, file, &found);
+}
+
+static sb_status get_required(const gathering *g, const char *file) {
+    bool present;
+    SB_TRY(get_optional(g, file, &present));
+    if (present)
+        return SB_OK;
+    if (g->source != HUB_FROM_NETWORK)
+        return fail_not_cached(g, file);
+    return SB_FAIL(g->error, SB_ERR_ARGUMENT, "%s not found on the hub", file);
+}
+
+/* Fills the object `files` with a key for each. */
+static sb_status list_shards(json_t *weight_map, json_t *files, sb_error *error) {
+    if (!json_object_size(weight_map))
+        return SB_FAIL(error, SB_ERR_FORMAT, WEIGHT_INDEX " has no weight_map");
+    const char *tensor;
+    json_t *value;
+    json_object_foreach (weight_map, tensor, value) {
+        const char *file = json_string_value(value);
+        if (!file || !hub_is_safe_path(file) || !hub_ends_with(file, ".safetensors"))
+            return SB_FAIL(error, SB_ERR_FORMAT,
+                           WEIGHT_INDEX " names something other than a safetensors file inside "
+                                        "the repository");
+        if (json_object_set_new(files, file, json_null()))
+            return SB_FAIL_NOMEM(error);
+    }
+    return SB_OK;
+}
+
+static sb_status get_shards(const gathering *g) {
+    hub_path folder = hub_snapshot_path(g->repository, "");
+    char *path;
+    SB_TRY(sb_model_folder_require(folder.text, WEIGHT_INDEX, &path, g->error));
+    json_t *index;
+    sb_status status = sb_json_read_file(path, &index, g->error);
+    sb_free(path);
+    SB_TRY(status);
+    json_t *files = json_object();
+    status = list_shards(json_object_get(index, "weight_map"), files, g->error);
+    for (void *at = json_object_iter(files); at && status == SB_OK;
+         at = json_object_iter_next(files, at))
+        status = get_required(g, json_object_iter_key(at));
+    json_decref(files);
+    json_decref(index);
+    return status;
+}
+
+/* The listing tells a missing model from one that has other files, and which those are. */
+static sb_status explain_lack(const gathering *g, const char *file, const char *problem) {
+    if (g->source != HUB_FROM_NETWORK)
+        return fail_not_cached(g, file);
+    json_t *files;
+    const char *none;
+    sb_status status = hub_list(g->repository, &files, g->error);
+    if (status == SB_OK)
+        status = hub_pick_gguf(files, "", &none, g->error);
+    bool explained = status == SB_ERR_ARGUMENT && (files || !*g->repository->commit);
+    json_decref(files);
+    return explained ? status : SB_FAIL(g->error, SB_ERR_UNSUPPORTED, "%s", problem);
+}
+
+static sb_status get_weights(const gathering *g) {
+    bool present = false;
+    if (is_cached(g->repository, WEIGHTS) || !is_cached(g->repository, WEIGHT_INDEX))
+        SB_TRY(get_optional(g, WEIGHTS, &present));
+    if (present)
+        return SB_OK;
+    SB_TRY(get_optional(g, WEIGHT_INDEX, &present));
+    if (!present)
+        return explain_lack(g, WEIGHTS,
+                            "it has no safetensors or GGUF weights; PyTorch's pickled files are "
+                            "not read");
+    return get_shards(g);
+}
+
+static sb_status explain_lack_of_config(const gathering *g) {
+    hub_file adapter = {0};
+    if (g->source == HUB_FROM_NETWORK)
+        SB_TRY(find(g, ADAPTER, &adapter));
+    if (adapter.exists)
+        return SB_FAIL(g->error, SB_ERR_UNSUPPORTED,
+                       "it is a PEFT adapter (" ADAPTER "), and adapters are not applied; merge it "
+                       "into its base model first");
+    return explain_lack(g, CONFIG, "it has no " CONFIG " and no GGUF file");
+}
+
+/* Without its config, the loader would take weights with an adapter for the base model. A cache is
+ * whole without a note of its absence, so that a model that 0.1.0 cached needs no network. */
+static sb_status get_adapter(const gathering *g) {
+    bool present;
+    return get_optional(g, ADAPTER, &present);
+}
+
+/* Offline, an optional file that is not cached counts as absent. So the config comes after them,
+ * and a download that was cut short always lacks something that is required. */
+static sb_status get_folder(const gathering *g, hub_path *path) {
+    hub_file config;
+    SB_TRY(find(g, CONFIG, &config));
+    if (!config.exists)
+        return explain_lack_of_config(g);
+    if (g->source == HUB_FROM_NETWORK)
+        SB_TRY(get_adapter(g));
+    for (size_t i = 0; i < SB_COUNT(text_files); i++) {
+        bool present;
+        SB_TRY(get_optional(g, text_files[i], &present));
+    }
+    SB_TRY(bring(g, CONFIG, &config));
+    if (!g->repository->options.text_only)
+        SB_TRY(get_weights(g));
+    *path = hub_snapshot_path(g->repository, "");
+    return SB_OK;
+}
+
+static sb_status get_gguf_parts(const gathering *g, const char *first, hub_path *path) {
+    for (unsigned part = 1; part <= hub_gguf_part_count(first); part++) {
+        hub_path file = hub_gguf_part(first, part);
+        SB_TRY(get_required(g, file.text));
+    }
+    *path = hub_snapshot_path(g->repository, first);
+    return SB_OK;
+}
+
+/* A type is matched against all of the commit's files where they are known, so that what happens
+ * to be cached does not decide which one is meant. */
+static sb_status list_files(const gathering *g, json_t **files) {
+    if (g->source == HUB_FROM_NETWORK) {
+        SB_TRY(hub_list(g->repository, files, g->error));
+        hub_remember_listing(g->repository, *files);
+        return SB_OK;
+    }
+    *files = hub_read_listing(g->repository);
+    if (!*files && g->source == HUB_FROM_CACHE_AS_IT_IS)
+        *files = hub_list_snapshot(g->repository);
+    return *files ? SB_OK : fail_not_cached(g, "the list of files");
+}
+
+static sb_status get_gguf(const gathering *g, hub_path *path) {
+    const char *variant = g->repository->name.variant, *first;
+    if (hub_ends_with(variant, ".gguf"))
+        return get_gguf_parts(g, variant, path);
+    json_t *files = NULL;
+    sb_status status = list_files(g, &files);
+    if (status == SB_OK)
+        status = hub_pick_gguf(files, variant, &first, g->error);
+    if (status == SB_OK)
+        status = get_gguf_parts(g, first, path);
+    json_decref(files);
+    return status;
+}
+
+sb_status hub_gather(hub_repository *repository, hub_source source, hub_path *path,
+                     sb_error *error) {
+    gathering g = {repository, source, error};
+    return *repository->name.variant ? get_gguf(&g, path) : get_folder(&g, path);
+}

@@ -1,0 +1,65 @@
+#include "net/heap.h"
+
+#include "base/error.h"
+
+#include <stdlib.h>
+
+enum { LARGE_REQUEST = 128 << 10, LARGE_BLOCK = 4 << 20 };
+
+#ifdef __GLIBC__
+#include <malloc.h>
+
+/* Left alone, these limits grow with the largest block freed, up to 64 MiB for each thread. */
+static void fix_thresholds(void) {
+    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
+    mallopt(M_TRIM_THRESHOLD, LARGE_BLOCK);
+    mallopt(M_MXFAST, 0); /* Small blocks that wait unmerged hold the top of a thread's heap. */
+}
+
+static void trim(void *context) {
+    (void)context;
+    malloc_trim(0);
+}
+#else
+static void fix_thresholds(void) {
+}
+
+static void trim(void *context) {
+    (void)context;
+}
+#endif
+
+static void after_trim(void *context) {
+    heap_trimmer *self = context;
+    self->busy = false;
+    heap_trimmer_count(self, 0);
+}
+
+static void start_trim(evutil_socket_t fd, short what, void *context) {
+    (void)fd, (void)what;
+    heap_trimmer *self = context;
+    self->wanted = false;
+    self->task = (worker_task){.run = trim, .done = after_trim, .context = self};
+    workers_submit(self->thread, &self->task);
+}
+
+sb_status heap_trimmer_open(heap_trimmer *self, struct event_base *loop, sb_error *error) {
+    fix_thresholds();
+    *self = (heap_trimmer){.due = event_new(loop, -1, 0, start_trim, self)};
+    return self->due ? workers_create(loop, 1, &self->thread, error) : SB_FAIL_NOMEM(error);
+}
+
+void heap_trimmer_close(heap_trimmer *self) {
+    workers_free(self->thread);
+    if (self->due)
+        event_free(self->due);
+}
+
+/* Through an event, since the caller has yet to free the request's buffers. */
+void heap_trimmer_count(heap_trimmer *self, size_t bytes) {
+    self->wanted |= bytes >= LARGE_REQUEST;
+    if (self->busy || !self->wanted)
+        return;
+    self->busy = true;
+    event_active(self->due, 0, 0);
+}

@@ -1,0 +1,117 @@
+#include "api/openai/reply.h"
+
+#include "api/openai/logprobs.h"
+
+void sb_emit_id(sb_buffer *out, const char *key, const char *prefix, sb_digest id) {
+    char digits[SB_DIGEST_TEXT_SIZE];
+    sb_digest_format(id, digits);
+    sb_emit_key(out, key);
+    sb_buffer_printf(out, "\"%s%s\"", prefix, digits);
+}
+
+void sb_write_origin(sb_writer *writer) {
+    const sb_openai *service = writer->request->service;
+    sb_emit_text(writer->out, "model", service->model_name);
+    sb_emit_text(writer->out, "system_fingerprint", service->engine_info->fingerprint);
+    sb_emit_integer(writer->out, "text_rules", SB_TEXT_RULES);
+    sb_emit_integer(writer->out, "seed", writer->request->job.sampling.seed);
+}
+
+void sb_write_omissions(sb_writer *writer) {
+    const sb_api_request *request = writer->request;
+    if (request->omitted_tools)
+        sb_emit_json(writer->out, "omitted_tools", request->omitted_tools, NULL);
+    if (request->unenforced)
+        sb_emit_json(writer->out, "unenforced", request->unenforced, NULL);
+}
+
+void sb_write_prompt_details(sb_writer *writer, const sb_choice *choice) {
+    if (writer->token_ids)
+        sb_emit_tokens(writer->out, "prompt_token_ids", choice->prompt->tokens,
+                       choice->prompt->count);
+    if (writer->request->prompt_logprobs != SB_NO_LOGPROBS && sb_choice_has_begun(choice))
+        sb_emit_prompt_logprobs(writer->out, writer->request, choice);
+}
+
+void sb_write_ending(sb_writer *writer, const sb_choice *choice) {
+    const sb_request *job = &writer->request->job;
+    const sb_event *end = &choice->end;
+    if (!choice->finished)
+        return;
+    if (end->reason == SB_FINISH_STOP_STRING)
+        sb_emit_string(writer->out, "stop_reason", job->stop_strings[end->stop_index]);
+    else if (end->reason == SB_FINISH_STOP_TOKEN)
+        sb_emit_integer(writer->out, "stop_reason", job->stop_tokens[end->stop_index]);
+    if (job->prompt_logprobs != SB_NO_LOGPROBS)
+        sb_emit_digest(writer->out, "prompt_digest", end->prompt_digest);
+    sb_emit_digest(writer->out, "digest", end->digest);
+}
+
+bool sb_stream_may_send(const sb_writer *writer, size_t choice) {
+    if (!writer->reproducible || choice == 0)
+        return true;
+    const sb_choice *own = &writer->generation->choices[choice], *before = own - 1;
+    return (own->finished || own->cancelled) && (before->sent.finished || before->cancelled);
+}
+
+void sb_write_envelope(sb_writer *writer, const sb_envelope *envelope) {
+    sb_buffer *out = writer->out;
+    sb_emit_object(out, NULL);
+    sb_emit_id(out, "id", envelope->id_prefix, writer->id);
+    sb_emit_text(out, "object", envelope->object);
+    sb_emit_integer(out, "created", writer->created);
+    sb_write_origin(writer);
+    sb_emit_array(out, "choices");
+}
+
+void sb_write_usage(sb_writer *writer) {
+    sb_buffer *out = writer->out;
+    sb_exchange_facts facts = sb_generation_facts(writer->generation);
+    sb_emit_object(out, "usage");
+    sb_emit_integer(out, "prompt_tokens", (int64_t)facts.prompt_tokens);
+    sb_emit_integer(out, "completion_tokens", (int64_t)facts.completion_tokens);
+    sb_emit_integer(out, "total_tokens", (int64_t)(facts.prompt_tokens + facts.completion_tokens));
+    if (!writer->reproducible) {
+        sb_emit_object(out, "prompt_tokens_details");
+        sb_emit_integer(out, "cached_tokens", (int64_t)facts.cached_tokens);
+        sb_emit_object_end(out);
+    }
+    size_t reasoning_tokens = 0;
+    for (size_t i = 0; i < writer->generation->choice_count; i++)
+        reasoning_tokens += writer->generation->choices[i].output.reasoning_tokens;
+    if (reasoning_tokens) {
+        sb_emit_object(out, "completion_tokens_details");
+        sb_emit_integer(out, "reasoning_tokens", (int64_t)reasoning_tokens);
+        sb_emit_object_end(out);
+    }
+    sb_emit_object_end(out);
+}
+
+void sb_write_chunk_start(sb_writer *writer, const sb_envelope *envelope) {
+    sb_buffer_append_text(writer->out, "data: ");
+    sb_write_envelope(writer, envelope);
+}
+
+void sb_write_chunk_end(sb_writer *writer) {
+    if (!writer->events)
+        sb_write_omissions(writer);
+    if (writer->request->stream_usage)
+        sb_emit_raw(writer->out, "usage", "null");
+    sb_buffer_append_text(writer->out, "}\n\n");
+    writer->events++;
+}
+
+void sb_write_last_chunks(sb_writer *writer, const sb_envelope *envelope, const sb_fault *fault) {
+    sb_buffer *out = writer->out;
+    if (fault->status) {
+        sb_buffer_append_text(out, "data: ");
+        sb_fault_write(out, fault);
+        sb_buffer_append_text(out, "\n\n");
+    } else if (writer->request->stream_usage) {
+        sb_write_chunk_start(writer, envelope);
+        sb_emit_array_end(out);
+        sb_write_usage(writer);
+        sb_buffer_append_text(out, "}\n\n");
+    }
+    sb_buffer_append_text(out, "data: [DONE]\n\n");
+}

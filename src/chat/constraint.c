@@ -1,0 +1,167 @@
+#include "chat/constraint.h"
+
+#include "base/alloc.h"
+#include "chat/language.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+
+enum { CACHE_SIZE = 32, MAX_CACHED_KEY = 1 << 20 };
+
+typedef struct {
+    sb_buffer key;
+    sb_grammar *grammar;
+    uint64_t last_use;
+} cache_entry;
+
+/* Counted, because a cancelled job may use the token index after the service is freed. */
+struct sb_grammar_cache {
+    atomic_size_t references;
+    pthread_mutex_t lock;
+    sb_token_index *index; /* made on first use */
+    cache_entry entries[CACHE_SIZE];
+    uint64_t uses;
+};
+
+sb_grammar_cache *sb_grammar_cache_create(void) {
+    sb_grammar_cache *cache = SB_NEW(sb_grammar_cache);
+    if (!cache || pthread_mutex_init(&cache->lock, NULL) != 0) {
+        sb_free(cache);
+        return NULL;
+    }
+    atomic_init(&cache->references, 1);
+    return cache;
+}
+
+static void free_entry(cache_entry *entry) {
+    if (entry->grammar)
+        sb_grammar_release(entry->grammar);
+    sb_buffer_free(&entry->key);
+}
+
+void sb_grammar_cache_release(sb_grammar_cache *cache) {
+    if (!cache || atomic_fetch_sub(&cache->references, 1) > 1)
+        return;
+    for (size_t i = 0; i < CACHE_SIZE; i++)
+        free_entry(&cache->entries[i]);
+    sb_token_index_free(cache->index);
+    pthread_mutex_destroy(&cache->lock);
+    sb_free(cache);
+}
+
+/* Also makes sure of the index. *out is NULL on a miss. */
+static sb_status look_up(const sb_openai *service, const sb_buffer *key, sb_grammar **out,
+                         sb_error *error) {
+    sb_grammar_cache *cache = service->grammars;
+    sb_status status = SB_OK;
+    *out = NULL;
+    pthread_mutex_lock(&cache->lock);
+    if (!cache->index)
+        status = sb_token_index_create(service->vocabulary, &cache->index, error);
+    for (cache_entry *entry = cache->entries; entry < cache->entries + CACHE_SIZE && !*out;
+         entry++) {
+        if (entry->grammar && strcmp(entry->key.bytes, key->bytes) == 0) {
+            entry->last_use = ++cache->uses;
+            *out = sb_grammar_retain(entry->grammar);
+        }
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return status;
+}
+
+/* Takes over `key`. */
+static void remember(sb_grammar_cache *cache, sb_buffer *key, sb_grammar *grammar) {
+    pthread_mutex_lock(&cache->lock);
+    cache_entry *oldest = cache->entries;
+    for (size_t i = 1; i < CACHE_SIZE; i++)
+        if (cache->entries[i].last_use < oldest->last_use)
+            oldest = &cache->entries[i];
+    cache_entry evicted = *oldest;
+    *oldest = (cache_entry){*key, sb_grammar_retain(grammar), ++cache->uses};
+    pthread_mutex_unlock(&cache->lock);
+    *key = (sb_buffer){0};
+    free_entry(&evicted);
+}
+
+static sb_status find_or_compile(const sb_api_request *request, sb_buffer *key, sb_grammar **out,
+                                 sb_error *error) {
+    sb_grammar_cache *cache = request->service->grammars;
+    if (key->failed)
+        return SB_FAIL_NOMEM(error);
+    SB_TRY(look_up(request->service, key, out, error));
+    if (*out)
+        return SB_OK;
+    SB_TRY(sb_language_compile(request, cache->index, out, error));
+    if (key->length <= MAX_CACHED_KEY)
+        remember(cache, key, *out);
+    return SB_OK;
+}
+
+sb_grammar *sb_grammar_cache_get(const sb_api_request *request, sb_fault *fault) {
+    if (!sb_language_is_needed(request))
+        return NULL;
+    sb_buffer key = {0};
+    sb_language_describe(&key, request);
+    sb_grammar *grammar = NULL;
+    sb_error error;
+    sb_status status = find_or_compile(request, &key, &grammar, &error);
+    sb_buffer_free(&key);
+    if (status == SB_OK)
+        return grammar;
+    bool about_format = request->format.path && strncmp(error.message, "tools[", 6) != 0;
+    sb_fault_from_error(fault, about_format ? request->format.path : "tools", &error);
+    return NULL;
+}
+
+typedef struct {
+    sb_grammar_cache *cache;
+    sb_grammar *grammar;
+} loan;
+
+static sb_status start_matcher(void *context, void **state) {
+    sb_matcher *matcher = NULL;
+    sb_status status = sb_matcher_create(((loan *)context)->grammar, &matcher);
+    *state = matcher;
+    return status;
+}
+
+static sb_status allowed_tokens(void *state, const uint32_t **mask) {
+    return sb_matcher_allowed(state, mask);
+}
+
+static sb_status accept_token(void *state, sb_token token) {
+    return sb_matcher_accept(state, token);
+}
+
+static void finish_matcher(void *state) {
+    sb_matcher_free(state);
+}
+
+static void end_loan(void *context) {
+    loan *lent = context;
+    sb_grammar_release(lent->grammar);
+    sb_grammar_cache_release(lent->cache);
+    sb_free(lent);
+}
+
+sb_status sb_submit_constrained(const sb_openai *service, sb_request job, sb_grammar *grammar,
+                                sb_job **out, sb_error *error) {
+    if (!grammar)
+        return sb_engine_submit(service->engine, &job, out, error);
+    loan *lent = SB_NEW(loan);
+    if (!lent)
+        return SB_FAIL_NOMEM(error);
+    atomic_fetch_add(&service->grammars->references, 1);
+    *lent = (loan){service->grammars, sb_grammar_retain(grammar)};
+    job.constraint = (sb_constraint){.context = lent,
+                                     .start = start_matcher,
+                                     .allowed = allowed_tokens,
+                                     .accept = accept_token,
+                                     .finish = finish_matcher,
+                                     .release = end_loan};
+    sb_status status = sb_engine_submit(service->engine, &job, out, error);
+    if (status != SB_OK)
+        end_loan(lent);
+    return status;
+}

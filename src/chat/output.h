@@ -1,0 +1,85 @@
+/* Splits an answer into reasoning, text and tool calls as it is generated. It reads a byte at a
+ * time and takes nothing back, so where the input is cut cannot matter, and a stream adds up to the
+ * whole reply. docs/api.md gives the rules. */
+#ifndef SB_CHAT_OUTPUT_H
+#define SB_CHAT_OUTPUT_H
+
+#include "chat/custom_input.h"
+#include "chat/dialect.h"
+#include "chat/tool.h"
+#include "samebits/engine.h"
+#include "json/json.h"
+#include "json/nesting.h"
+
+typedef enum {
+    SB_REASONING_NONE,
+    SB_REASONING_OPTIONAL, /* the answer may start with <think> */
+    SB_REASONING_OPEN,     /* the prompt ends with <think> */
+} sb_reasoning;
+
+/* Zeroed: everything is text. */
+typedef struct {
+    sb_reasoning reasoning;
+    sb_call_form form;
+    const sb_tool *tools;
+    size_t tool_count;
+    bool calls_come_first; /* once there is text, the rest is text too */
+    bool legacy_calls;     /* they came as `functions`, so a call is the one `function_call` */
+} sb_output_rules;
+
+typedef enum { SB_PART_REASONING, SB_PART_TEXT, SB_PART_CALL } sb_part_kind;
+
+typedef struct {
+    sb_part_kind kind;
+    sb_buffer text;      /* of a call, its arguments, or a custom tool's input */
+    const sb_tool *tool; /* of a call */
+    uint32_t call_index; /* how many calls came before */
+    sb_digest id;        /* of the origin and all that came before */
+    size_t first_token, end_token;
+} sb_part;
+
+typedef struct {
+    sb_part *parts; /* only the last can still grow */
+    size_t part_count, part_capacity;
+    uint32_t call_count;
+    size_t reasoning_tokens;
+    bool finished, failed;
+    bool cut_call; /* it finished inside a call's arguments */
+
+    const sb_output_rules *rules;
+    sb_digest origin;
+    int state;
+    size_t tokens;
+    sb_buffer held; /* bytes whose meaning is still open */
+    size_t matched; /* how many of them, at the end, start a marker */
+    size_t call_at; /* where in them a call's object starts */
+    bool trimming;  /* whitespace is dropped until something else comes */
+    sb_nesting nesting;
+    sb_custom_input input;
+} sb_output;
+
+/* `rules` must outlive the output. */
+void sb_output_start(sb_output *output, const sb_output_rules *rules, sb_digest origin);
+
+/* Adds text, which became certain with the answer's first `tokens` tokens. */
+void sb_output_feed(sb_output *output, sb_string text, size_t tokens);
+void sb_output_finish(sb_output *output);
+void sb_output_free(sb_output *output);
+
+/* How far a reader has come. Start from {0}. */
+typedef struct {
+    size_t part, offset;
+    bool started;
+} sb_output_cursor;
+
+typedef struct {
+    const sb_part *part;
+    size_t part_index;
+    sb_string text; /* may be empty */
+    bool starts, ends;
+} sb_output_event;
+
+/* Takes the next piece of a part, or returns false if there is nothing new. */
+bool sb_output_next(const sb_output *output, sb_output_cursor *cursor, sb_output_event *event);
+
+#endif

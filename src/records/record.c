@@ -1,0 +1,277 @@
+#include "records/record.h"
+
+#include "api/routes.h"
+#include "base/util.h"
+#include "records/join.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* How much deeper a request lies in a record, or repeated in a recorded response. */
+enum { RECORD_DEPTH = 4 };
+
+static sb_json_size limits_of(const sb_openai *service) {
+    size_t depth = (size_t)service->max_depth + RECORD_DEPTH;
+    if (service->reads_any_record)
+        return (sb_json_size){depth, SIZE_MAX, SIZE_MAX};
+    return (sb_json_size){depth, SB_MAX_REQUEST_VALUES, SB_MAX_REQUEST_TOKEN_IDS};
+}
+
+static json_t *parse_part(const sb_openai *service, sb_json_view part, sb_fault *fault) {
+    return sb_fields_parse(part.bytes, part.length, limits_of(service), fault);
+}
+
+static json_t *parse_outline(const sb_openai *service, sb_json_view whole, sb_fault *fault) {
+    sb_buffer text = {0};
+    sb_view_outline(&text, whole);
+    json_t *outline = NULL;
+    if (text.failed)
+        sb_fault_out_of_memory(fault);
+    else
+        outline = parse_part(service, (sb_json_view){sb_buffer_text(&text), text.length}, fault);
+    sb_buffer_free(&text);
+    return outline;
+}
+
+/* A request is parsed whole: its schemas may have properties of any name. */
+static void take_texts(sb_record *record, const sb_openai *service, sb_json_view request,
+                       sb_json_view response, sb_fault *fault) {
+    if (fault->status)
+        return;
+    if (sb_view_is_object(request))
+        record->request = parse_part(service, request, fault);
+    if (record->joined)
+        sb_json_write(&record->response_text, record->joined, NULL);
+    else if (record->response)
+        sb_buffer_append(&record->response_text, response.bytes, response.length);
+    if (record->response_text.failed)
+        sb_fault_out_of_memory(fault);
+}
+
+/* The pieces of a stream can be added up only as a tree. */
+static void join_stream(sb_record *record, const sb_openai *service, sb_json_view whole,
+                        sb_fault *fault) {
+    json_t *tree = fault->status ? NULL : parse_part(service, whole, fault);
+    if (tree && !(record->joined = sb_join_events(json_object_get(tree, "events"))))
+        sb_fault_out_of_memory(fault);
+    record->response = record->joined;
+    json_decref(tree);
+}
+
+static void read_engine(sb_record *record, sb_fields *holder) {
+    sb_fields engine = sb_field_object(holder, "engine");
+    record->fingerprint = sb_field_text(&engine, "fingerprint", NULL);
+    record->weights = sb_field_text(&engine, "weights", NULL);
+    record->release = sb_field_text(&engine, "release", NULL);
+    record->context = (uint32_t)sb_field_integer(&engine, "context", 1, UINT32_MAX, 0);
+    record->text_rules = (uint32_t)sb_field_integer(&engine, "text_rules", 1, INT32_MAX, 1);
+}
+
+static void read_exchange(sb_record *record, const sb_openai *service, sb_fields *fields,
+                          sb_json_view whole) {
+    sb_field_require(fields, "version");
+    sb_field_integer(fields, "version", SB_RECORD_VERSION, SB_RECORD_VERSION, 0);
+    record->url = sb_field_name(fields, "url");
+    sb_field_require(fields, "request");
+    sb_field_require(fields, "status");
+    record->status = sb_field_integer(fields, "status", 0, 999, 0);
+    record->response = sb_field_object(fields, "response").object;
+    if (!record->response && json_array_size(sb_field(fields, "events")))
+        join_stream(record, service, whole, fields->fault);
+    read_engine(record, fields);
+    take_texts(record, service, sb_view_member(whole, "request"), sb_view_member(whole, "response"),
+               fields->fault);
+}
+
+static void read_batch_lines(sb_record *record, const sb_openai *service, sb_fields *fields,
+                             sb_json_view whole) {
+    sb_fields input = sb_field_object(fields, "input");
+    sb_fields output = sb_field_object(fields, "output");
+    sb_fields response = sb_field_object(&output, "response");
+    read_engine(record, &output);
+    if (!response.object)
+        return;
+    sb_field_require(&response, "status_code");
+    record->status = sb_field_integer(&response, "status_code", 0, 999, 0);
+    if (!json_equal(sb_field(&input, "custom_id"), sb_field(&output, "custom_id")))
+        sb_field_refuse(&output, "custom_id", "is not that of the input line");
+    record->url = sb_field_name(&input, "url");
+    record->response = sb_field_object(&response, "body").object;
+    sb_json_view reply = sb_view_member(sb_view_member(whole, "output"), "response");
+    take_texts(record, service, sb_view_member(sb_view_member(whole, "input"), "body"),
+               sb_view_member(reply, "body"), fields->fault);
+}
+
+/* A cassette keeps the query string, which no endpoint reads. */
+static const sb_api *find_api(const char *url) {
+    char path[64];
+    snprintf(path, sizeof path, "%.*s", (int)SB_MIN(strcspn(url, "?"), sizeof path - 1), url);
+    const sb_endpoint *endpoint = sb_endpoint_find(path);
+    return endpoint ? endpoint->api : NULL;
+}
+
+const json_t *sb_response_choice(const sb_api *api, const json_t *response, size_t index) {
+    if (api == &sb_responses_api)
+        return index ? NULL : response;
+    return json_array_get(json_object_get(response, "choices"), index);
+}
+
+/* What an answer says of itself outranks `engine`, which not every kind of record has. */
+static void read_answer(sb_record *record, sb_fields *fields) {
+    if (!record->response)
+        sb_field_refuse(fields, "response", "is required");
+    if (!record->api)
+        sb_fault_set(fields->fault, 400, NULL, "url", "%s does not generate an answer",
+                     record->url);
+    const char *stated = json_string_value(sb_json_member(record->response, "system_fingerprint"));
+    record->fingerprint = stated ? stated : "no fingerprint";
+    sb_fields response = {.object = record->response, .path = "response", .fault = fields->fault};
+    record->text_rules = (uint32_t)sb_field_integer(&response, "text_rules", 1, INT32_MAX, 1);
+    const json_t *first = sb_response_choice(record->api, record->response, 0);
+    record->has_token_ids = sb_json_member(first, "token_ids") ||
+                            sb_json_member(first, "prompt_token_ids") ||
+                            sb_json_member(record->response, "prompt_token_ids");
+}
+
+void sb_record_read(sb_record *record, const sb_openai *service, const char *text, size_t length,
+                    sb_fault *fault) {
+    sb_json_view whole = sb_view_of(text, length);
+    record->outline = parse_outline(service, whole, fault);
+    if (fault->status)
+        return;
+    sb_fields fields = {.object = record->outline, .fault = fault};
+    if (sb_field(&fields, "input") && sb_field(&fields, "output"))
+        read_batch_lines(record, service, &fields, whole);
+    else
+        read_exchange(record, service, &fields, whole);
+    record->api = record->url ? find_api(record->url) : NULL;
+    if (record->status == 200)
+        read_answer(record, &fields);
+    if (!record->context && record->text_rules == 1 && !service->context_is_given)
+        record->context = SB_MIN(SB_RULES_1_CONTEXT, service->engine_info->options.context);
+}
+
+void sb_record_free(sb_record *record) {
+    json_decref(record->request);
+    json_decref(record->outline);
+    json_decref(record->joined);
+    sb_buffer_free(&record->response_text);
+}
+
+sb_json_walk sb_response_walk_choices(const sb_api *api, sb_json_view response) {
+    if (api == &sb_responses_api)
+        return (sb_json_walk){response.bytes, response.bytes + response.length};
+    return sb_view_walk(sb_view_member(response, "choices"));
+}
+
+static bool read_id(sb_json_view item, uint32_t limit, sb_token *token) {
+    uint64_t id = 0;
+    size_t at = 0;
+    for (; at < item.length && item.bytes[at] >= '0' && item.bytes[at] <= '9' && id < limit; at++)
+        id = id * 10 + (uint64_t)(item.bytes[at] - '0');
+    *token = (sb_token)id;
+    return at && at == item.length && id < limit;
+}
+
+/* Ids are taken as far as they could be right. What follows shows as a difference later. */
+static sb_claim read_ids(sb_json_view ids, size_t most, sb_api_request *request, sb_fault *fault) {
+    size_t count = 0;
+    for (sb_json_walk walk = sb_view_walk(ids); count < most && sb_walk_next(&walk).bytes;)
+        count++;
+    sb_token *tokens = sb_arena_alloc(&request->arena, count + 1, sizeof *tokens);
+    if (!tokens)
+        sb_fault_out_of_memory(fault);
+    sb_claim claim = {.tokens = tokens};
+    sb_json_walk walk = sb_view_walk(ids);
+    uint32_t limit = request->service->model->vocabulary_size;
+    while (tokens && claim.count < count &&
+           read_id(sb_walk_next(&walk), limit, &tokens[claim.count]))
+        claim.count++;
+    return claim;
+}
+
+bool sb_record_take_prompts(const sb_record *record, sb_api_request *request, sb_fault *fault) {
+    sb_json_view shared = sb_view_member(sb_record_response(record), "prompt_token_ids");
+    sb_json_walk choices = sb_response_walk_choices(record->api, sb_record_response(record));
+    for (size_t i = 0; i < request->prompt_count * request->job.choices; i++) {
+        sb_json_view choice = sb_walk_next(&choices);
+        if (i % request->job.choices)
+            continue;
+        sb_json_view ids = shared.bytes ? shared : sb_view_member(choice, "prompt_token_ids");
+        sb_claim prompt = read_ids(ids, SIZE_MAX, request, fault);
+        if (!prompt.count)
+            return false;
+        request->prompts[i / request->job.choices].tokens = prompt.tokens;
+        request->prompts[i / request->job.choices].count = prompt.count;
+    }
+    return true;
+}
+
+static bool is_unfinished(const sb_record *record, const json_t *choice) {
+    if (!sb_json_member(choice, "token_ids"))
+        return false;
+    if (record->api == &sb_responses_api)
+        return sb_json_is_text(json_object_get(choice, "status"), "cancelled");
+    return json_is_null(json_object_get(choice, "finish_reason"));
+}
+
+/* An answer that the recorded context cut short must end at the same place. */
+static void fit_claim_to_context(const sb_openai *service, const sb_prompt *prompt,
+                                 uint32_t context, sb_claim *claim, sb_fault *fault) {
+    uint32_t ours = service->engine_info->options.context;
+    claim->room = SB_UNLIMITED;
+    if (!context || prompt->count > context)
+        return;
+    claim->count = SB_MIN(claim->count, context - prompt->count);
+    if (context < ours)
+        claim->room = context - (uint32_t)prompt->count;
+    if (prompt->count + claim->count > ours)
+        sb_fault_set(fault, 400, "context_length_exceeded", NULL,
+                     "the record needs a context of %zu tokens, and this engine has %u",
+                     prompt->count + claim->count, ours);
+}
+
+sb_claim *sb_record_claims(const sb_record *record, sb_api_request *request, sb_fault *fault) {
+    size_t count = request->prompt_count * request->job.choices;
+    sb_claim *claims = sb_arena_alloc(&request->arena, count, sizeof *claims);
+    if (!claims)
+        sb_fault_out_of_memory(fault);
+    sb_json_walk choices = sb_response_walk_choices(record->api, sb_record_response(record));
+    for (size_t i = 0; claims && i < count && !fault->status; i++) {
+        sb_json_view ids = sb_view_member(sb_walk_next(&choices), "token_ids");
+        claims[i] = read_ids(ids, request->job.max_tokens, request, fault);
+        claims[i].unfinished =
+            is_unfinished(record, sb_response_choice(record->api, record->response, i));
+        fit_claim_to_context(request->service, &request->prompts[i / request->job.choices],
+                             record->context, &claims[i], fault);
+    }
+    return fault->status ? NULL : claims;
+}
+
+sb_buffer sb_record_recompute(const sb_record *record, sb_generation *generation) {
+    sb_buffer text = {0};
+    record->api->write_whole(&(sb_writer){.generation = generation,
+                                          .request = &generation->request,
+                                          .out = &text,
+                                          .token_ids = record->has_token_ids});
+    return text;
+}
+
+void sb_record_write_engine(sb_buffer *out, const sb_openai *service) {
+    static const char *const dtypes[] = {[SB_DTYPE_AUTO] = "auto",
+                                         [SB_DTYPE_F32] = "f32",
+                                         [SB_DTYPE_BF16] = "bf16",
+                                         [SB_DTYPE_Q8_0] = "q8_0"};
+    sb_emit_object(out, "engine");
+    sb_emit_text(out, "model", service->model_source);
+    sb_emit_text(out, "dtype", dtypes[service->dtype]);
+    sb_emit_text(out, "numerics", service->engine_info->numerics);
+    sb_emit_integer(out, "context", service->engine_info->options.context);
+    sb_emit_text(out, "release", sb_version());
+    sb_emit_text(out, "fingerprint", service->engine_info->fingerprint);
+    sb_emit_digest(out, "weights", service->model->hash);
+    sb_emit_integer(out, "text_rules", SB_TEXT_RULES);
+    if (service->chat_template)
+        sb_emit_text(out, "chat_template", service->chat_template);
+    sb_emit_object_end(out);
+}

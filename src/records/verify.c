@@ -1,0 +1,306 @@
+#include "records/verify.h"
+
+#include "base/util.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct {
+    const char *result;
+    const sb_difference *difference; /* may be NULL */
+    const sb_generation *recomputed; /* may be NULL */
+    sb_buffer message;
+} verdict;
+
+static bool has_computed(const sb_generation *generation) {
+    for (size_t i = 0; generation && i < generation->choice_count; i++) {
+        const sb_choice *choice = &generation->choices[i];
+        if (choice->token_count || (choice->finished && choice->prompt_scores))
+            return true;
+    }
+    return false;
+}
+
+static void pronounce(sb_verification *verification, verdict *found) {
+    sb_buffer *out = &verification->verdict;
+    const sb_difference *difference = found->difference;
+    sb_emit_object(out, NULL);
+    sb_emit_text(out, "result", found->result);
+    if (difference) {
+        sb_emit_text(out, "field", sb_buffer_text(&difference->path));
+        if (difference->choice >= 0)
+            sb_emit_integer(out, "choice", difference->choice);
+        if (difference->token >= 0)
+            sb_emit_integer(out, "token", difference->token);
+        out->failed |= difference->explanation.failed;
+    }
+    sb_emit_bool(out, "recomputed", has_computed(found->recomputed));
+    sb_emit_scratch(out, "message", &found->message);
+    sb_emit_object_end(out);
+}
+
+static const char *explanation(const sb_difference *difference) {
+    return sb_buffer_text(&difference->explanation);
+}
+
+static void pronounce_difference(sb_verification *verification, const sb_difference *difference) {
+    verdict found = {.result = "differs", .difference = difference};
+    sb_buffer_append_text(&found.message, explanation(difference));
+    if (verification->record.text_rules > SB_TEXT_RULES)
+        sb_buffer_printf(&found.message, "; it has text rules %u, which need a later release",
+                         verification->record.text_rules);
+    pronounce(verification, &found);
+}
+
+static const char *our_fingerprint(const sb_verification *verification) {
+    return verification->service->engine_info->fingerprint;
+}
+
+static bool has_other_fingerprint(const sb_verification *verification) {
+    const char *recorded = verification->record.fingerprint;
+    return recorded && strcmp(recorded, our_fingerprint(verification)) != 0;
+}
+
+static void note_other_fingerprint(sb_verification *verification) {
+    sb_buffer_printf(sb_difference_at(&verification->difference, "system_fingerprint"),
+                     "the record has %s, and this model and contract have %s",
+                     verification->record.fingerprint, our_fingerprint(verification));
+}
+
+static void pronounce_other_model(sb_verification *verification) {
+    note_other_fingerprint(verification);
+    verdict found = {.result = "other_model", .difference = &verification->difference};
+    sb_buffer_append_text(&found.message, explanation(found.difference));
+    pronounce(verification, &found);
+}
+
+/* A fingerprint covers the end tokens, so other text rules may give a model another. */
+static bool is_of_another_model(const sb_verification *verification) {
+    char ours[SB_DIGEST_TEXT_SIZE];
+    sb_digest_format(verification->service->model->hash, ours);
+    const sb_record *record = &verification->record;
+    return has_other_fingerprint(verification) &&
+           (!sb_record_is_older(record) || (record->weights && strcmp(record->weights, ours) != 0));
+}
+
+static const char *its_release(const sb_record *record) {
+    return record->release ? record->release : SB_RULES_1_RELEASE;
+}
+
+static bool is_whole(const sb_generation *generation) {
+    for (size_t i = 0; i < generation->choice_count; i++)
+        if (!generation->choices[i].finished)
+            return false;
+    return true;
+}
+
+/* With a difference from today's reply, only the tokens are vouched for. */
+static void pronounce_true(sb_verification *verification, const sb_generation *generation) {
+    const sb_difference *difference = &verification->difference;
+    verdict found = {.result = !is_whole(generation) ? "incomplete"
+                               : difference->found   ? "tokens_match"
+                                                     : "match",
+                     .difference = difference->found ? difference : NULL,
+                     .recomputed = generation};
+    sb_buffer_printf(&found.message, "%" PRIu64 " tokens recomputed",
+                     sb_generation_facts(generation).completion_tokens);
+    if (verification->replays && !verification->replay.checks_picks)
+        sb_buffer_append_text(&found.message, ", which give the digest; a mask may have taken part "
+                                              "in their picks, so the picks are not checked");
+    if (!is_whole(generation))
+        sb_buffer_append_text(&found.message, "; the request was cancelled there");
+    if (difference->found)
+        sb_buffer_printf(&found.message, "; release %s can check all of it, since today %s",
+                         its_release(&verification->record), explanation(difference));
+    pronounce(verification, &found);
+}
+
+/* Today's reply is not the record's. */
+static void explain_difference(sb_verification *verification, sb_fault *fault) {
+    const sb_record *record = &verification->record;
+    if (!sb_record_is_older(record)) {
+        pronounce_difference(verification, &verification->difference);
+    } else if (record->has_token_ids) {
+        verification->replays = true;
+        sb_replay_start(&verification->replay, record, verification->service, &verification->asker,
+                        fault);
+    } else {
+        verdict found = {.result = "older_rules", .difference = &verification->difference};
+        sb_buffer_printf(&found.message,
+                         "it has no token ids, so only release %s can check it; today %s",
+                         its_release(record), explanation(found.difference));
+        if (has_other_fingerprint(verification))
+            sb_buffer_append_text(&found.message,
+                                  "; its fingerprint differs too, so it may be another model's");
+        pronounce(verification, &found);
+    }
+}
+
+/* A schema or a length is refused only when it is submitted. The jobs are dropped at once. */
+static void try_submitting(const sb_record *record, sb_generation *generation, sb_fault *refusal) {
+    const sb_api_request *request = &generation->request;
+    for (size_t i = 0; record->context && i < request->prompt_count; i++)
+        if (request->prompts[i].count > record->context - (request->job.max_tokens > 0))
+            sb_fault_set(refusal, 400, NULL, NULL, "the prompt does not fit a context of %u tokens",
+                         record->context);
+    if (!refusal->status)
+        sb_generation_submit(generation, NULL, refusal);
+    sb_generation_free(generation);
+    *generation = (sb_generation){0};
+}
+
+static bool holds_only_an_error(const json_t *response) {
+    return json_object_size(response) == (json_object_get(response, "error") ? 1 : 0);
+}
+
+/* A record without an answer has nothing to recompute, but its refusal can be repeated. One that is
+ * not repeated may still be true: a server's limits are not recorded. */
+static void judge_failure(sb_verification *verification, const sb_fault *refusal) {
+    int64_t status = verification->record.status;
+    if (!holds_only_an_error(verification->record.response)) {
+        sb_buffer_printf(sb_difference_at(&verification->difference, "status"),
+                         "the status is %" PRId64 ", but the response is not an error", status);
+        pronounce_difference(verification, &verification->difference);
+        return;
+    }
+    bool repeated = status && status == refusal->status;
+    verdict found = {.result = repeated ? "match" : "incomplete"};
+    if (repeated)
+        sb_buffer_printf(&found.message, "refused then as now: %s", refusal->message);
+    else if (status >= 400 && status < 500 && !refusal->status)
+        sb_buffer_append_text(&found.message, "the request was refused then, but is accepted here");
+    else
+        sb_buffer_append_text(&found.message, "the request failed, so there is no answer to check");
+    pronounce(verification, &found);
+}
+
+static void submit_claims(sb_verification *verification, sb_generation *generation,
+                          sb_fault *refusal, sb_fault *fault) {
+    const sb_record *record = &verification->record;
+    sb_asker_sign(&verification->asker, &generation->request);
+    /* What does not fit this engine says nothing against a record, unless the rules have changed.
+     */
+    sb_fault *blame = sb_record_is_older(record) ? refusal : fault;
+    const sb_claim *claims = sb_record_claims(record, &generation->request, blame);
+    if (claims)
+        sb_generation_submit(generation, claims, blame);
+}
+
+void sb_verification_start(sb_verification *verification, const sb_openai *service,
+                           const char *text, size_t length, const sb_exchange_options *options,
+                           sb_generation *generation, sb_fault *fault) {
+    verification->service = service;
+    verification->asker = sb_asker_of(options);
+    sb_record *record = &verification->record;
+    sb_record_read(record, service, text, length, fault);
+    if (fault->status)
+        return;
+    if (is_of_another_model(verification)) {
+        pronounce_other_model(verification);
+        return;
+    }
+
+    sb_fault refusal = {0};
+    if (!record->request)
+        sb_fault_set(&refusal, 400, NULL, NULL, "the body is not a JSON object");
+    else if (record->api)
+        sb_api_request_read(&generation->request, service, record->request, record->api->read,
+                            sb_record_seed(record), &refusal);
+    if (record->status == 400 && record->api && !refusal.status)
+        try_submitting(record, generation, &refusal);
+    if (record->status == 200 && !refusal.status)
+        submit_claims(verification, generation, &refusal, fault);
+
+    if (refusal.status >= 500) {
+        *fault = refusal;
+    } else if (record->status != 200) {
+        judge_failure(verification, &refusal);
+    } else if (refusal.status) {
+        sb_generation_cancel(generation);
+        sb_buffer_printf(sb_difference_at(&verification->difference, "request"),
+                         "its request is refused: %s", refusal.message);
+        if (record->request)
+            explain_difference(verification, fault);
+        else
+            pronounce_difference(verification, &verification->difference);
+    }
+}
+
+/* A wrong prompt or token explains every other difference, so it is the one to report. */
+static void find_first_cause(const sb_record *record, sb_json_view recomputed,
+                             sb_difference *found) {
+    static const char *const prompt[] = {"prompt_token_ids", NULL};
+    static const char *const answer[] = {"token_ids", NULL};
+    /* The fingerprint is judged apart, and what a tool's `strict` defaults to is a text rule. */
+    const char *const excused[] = {"system_fingerprint",
+                                   sb_record_is_older(record) ? "strict" : NULL, NULL};
+    sb_json_view recorded = sb_record_response(record);
+    sb_difference any = {0};
+    if (!sb_find_difference(recorded, recomputed, (sb_comparison){.except = excused}, &any) ||
+        sb_find_difference(recorded, recomputed, (sb_comparison){.only = prompt}, found) ||
+        sb_find_difference(recorded, recomputed, (sb_comparison){.only = answer}, found)) {
+        sb_difference_free(&any);
+        return;
+    }
+    sb_difference_free(found);
+    *found = any;
+}
+
+static void compare(sb_verification *verification, sb_generation *generation, sb_fault *fault) {
+    const sb_record *record = &verification->record;
+    sb_buffer text = sb_record_recompute(record, generation);
+    if (!text.failed)
+        find_first_cause(record, (sb_json_view){text.bytes, text.length},
+                         &verification->difference);
+    bool failed = text.failed || verification->difference.explanation.failed;
+    sb_buffer_free(&text);
+    if (failed) {
+        sb_fault_out_of_memory(fault);
+    } else if (verification->difference.found) {
+        explain_difference(verification, fault);
+    } else {
+        if (record->has_token_ids && has_other_fingerprint(verification))
+            note_other_fingerprint(verification);
+        pronounce_true(verification, generation);
+    }
+}
+
+static void judge_replay(sb_verification *verification, sb_fault *fault) {
+    sb_replay *replay = &verification->replay;
+    sb_replay_conclude(replay, &verification->record, fault);
+    if (replay->difference.explanation.failed)
+        sb_fault_out_of_memory(fault);
+    else if (replay->other_weights)
+        pronounce_other_model(verification);
+    else if (replay->difference.found)
+        pronounce_difference(verification, &replay->difference);
+    else
+        pronounce_true(verification, &replay->generation);
+}
+
+static bool is_over(const sb_verification *verification, const sb_fault *fault) {
+    return fault->status || verification->verdict.length || verification->verdict.failed;
+}
+
+bool sb_verification_advance(sb_verification *verification, sb_generation *generation, bool block,
+                             sb_fault *fault) {
+    for (; !is_over(verification, fault); block = false) {
+        sb_generation *running =
+            verification->replays ? &verification->replay.generation : generation;
+        sb_generation_collect(running, block, fault);
+        if (running->open_choices || fault->status)
+            break;
+        if (verification->replays)
+            judge_replay(verification, fault);
+        else
+            compare(verification, generation, fault);
+    }
+    return is_over(verification, fault);
+}
+
+void sb_verification_free(sb_verification *verification) {
+    sb_replay_free(&verification->replay);
+    sb_difference_free(&verification->difference);
+    sb_record_free(&verification->record);
+    sb_buffer_free(&verification->verdict);
+}
