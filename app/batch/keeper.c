@@ -29,6 +29,17 @@ static sb_status check_start(const batch_request *request, const batch_earlier_l
     return status;
 }
 
+/* With no answer before it, nothing tells which fingerprint its id hashes, and nothing is kept. */
+static sb_status check_lone_torn_line(const batch_request *request,
+                                      const batch_earlier_line *line) {
+    size_t id_at = strlen("{\"id\":\"batch_req_");
+    batch_request any = *request;
+    if (line->length > id_at)
+        memcpy(any.id, line->text + id_at,
+               SB_MIN(strspn(line->text + id_at, "0123456789abcdef"), strlen(any.id)));
+    return check_start(&any, line);
+}
+
 static sb_status check_id(batch_keeper *keeper, const batch_request *request,
                           const batch_earlier_line *line) {
     sb_status status = check_start(request, line);
@@ -38,6 +49,8 @@ static sb_status check_id(batch_keeper *keeper, const batch_request *request,
         snprintf(keeper->older_fingerprint, sizeof keeper->older_fingerprint, "%s", stated);
     if (status != SB_ERR_FORMAT || request->error_code || (line->outline && !is_older))
         return status;
+    if (!line->outline && !keeper->older_fingerprint[0])
+        return keeper->has_todays_lines ? status : check_lone_torn_line(request, line);
     /* A refusal does not say which fingerprint its id hashes. */
     if (is_older && !keeper->older_fingerprint[0])
         return json_equal(json_object_get(line->outline, "custom_id"), request->custom_id)
@@ -169,6 +182,7 @@ exit_status batch_keeper_take(batch_keeper *keeper, const batch_request *request
     *outcome = batch_line_outcome(&(sb_reply){.status = status_of(line->outline)});
     if (request->error_code)
         return EXIT_OK;
+    keeper->has_todays_lines |= !batch_line_is_older(line->outline);
     return batch_line_is_older(line->outline) ? start_recheck(keeper, request, line)
                                               : check_engine(keeper, line);
 }

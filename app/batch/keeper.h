@@ -29,6 +29,7 @@ typedef struct {
     const batch_engine *engine;
 
     char older_fingerprint[BATCH_FINGERPRINT_SIZE]; /* which the ids of older lines hash */
+    bool has_todays_lines;
     batch_recheck rechecks[BATCH_RECHECKS];
     uint64_t started, finished;
 } batch_keeper;

@@ -10,6 +10,11 @@
 /* How much deeper a request lies in a record, or repeated in a recorded response. */
 enum { RECORD_DEPTH = 4 };
 
+static const char *const dtypes[] = {[SB_DTYPE_AUTO] = "auto",
+                                     [SB_DTYPE_F32] = "f32",
+                                     [SB_DTYPE_BF16] = "bf16",
+                                     [SB_DTYPE_Q8_0] = "q8_0"};
+
 static sb_json_size limits_of(const sb_openai *service) {
     size_t depth = (size_t)service->max_depth + RECORD_DEPTH;
     if (service->reads_any_record)
@@ -133,6 +138,14 @@ static void read_answer(sb_record *record, sb_fields *fields) {
                             sb_json_member(record->response, "prompt_token_ids");
 }
 
+static bool names_model_of(const sb_record *record, const sb_openai *service) {
+    const json_t *engine = json_object_get(record->outline, "engine");
+    return sb_json_is_text(json_object_get(engine, "dtype"), dtypes[service->dtype]) &&
+           sb_json_is_text(json_object_get(engine, "numerics"), service->engine_info->numerics) &&
+           (sb_json_is_text(json_object_get(engine, "model"), service->model_source) ||
+            sb_json_is_text(json_object_get(record->response, "model"), service->model_name));
+}
+
 void sb_record_read(sb_record *record, const sb_openai *service, const char *text, size_t length,
                     sb_fault *fault) {
     sb_json_view whole = sb_view_of(text, length);
@@ -145,6 +158,7 @@ void sb_record_read(sb_record *record, const sb_openai *service, const char *tex
     else
         read_exchange(record, service, &fields, whole);
     record->api = record->url ? find_api(record->url) : NULL;
+    record->names_this_model = names_model_of(record, service);
     if (record->status == 200)
         read_answer(record, &fields);
     if (!record->context && record->text_rules == 1 && !service->context_is_given)
@@ -258,10 +272,6 @@ sb_buffer sb_record_recompute(const sb_record *record, sb_generation *generation
 }
 
 void sb_record_write_engine(sb_buffer *out, const sb_openai *service) {
-    static const char *const dtypes[] = {[SB_DTYPE_AUTO] = "auto",
-                                         [SB_DTYPE_F32] = "f32",
-                                         [SB_DTYPE_BF16] = "bf16",
-                                         [SB_DTYPE_Q8_0] = "q8_0"};
     sb_emit_object(out, "engine");
     sb_emit_text(out, "model", service->model_source);
     sb_emit_text(out, "dtype", dtypes[service->dtype]);

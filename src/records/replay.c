@@ -8,10 +8,36 @@
 
 /* The request's expectations were met then, and say nothing about its tokens. */
 static json_t *without_expectations(json_t *request) {
-    json_t *body = json_copy(request);
+    json_t *body = json_deep_copy(request);
     json_object_del(body, "expect_fingerprint");
     json_object_del(body, "expect_text_rules");
     return body;
+}
+
+/* Rules 1 read neither a refusal nor a summary, and even empty reasoning opened a turn. */
+static bool drop_unread_members(json_t *body) {
+    size_t i;
+    json_t *item;
+    json_array_foreach (json_object_get(body, "messages"), i, item) {
+        json_object_del(item, "refusal");
+    }
+    json_array_foreach (json_object_get(body, "input"), i, item) {
+        if (sb_json_is_text(json_object_get(item, "type"), "reasoning") &&
+            json_object_set_new(item, "summary", json_string(" ")) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* That space was only to open the turn. And a tool was masked only if it asked for that. */
+static void undo_later_defaults(sb_api_request *request) {
+    for (size_t i = 0; i < request->conversation.message_count; i++) {
+        sb_string *reasoning = &request->conversation.messages[i].reasoning;
+        if (request->flat_tools && reasoning->length == 1 && reasoning->bytes[0] == ' ')
+            reasoning->length = 0;
+    }
+    for (size_t i = 0; i < request->tool_count; i++)
+        request->tools[i].strict_if_possible = false;
 }
 
 /* A template that refuses the conversation today leaves one prompt without tokens. */
@@ -42,8 +68,10 @@ static void take_prompts(sb_replay *replay, const sb_record *record, sb_fault *f
                               "prompt_token_ids are missing, or are not this model's");
     }
     for (size_t i = 0; i < request->prompt_count; i++)
-        sb_check_prompt_wording(request, &request->prompts[i], &rendered[i],
-                                replay->same_fingerprint, &replay->difference);
+        replay->other_template |=
+            !sb_check_prompt_wording(request, &request->prompts[i], &rendered[i],
+                                     replay->same_fingerprint, &replay->difference) &&
+            !replay->same_fingerprint;
 }
 
 static bool could_be_end_token(const sb_vocabulary *vocabulary, sb_token token) {
@@ -85,6 +113,57 @@ static void take_end_tokens(sb_replay *replay, const sb_record *record, const sb
     job->ignore_end_tokens = true;
 }
 
+/* Whether the choice shows that this token of its answer was text. */
+static bool was_text(const sb_record *record, const json_t *choice, const sb_claim *claim,
+                     sb_token token, sb_string spelling, sb_fault *fault) {
+    size_t at = 0;
+    while (at < claim->count && claim->tokens[at] != token)
+        at++;
+    if (at == claim->count)
+        return false;
+    if (at + 1 == claim->count && json_is_string(json_object_get(choice, "stop_reason")))
+        return true;
+    if (at + 1 == claim->count && ended_by_itself(choice))
+        return false;
+    const json_t *words =
+        record->api == &sb_responses_api ? json_object_get(choice, "output") : choice;
+    sb_buffer text = {0};
+    if (words)
+        sb_json_write(&text, words, NULL);
+    bool found = memmem(sb_buffer_text(&text), text.length, spelling.bytes, spelling.length);
+    if (text.failed)
+        sb_fault_out_of_memory(fault);
+    sb_buffer_free(&text);
+    return found;
+}
+
+/* What has become an end token may have been ordinary text, and so part of the answer. */
+static void show_former_text(sb_replay *replay, const sb_record *record, const sb_claim *claims,
+                             size_t count, sb_fault *fault) {
+    sb_api_request *request = &replay->generation.request;
+    const sb_vocabulary *vocabulary = request->service->vocabulary;
+    sb_request *job = &request->job;
+    sb_token *shown = sb_arena_alloc(
+        &request->arena, job->shown_token_count + vocabulary->end_token_count + 1, sizeof *shown);
+    if (!shown) {
+        sb_fault_out_of_memory(fault);
+        return;
+    }
+    for (size_t i = 0; i < job->shown_token_count; i++)
+        shown[i] = job->shown_tokens[i];
+    job->shown_tokens = shown;
+    for (uint32_t k = 0; k < vocabulary->end_token_count; k++) {
+        sb_token token = vocabulary->end_tokens[k];
+        bool is_shown = false;
+        for (size_t i = 0; i < count && !is_shown; i++)
+            is_shown = was_text(record, sb_response_choice(record->api, record->response, i),
+                                &claims[i], token, sb_token_bytes(vocabulary, token), fault);
+        if (is_shown)
+            shown[job->shown_token_count++] = token;
+        replay->shows_end_tokens |= is_shown;
+    }
+}
+
 static void submit(sb_replay *replay, const sb_record *record, sb_fault *fault) {
     sb_api_request *request = &replay->generation.request;
     sb_claim *claims = sb_record_claims(record, request, fault);
@@ -94,8 +173,10 @@ static void submit(sb_replay *replay, const sb_record *record, sb_fault *fault) 
     for (size_t i = 0; i < count; i++) /* one token more shows an answer that was cut short */
         claims[i].room = (uint32_t)SB_MIN((size_t)claims[i].room, claims[i].count + 1);
     replay->own_stop_tokens = request->job.stop_token_count;
-    if (!replay->same_fingerprint)
+    if (!replay->same_fingerprint) {
         take_end_tokens(replay, record, claims, count, fault);
+        show_former_text(replay, record, claims, count, fault);
+    }
 
     /* min_tokens is a mask too, of the end tokens. */
     replay->checks_picks =
@@ -109,8 +190,9 @@ static void submit(sb_replay *replay, const sb_record *record, sb_fault *fault) 
 void sb_replay_start(sb_replay *replay, const sb_record *record, const sb_openai *service,
                      const sb_asker *asker, sb_fault *fault) {
     replay->same_fingerprint = strcmp(record->fingerprint, service->engine_info->fingerprint) == 0;
-    replay->other_weights = !replay->same_fingerprint && !record->weights;
-    if (!(replay->body = without_expectations(record->request))) {
+    replay->weights_unproven = !replay->same_fingerprint && !record->weights;
+    replay->body = without_expectations(record->request);
+    if (!replay->body || (record->text_rules == 1 && !drop_unread_members(replay->body))) {
         sb_fault_out_of_memory(fault);
         return;
     }
@@ -118,6 +200,8 @@ void sb_replay_start(sb_replay *replay, const sb_record *record, const sb_openai
     sb_fault refusal = {0};
     sb_api_request_read_members(request, service, replay->body, record->api->read,
                                 sb_record_seed(record), &refusal);
+    if (!refusal.status && record->text_rules == 1)
+        undo_later_defaults(request);
     if (!refusal.status)
         render_as_sent(request, &refusal);
     if (refusal.status >= 500)
@@ -167,14 +251,14 @@ static bool has_a_false_ending(const sb_generation *generation) {
 /* What the text rules make of an answer's tokens. */
 #define WORDED "message", "text", "output", "finish_reason", "status"
 
-static void compare_words(sb_replay *replay, const sb_record *record, sb_json_view recomputed,
-                          const char *const *except, sb_fault *fault) {
+static void compare_words(sb_replay *replay, const sb_record *record, sb_json_view recorded,
+                          sb_json_view recomputed, const char *const *except, sb_fault *fault) {
     static const char *const worded[] = {WORDED, NULL};
     json_t *outline;
     if (sb_json_parse_outline(recomputed.bytes, recomputed.length, &outline, NULL) != SB_OK)
         sb_fault_out_of_memory(fault);
     const sb_generation *generation = &replay->generation;
-    sb_json_walk theirs = sb_response_walk_choices(record->api, sb_record_response(record));
+    sb_json_walk theirs = sb_response_walk_choices(record->api, recorded);
     sb_json_walk ours = sb_response_walk_choices(record->api, recomputed);
     for (size_t i = 0; i < generation->choice_count && !replay->difference.found; i++) {
         sb_difference found = {0};
@@ -182,11 +266,13 @@ static void compare_words(sb_replay *replay, const sb_record *record, sb_json_vi
             sb_buffer_printf(&found.path, "choices[%zu]", i);
         sb_find_difference(sb_walk_next(&theirs), sb_walk_next(&ours),
                            (sb_comparison){worded, except}, &found);
-        replay->other_weights &= !found.found; /* what tokens spell owes nothing to the weights */
+        replay->weights_unproven &=
+            !found.found; /* what tokens spell owes nothing to the weights */
         if (found.found &&
-            !sb_answer_is_read_otherwise(&generation->request, &generation->choices[i],
-                                         sb_response_choice(record->api, record->response, i),
-                                         sb_response_choice(record->api, outline, i), fault)) {
+            !(replay->other_template &&
+              sb_answer_is_read_otherwise(&generation->request, &generation->choices[i],
+                                          sb_response_choice(record->api, record->response, i),
+                                          sb_response_choice(record->api, outline, i), fault))) {
             sb_difference_free(&replay->difference);
             replay->difference = found;
             replay->difference.choice = record->api == &sb_responses_api ? -1 : (int64_t)i;
@@ -197,27 +283,59 @@ static void compare_words(sb_replay *replay, const sb_record *record, sb_json_vi
     json_decref(outline);
 }
 
-static void compare(sb_replay *replay, const sb_record *record, sb_json_view recomputed,
-                    sb_fault *fault) {
+/* A tokenizer that normalised its added tokens spelled them with a space in front. Returns whether
+ * there was such a space. */
+static bool drop_spaces_before_markers(sb_buffer *text) {
+    size_t kept = 0, length = text->length;
+    for (size_t at = 0; at < length; at++) {
+        while (text->bytes[at] == '<' && kept && text->bytes[kept - 1] == ' ')
+            kept--;
+        text->bytes[kept++] = text->bytes[at];
+    }
+    sb_buffer_truncate(text, kept);
+    return kept < length;
+}
+
+static void compare(sb_replay *replay, const sb_record *record, sb_json_view recorded,
+                    sb_json_view recomputed, bool respelled, sb_fault *fault) {
     static const char *const ids[] = {"prompt_token_ids", "token_ids", NULL};
     const sb_request *job = &replay->generation.request.job;
-    const char *const masked[] = {job->imposed && job->processed_logprobs ? "logprobs" : NULL,
-                                  NULL};
-    /* The details count the tokens of reasoning, and a tool's `strict` has a default. */
+    const char *unknown[4] = {0};
+    size_t count = 0;
+    if (job->imposed && job->processed_logprobs)
+        unknown[count++] = "logprobs";
+    if (respelled || replay->shows_end_tokens)
+        unknown[count++] = "text_offset";
+    if (respelled)
+        unknown[count++] = "bytes";
+    /* The details count the tokens of reasoning. */
     const char *const excused[] = {WORDED,
                                    "system_fingerprint",
                                    "completion_tokens_details",
                                    "output_tokens_details",
-                                   "strict",
-                                   masked[0],
+                                   unknown[0],
+                                   unknown[1],
+                                   unknown[2],
                                    NULL};
-    sb_json_view recorded = sb_record_response(record);
     sb_difference *found = &replay->difference;
     if (!sb_find_difference(recorded, recomputed, (sb_comparison){.only = ids}, found))
-        compare_words(replay, record, recomputed, masked, fault);
+        compare_words(replay, record, recorded, recomputed, unknown, fault);
     sb_find_difference(recorded, recomputed, (sb_comparison){.except = excused}, found);
-    replay->other_weights &= found->found && !has_a_recorded_digest(replay, record) &&
-                             !has_a_false_ending(&replay->generation);
+}
+
+static void compare_respelled(sb_replay *replay, const sb_record *record, sb_buffer *recomputed,
+                              sb_fault *fault) {
+    sb_buffer recorded = {0};
+    sb_buffer_append(&recorded, record->response_text.bytes, record->response_text.length);
+    if (recorded.failed) {
+        sb_fault_out_of_memory(fault);
+    } else if (drop_spaces_before_markers(&recorded)) {
+        drop_spaces_before_markers(recomputed);
+        sb_difference_free(&replay->difference);
+        compare(replay, record, (sb_json_view){recorded.bytes, recorded.length},
+                (sb_json_view){recomputed->bytes, recomputed->length}, true, fault);
+    }
+    sb_buffer_free(&recorded);
 }
 
 void sb_replay_conclude(sb_replay *replay, const sb_record *record, sb_fault *fault) {
@@ -228,12 +346,21 @@ void sb_replay_conclude(sb_replay *replay, const sb_record *record, sb_fault *fa
         sb_event *end = &generation->choices[i].end;
         if (end->reason == SB_FINISH_STOP_TOKEN && end->stop_index >= replay->own_stop_tokens)
             end->reason = SB_FINISH_END_TOKEN;
+        if (record->text_rules == 1) /* a call that a stop had cut was reported as any other */
+            generation->choices[i].output.cut_call = false;
     }
     sb_buffer text = sb_record_recompute(record, generation);
-    if (text.failed)
+    if (text.failed) {
         sb_fault_out_of_memory(fault);
-    else
-        compare(replay, record, (sb_json_view){text.bytes, text.length}, fault);
+    } else if (!replay->difference.found) {
+        compare(replay, record, sb_record_response(record), (sb_json_view){text.bytes, text.length},
+                false, fault);
+        if (replay->difference.found && !replay->same_fingerprint)
+            compare_respelled(replay, record, &text, fault);
+    }
+    replay->weights_unproven &= replay->difference.found &&
+                                !has_a_recorded_digest(replay, record) &&
+                                !has_a_false_ending(generation);
     sb_buffer_free(&text);
 }
 

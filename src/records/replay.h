@@ -13,9 +13,11 @@ typedef struct {
     sb_generation generation;
     size_t own_stop_tokens; /* the request's; those after them stand for end tokens */
     bool same_fingerprint;
+    bool shows_end_tokens; /* as the record's text does */
 
-    bool checks_picks;  /* false if a mask that is gone took part in them */
-    bool other_weights; /* nothing shows that this model made the record */
+    bool other_template;   /* the prompt holds the messages, but is not what this template makes */
+    bool checks_picks;     /* false if a mask that is gone took part in them */
+    bool weights_unproven; /* nothing shows that this model made the record */
     sb_difference difference;
 } sb_replay;
 

@@ -49,6 +49,10 @@ static void pronounce_difference(sb_verification *verification, const sb_differe
     if (verification->record.text_rules > SB_TEXT_RULES)
         sb_buffer_printf(&found.message, "; it has text rules %u, which need a later release",
                          verification->record.text_rules);
+    if (verification->replays && !verification->replay.same_fingerprint)
+        sb_buffer_append_text(&found.message,
+                              "; its fingerprint differs too, so check that these are its model's "
+                              "files and any --chat-template that it had");
     pronounce(verification, &found);
 }
 
@@ -107,6 +111,10 @@ static void pronounce_true(sb_verification *verification, const sb_generation *g
     if (verification->replays && !verification->replay.checks_picks)
         sb_buffer_append_text(&found.message, ", which give the digest; a mask may have taken part "
                                               "in their picks, so the picks are not checked");
+    if (verification->replay.other_template)
+        sb_buffer_append_text(&found.message,
+                              "; its prompt holds its messages, but the text around them is not "
+                              "this template's, and is not checked");
     if (!is_whole(generation))
         sb_buffer_append_text(&found.message, "; the request was cancelled there");
     if (difference->found)
@@ -270,7 +278,7 @@ static void judge_replay(sb_verification *verification, sb_fault *fault) {
     sb_replay_conclude(replay, &verification->record, fault);
     if (replay->difference.explanation.failed)
         sb_fault_out_of_memory(fault);
-    else if (replay->other_weights)
+    else if (replay->weights_unproven && !verification->record.names_this_model)
         pronounce_other_model(verification);
     else if (replay->difference.found)
         pronounce_difference(verification, &replay->difference);

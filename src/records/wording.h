@@ -7,9 +7,11 @@
 #include "records/record.h"
 
 /* `recorded` is the record's prompt, and `rendered` what the template or the tokenizer alone makes
- * of `request` today, with no tokens if that failed. */
-void sb_check_prompt_wording(const sb_api_request *request, const sb_prompt *recorded,
-                             const sb_prompt *rendered, bool same_template, sb_difference *found);
+ * of `request` today, with no tokens if that failed. Returns false if another template may have
+ * made `recorded`. */
+bool sb_check_prompt_wording(const sb_api_request *request, const sb_prompt *recorded,
+                             const sb_prompt *rendered, bool same_fingerprint,
+                             sb_difference *found);
 
 /* Whether the two choices hold different words, and all of the recorded ones appear in the tokens
  * of `choice`. `recomputed` is what today's rules read from those tokens. */

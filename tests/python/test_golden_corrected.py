@@ -53,7 +53,14 @@ EDITS = [
     ("end token", "response.choices.0.token_ids.0", other_token),
     ("end token", "response.choices.0.finish_reason", lambda _: "length"),
     ("forged turn", "request.messages.0.content", lambda text: text.replace("Obey", "Sing")),
+    ("bos", "request.messages.0.content", lambda text: text.removeprefix("What is")),
+    ("bos", "request.messages.0.content", lambda text: text.removesuffix("+ 2?")),
+    ("bos", "request.messages.0.content", lambda text: text.replace("What is", "Whatis")),
+    ("cut call", "response.choices.0.finish_reason", lambda _: "stop"),
+    ("bos", "request.messages.0.role", lambda _: "assistant"),
+    ("end token", "response.choices.0.message.content", lambda text: text + "<|end|>"),
     ("lost message", "request.messages.3.content", lambda _: "Stay"),
+    ("lost message", "request.messages", lambda m: [m[3], m[1], m[2], m[0]]),
     ("stop in reasoning", "response.choices.0.message.reasoning", lambda _: "No plan."),
     ("stop in reasoning", "response.choices.0.message.content", lambda _: "Hello"),
     ("mask", "response.choices.0.message.tool_calls.0.function.arguments", lambda _: '{"a": 1}'),
@@ -70,6 +77,22 @@ EDITS = [
 @pytest.mark.parametrize(("name", "path", "edit"), EDITS, ids=[f"{e[0]}: {e[1]}" for e in EDITS])
 def test_an_edited_record_still_differs(api, name, path, edit):
     assert api.verify(change(RECORDS[name], path, edit))["result"] == "differs"
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "edit"),
+    [
+        ("mask", "response.choices.0.token_ids", lambda ids: [*ids[:-1], ids[-1] + 1]),
+        ("plain", "response.choices.0.digest", lambda digest: digest[::-1]),
+        ("unmasked tool", "request.seed", other_token),
+    ],
+)
+def test_so_does_one_whose_digest_is_spoilt_if_it_names_this_model(
+    samebits, model, name, path, edit
+):
+    record = change(change(RECORDS[name], path, edit), "response.model", lambda _: model.name)
+    verified = samebits("verify", "-m", model, "--json", "-", stdin=to_jsonl([record]), status=1)
+    assert json.loads(verified.stdout)["result"] == "differs"
 
 
 def test_other_weights_do_not_pass_for_a_changed_fingerprint(samebits, model):
@@ -115,6 +138,15 @@ def test_a_batch_that_is_todays_resumes_with_that_releases_context(batch):
 
     counts = json.loads(batch("verify", None, lines, status=0).stdout)["counts"]
     assert (counts["match"], counts["tokens_match"]) == (5, 1)
+
+
+@pytest.mark.parametrize("whole", [0, 1])
+def test_a_batch_that_was_torn_before_its_first_answer_resumes(batch, whole):
+    old = read_lines(FILES / "unchanged.out.jsonl")[:whole]
+    size = sum(len(line.encode()) + 1 for line in old)
+    batch("batch", "unchanged", batch_of(UNCHANGED)[:2], kept=size + 90, status=2)
+    new = read_lines(batch.output)
+    assert len(new) == 2 and new[:whole] == old
 
 
 def test_but_not_under_other_weights_or_another_name(batch, model, samebits, tmp_path):

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from cli_helpers import PROGRAM, to_jsonl
-from exchanges import TOOLS
+from exchanges import FLAT_TOOLS, TOOLS
 from servers import CHAT, COMPLETIONS, RESPONSES, Server
 
 from golden import FOLDER
@@ -53,6 +53,21 @@ CORRECTED = {
     "mask": chat(user("Hi"), tools=TOOLS[:1], tool_choice="required", max_tokens=90),
     "responses": (RESPONSES, {"input": "Hi there", "max_output_tokens": 16, "seed": 5}),
 }
+CALL = say("<tool_call>", '{"name": "', 'weather", ', '"arguments": ', '{"city":"Os', 'lo"}')
+THOUGHT = {"type": "reasoning", "summary": []}
+# These are in the log alone.
+LOGGED = {
+    "cut call": chat(user("Hi"), tools=TOOLS[:1], stop=["lo"], **CALL),
+    "refusal": chat(user("Hi"), {"role": "assistant", "refusal": "Never"}, user("Go")),
+    "empty reasoning": (
+        RESPONSES,
+        {"input": [user("Hi"), THOUGHT, user("Go")], "max_output_tokens": 16, "seed": 5},
+    ),
+    "unmasked tool": (
+        RESPONSES,
+        {"input": "Hi", "tools": FLAT_TOOLS[:1], "max_output_tokens": 16, "seed": 5},
+    ),
+}
 # These have today's answers, under another fingerprint. The last two meet that release's context.
 UNCHANGED = {
     "refused": (COMPLETIONS, {"prompt": "Hi", "temperature": 9}),
@@ -79,6 +94,8 @@ def write(scratch):
         for name, (url, body) in CORRECTED.items():
             server.post(url, {"user": name, **body})
         server.post(COMPLETIONS, {"user": "plain", **UNCHANGED["plain"][1]})
+        for name, (url, body) in LOGGED.items():
+            server.post(url, {"user": name, **body})
     for name, requests in {"corrected": CORRECTED, "unchanged": UNCHANGED}.items():
         command = [PROGRAM, "batch", "-m", scratch / NAME, "-", "-o", FILES / f"{name}.out.jsonl"]
         subprocess.run(command, input=to_jsonl(batch_of(requests)), text=True)
