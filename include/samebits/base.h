@@ -51,7 +51,7 @@ SB_API const char *sb_version(void);
 /* Releases memory that a call handed to the caller. NULL is allowed, as in every *_free. */
 SB_API void sb_free(void *memory);
 
-/* Which arithmetic computes an answer: see docs/numerics.md. */
+/* Which arithmetic computes an answer: see docs/spec/numerics.md. */
 typedef enum {
     SB_NUMERICS_DEFAULT = 0, /* contract 1 */
     SB_NUMERICS_1 = 1,

@@ -22,7 +22,7 @@ SB_API sb_status sb_model_list_weights(const char *folder, char **paths, size_t 
                                        sb_error *error);
 
 /* Fails unless `name` in `folder` is a file that sb_model_load() would open: a regular one, and no
- * link to elsewhere (docs/limits.md). */
+ * link to elsewhere (docs/reference/limits.md). */
 SB_API sb_status sb_model_check_file(const char *folder, const char *name, sb_error *error);
 
 /* What replies call the model at `path`, which never tells where its files lie: "owner/name" in the

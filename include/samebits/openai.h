@@ -1,4 +1,5 @@
-/* OpenAI's API over an engine: JSON text in, JSON text out, and no sockets. See docs/api.md.
+/* OpenAI's API over an engine: JSON text in, JSON text out, and no sockets. See
+ * docs/reference/http-api.md.
  *
  * Any thread may use a service. An exchange is one request with its reply. It may move between
  * threads, but only sb_exchange_cancel() may run while another call on it does. */
@@ -15,7 +16,7 @@ typedef struct sb_openai sb_openai;
 typedef struct sb_exchange sb_exchange;
 
 /* The number of the rules that turn messages into tokens, schemas into masks, and tokens into a
- * reply. Replies carry it as "text_rules". See docs/compatibility.md. */
+ * reply. Replies carry it as "text_rules". See docs/spec/compatibility.md. */
 enum { SB_TEXT_RULES = 2 };
 
 /* A stored reply without that number has rules 1, and had this context unless one was given. */

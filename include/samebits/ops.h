@@ -1,5 +1,5 @@
 /* The contract's arithmetic without a model, on the caller's strided tensors. Each operation gives
- * the bits that the engine computes for the same values: see docs/numerics.md. */
+ * the bits that the engine computes for the same values: see docs/spec/numerics.md. */
 #ifndef SAMEBITS_OPS_H
 #define SAMEBITS_OPS_H
 

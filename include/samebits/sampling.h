@@ -1,4 +1,4 @@
-/* How a token is picked from a row of logits: see docs/sampling.md. */
+/* How a token is picked from a row of logits: see docs/spec/numerics.md. */
 #ifndef SAMEBITS_SAMPLING_H
 #define SAMEBITS_SAMPLING_H
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from samebits import errors
 
-GREEDY_BELOW = 1e-5  # see docs/sampling.md
+GREEDY_BELOW = 1e-5  # see docs/spec/numerics.md
 
 
 def is_sampled(parameters: Mapping[str, Any]) -> bool:

@@ -1,4 +1,4 @@
-"""The keywords of LLM's methods. docs/sampling.md defines them; None stands for the default."""
+"""The keywords of LLM's methods: see docs/reference/python.md. None stands for the default."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
@@ -36,7 +36,7 @@ class SamplingParameters(DistributionParameters, total=False):
 
 
 class TemplateParameters(TypedDict, total=False):
-    """What makes a prompt of a conversation, beside its messages: see docs/api.md."""
+    """What makes a prompt of a conversation, beside its messages."""
 
     tools: Sequence[Mapping[str, Any]] | None
     tool_choice: str | Mapping[str, Any] | None
@@ -49,7 +49,7 @@ class TemplateParameters(TypedDict, total=False):
 
 
 class ChatParameters(SamplingParameters, TemplateParameters, total=False):
-    """All of these, and what else docs/api.md has for a conversation."""
+    """All of these, and what else docs/reference/http-api.md has for a conversation."""
 
     parallel_tool_calls: bool | None
     response_format: Mapping[str, Any] | None

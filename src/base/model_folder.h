@@ -6,8 +6,8 @@
 #include "samebits/base.h"
 
 /* Makes *path "folder/name", or NULL if there is nothing of that name. What is there must be a
- * regular file in a place that docs/limits.md allows. The folder is the user's choice, and may
- * itself be a link. Release *path with sb_free(). */
+ * regular file in a place that docs/reference/limits.md allows. The folder is the user's choice,
+ * and may itself be a link. Release *path with sb_free(). */
 sb_status sb_model_folder_find(const char *folder, const char *name, char **path, sb_error *error);
 
 /* The same, but the file must be there. */

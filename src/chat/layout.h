@@ -1,6 +1,6 @@
 /* Which turn carries each message of a conversation. It starts as the conversation was sent, and a
- * message moves only when the template has left it out or refused it. docs/templates.md gives the
- * rules. */
+ * message moves only when the template has left it out or refused it. docs/spec/text-rules.md gives
+ * the rules. */
 #ifndef SB_CHAT_LAYOUT_H
 #define SB_CHAT_LAYOUT_H
 

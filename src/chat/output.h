@@ -1,6 +1,6 @@
 /* Splits an answer into reasoning, text and tool calls as it is generated. It reads a byte at a
  * time and takes nothing back, so where the input is cut cannot matter, and a stream adds up to the
- * whole reply. docs/api.md gives the rules. */
+ * whole reply. docs/spec/text-rules.md gives the rules. */
 #ifndef SB_CHAT_OUTPUT_H
 #define SB_CHAT_OUTPUT_H
 

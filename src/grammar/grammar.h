@@ -1,5 +1,5 @@
 /* Languages that an answer must stay inside, and the token masks that hold it there.
- * docs/structured-output.md defines the language of a schema.
+ * docs/reference/schemas.md defines the language of a schema.
  *
  * A builder composes rules and compiles one into a grammar. A matcher follows one answer through a
  * grammar. A token index and a grammar may be used by many threads at once; a builder and a matcher

@@ -1,4 +1,4 @@
-/* The frequencies of rotary position embeddings: see docs/models.md for the exact steps. */
+/* The frequencies of rotary position embeddings: see docs/spec/numerics.md for the exact steps. */
 #ifndef SB_MODEL_ROPE_H
 #define SB_MODEL_ROPE_H
 

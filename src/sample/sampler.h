@@ -1,4 +1,4 @@
-/* From a row of logits to a token and its logprobs, as docs/sampling.md defines it. */
+/* From a row of logits to a token and its logprobs, as docs/spec/numerics.md defines it. */
 #ifndef SB_SAMPLE_SAMPLER_H
 #define SB_SAMPLE_SAMPLER_H
 

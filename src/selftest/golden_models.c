@@ -156,7 +156,7 @@ static sb_status run_conversions(sb_golden *self) {
     return SB_OK;
 }
 
-/* The worked example of docs/numerics.md. */
+/* The worked example of docs/spec/numerics.md. */
 static sb_status run_examples(sb_golden *self) {
     sb_config config = narrow_config(SB_ARCH_LLAMA);
     config.mlp_size = 288;

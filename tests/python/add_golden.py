@@ -4,7 +4,7 @@
 
 It appends a record for each new case and for each whose text rules have changed, and the checksums
 of new models, and takes a snapshot of the interfaces. With --release, it also writes this release's
-stored files. See docs/compatibility.md.
+stored files. See CONTRIBUTING.md.
 """
 
 import json

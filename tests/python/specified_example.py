@@ -1,4 +1,4 @@
-"""The worked example of docs/numerics.md, written from that page alone.
+"""The worked example of docs/spec/numerics.md, written from that page alone.
 
 Run it to print the golden digests. It is an independent check of the page, so it shares no code
 with specified_numerics.py. It covers only what the example needs: values of ordinary size, no

@@ -1,4 +1,4 @@
-"""The forward pass of docs/models.md, for GPT-2, Llama, Qwen3, Qwen3-MoE and Gemma 3."""
+"""The forward pass of docs/spec/numerics.md, for GPT-2, Llama, Qwen3, Qwen3-MoE and Gemma 3."""
 
 import numpy as np
 import specified_numerics as numerics

@@ -1,4 +1,4 @@
-"""docs/numerics.md in NumPy, written from that page and not from the C code.
+"""docs/spec/numerics.md in NumPy, written from that page and not from the C code.
 
 Arrays are f32 unless the page says otherwise, and operations work along the last axis.
 """

@@ -1,4 +1,4 @@
-"""docs/sampling.md in NumPy, written from that page and not from the C code."""
+"""The sampler of docs/spec/numerics.md in NumPy, written from that page alone."""
 
 import struct
 from collections import Counter

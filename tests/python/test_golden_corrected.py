@@ -1,4 +1,4 @@
-"""Files of release 0.1.0 whose text has been corrected since: see docs/compatibility.md."""
+"""Files of release 0.1.0 whose text has been corrected since: see docs/spec/compatibility.md."""
 
 import json
 

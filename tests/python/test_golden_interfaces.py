@@ -1,4 +1,4 @@
-"""No public interface changes unnoticed: see docs/compatibility.md."""
+"""No public interface changes unnoticed: see docs/spec/compatibility.md."""
 
 from golden import interfaces, read_lines
 

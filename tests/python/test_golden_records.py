@@ -1,6 +1,6 @@
 """Contract 1 from end to end: files and a request give the reply that they always have.
 
-A failure here is a broken promise. Mend the code, never the record: see docs/compatibility.md.
+A failure here is a broken promise. Mend the code, never the record: see docs/spec/compatibility.md.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""What users stored with any release opens, whole, in this one: see docs/compatibility.md."""
+"""What users stored with any release opens, whole, in this one: see docs/spec/compatibility.md."""
 
 import base64
 import json

@@ -111,7 +111,7 @@ def test_the_tool_prompt_is_the_documented_one(tmp_path):
     with Api(write_model(tmp_path)) as api:
         text = prompt(api, HELLO, tools=[tool])
     system = text.removeprefix("<|im_start|>system\n").split("<|im_end|>")[0]
-    assert "clock" in system and system in (ROOT / "docs" / "api.md").read_text()
+    assert "clock" in system and system in (ROOT / "docs/spec/text-rules.md").read_text()
 
 
 def test_mistral_takes_call_ids_from_elsewhere(open_template):

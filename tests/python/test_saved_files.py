@@ -1,4 +1,4 @@
-"""Every reader of a file, against every way that people save one: see "Files" in docs/cli.md."""
+"""Every reader of a file, against each way to save one: see docs/reference/file-formats.md."""
 
 import json
 import os

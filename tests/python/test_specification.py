@@ -90,7 +90,7 @@ def test_the_numerics_page_alone_gives_a_golden_digest(dtype):
     digest = specified_example.digest(dtype)
     golden = (ROOT / "src/selftest/golden_digests.h").read_text()
     assert f'{{"example-{dtype}", "{digest}"}}' in golden
-    assert re.search(f"`example-{dtype}`.*`{digest}`", (ROOT / "docs/numerics.md").read_text())
+    assert re.search(f"`example-{dtype}`.*`{digest}`", (ROOT / "docs/spec/numerics.md").read_text())
 
 
 @pytest.mark.slow

@@ -1,5 +1,5 @@
-/* The public operations against docs/numerics.md, written out here as naive loops that share no
- * code with the kernels, the panels or the tiling. */
+/* The public operations against docs/spec/numerics.md, written out here as naive loops that share
+ * no code with the kernels, the panels or the tiling. */
 #include "support/testing.h"
 
 #include "base/random.h"

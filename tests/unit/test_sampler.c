@@ -38,7 +38,7 @@ static sb_sampler *load(const float *logits, uint32_t size, sb_sampling sampling
     return load_rules(logits, size, &(sb_sample_rules){.sampling = &sampling, .limit = size});
 }
 
-/* The definition in docs/sampling.md, written plainly, with a full sort. */
+/* The definition in docs/spec/numerics.md, written plainly, with a full sort. */
 typedef struct {
     float logits[MOST_TOKENS];
     uint64_t weights[MOST_TOKENS], total;

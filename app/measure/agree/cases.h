@@ -1,5 +1,5 @@
-/* The cases of an evaluation, and the answers that each has had. docs/agree.md gives the formats.
- */
+/* The cases of an evaluation, and the answers that each has had. docs/reference/file-formats.md
+ * gives the formats. */
 #ifndef SB_MEASURE_AGREE_CASES_H
 #define SB_MEASURE_AGREE_CASES_H
 

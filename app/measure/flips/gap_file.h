@@ -1,4 +1,4 @@
-/* A gap log as JSON Lines, with one pair of runs a line: see docs/fliprate.md. */
+/* A gap log as JSON Lines, with one pair of runs a line: see docs/reference/file-formats.md. */
 #ifndef SB_MEASURE_FLIPS_GAP_FILE_H
 #define SB_MEASURE_FLIPS_GAP_FILE_H
 

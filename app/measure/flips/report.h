@@ -1,5 +1,5 @@
-/* fliprate's JSON, from which its summary and its page are drawn: see docs/fliprate.md. Each
- * function returns NULL without memory. */
+/* fliprate's JSON, from which its summary and its page are drawn: see docs/reference/measuring.md.
+ * Each function returns NULL without memory. */
 #ifndef SB_MEASURE_FLIPS_REPORT_H
 #define SB_MEASURE_FLIPS_REPORT_H
 

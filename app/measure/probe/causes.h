@@ -1,4 +1,4 @@
-/* Which causes the probe's answers support. docs/measuring.md gives the reasoning. */
+/* Which causes the probe's answers support. docs/reference/measuring.md gives the reasoning. */
 #ifndef SB_MEASURE_PROBE_CAUSES_H
 #define SB_MEASURE_PROBE_CAUSES_H
 

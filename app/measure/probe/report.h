@@ -3,7 +3,7 @@
 
 #include "measure/probe/causes.h"
 
-/* The JSON that docs/measuring.md describes, or NULL without memory. */
+/* The JSON that docs/reference/measuring.md describes, or NULL without memory. */
 json_t *probe_report(const probe_trials *trials, const probe_findings *findings,
                      endpoint_facts facts);
 

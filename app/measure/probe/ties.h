@@ -9,7 +9,7 @@ typedef struct {
     double noise;     /* as for flip_chance(); 0 if it is not known */
 } tie_options;
 
-/* One entry of "answers" in docs/measuring.md, or NULL without memory. */
+/* One entry of "answers" in docs/reference/measuring.md, or NULL without memory. */
 json_t *ties_describe(const json_t *prompt, const completion *answer, const tie_options *options);
 
 #endif

@@ -1,7 +1,7 @@
 """Notices padding that moves a sequence's terms to other places in a sum.
 
 The fused attention takes a hidden key as absent. A plain product cannot, since the matmul's blocks
-start at its first input, padding or not: see docs/numerics.md.
+start at its first input, padding or not: see docs/spec/numerics.md.
 """
 
 from collections.abc import Mapping, Sequence

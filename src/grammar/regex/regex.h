@@ -1,4 +1,4 @@
-/* Regular expressions, in the dialect of docs/structured-output.md. */
+/* Regular expressions, in the dialect of docs/reference/schemas.md. */
 #ifndef SB_GRAMMAR_REGEX_REGEX_H
 #define SB_GRAMMAR_REGEX_REGEX_H
 

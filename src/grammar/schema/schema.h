@@ -1,4 +1,4 @@
-/* Compiles JSON Schema. docs/structured-output.md defines the result. */
+/* Compiles JSON Schema. docs/reference/schemas.md defines the result. */
 #ifndef SB_GRAMMAR_SCHEMA_SCHEMA_H
 #define SB_GRAMMAR_SCHEMA_SCHEMA_H
 

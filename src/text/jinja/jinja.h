@@ -1,4 +1,5 @@
-/* The part of Jinja that chat templates use, as transformers sets it up: see docs/templates.md. */
+/* The part of Jinja that chat templates use, as transformers sets it up: see
+ * docs/reference/tokenizers-and-templates.md. */
 #ifndef SB_TEXT_JINJA_JINJA_H
 #define SB_TEXT_JINJA_JINJA_H
 

@@ -91,7 +91,7 @@ typedef struct {
     sb_error *error;
 } renderer;
 
-/* A template is untrusted. docs/templates.md lists these. */
+/* A template is untrusted. docs/reference/limits.md lists these. */
 enum {
     JINJA_SOURCE_LIMIT = 1 << 20,
     JINJA_TEXT_LIMIT = 128 << 20,

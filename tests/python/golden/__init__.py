@@ -1,4 +1,4 @@
-"""Makes what tests/golden/ holds, so that tests can compare the two: see docs/compatibility.md.
+"""Makes what tests/golden/ holds, so that tests can compare the two: see CONTRIBUTING.md.
 
 Whatever is defined here is frozen with the files that came from it. Add to it, but edit nothing.
 """
