@@ -66,7 +66,7 @@ lint:
 
 bench: all
 	@scripts/install bench
-	@SAMEBITS_BUILD=$(BUILD) $(SAMEBITS_CACHE)/bench-venv/bin/python bench/against_llama_cpp.py \
+	@SAMEBITS_BUILD=$(BUILD) $(SAMEBITS_CACHE)/bench-venv/bin/python -m bench.speed.against_llama_cpp \
 	    --chart $(BUILD)/speed.svg --save $(BUILD)/speed.json
 
 wheel:

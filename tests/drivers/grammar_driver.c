@@ -1,4 +1,4 @@
-/* Drives grammars for tests/python/test_grammar.py and bench/masks.py.
+/* Drives grammars for tests/python/test_grammar.py and bench/speed/masks.py.
  *
  * Its argument is a JSON file: {"tokens": [hex], "special": [id], "end": [id]}. It answers each
  * line of JSON on stdin with one line. A request has a "rule", which is compiled ("unenforced" has

@@ -8,8 +8,8 @@ import app_examples
 import exchanges
 import gguf
 import seed_examples as examples
-from tiny_gguf import write_gguf
 from tiny_models import FAMILIES, write_model
+from tiny_models.gguf_files import write_gguf
 
 FAILED = Path(__file__).parent / "failed"
 

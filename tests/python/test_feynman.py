@@ -5,10 +5,11 @@ import os
 import subprocess
 import sys
 
-import pytest
 from cli_helpers import PROGRAM
 from locations import ROOT
 from tiny_models import write_model
+
+from bench.experiments import feynman_report
 
 
 def feynman(*arguments, status=0, **environment):
@@ -74,21 +75,15 @@ def test_answers_that_were_cut_short_are_not_counted(tmp_path):
     assert "context" in feynman("-m", model, "--runs=1", "--tokens=64", status=3).stderr
 
 
-@pytest.fixture
-def report_module(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "bench")
-    return __import__("feynman_report")
-
-
-def test_splits_name_the_token_and_the_words(report_module):
+def test_splits_name_the_token_and_the_words():
     def answers(count, text, *ids):
-        return [report_module.Answer(text, ids, text)] * count
+        return [feynman_report.Answer(text, ids, text)] * count
 
     runs = answers(1, "born in New York", 1, 2, 4, 5) + answers(3, "born in Queens, NY", 1, 2, 3, 6)
     runs += answers(2, "born in Queens too", 1, 2, 3, 7)
-    outcome = report_module.summarise("drift", runs, 0)
+    outcome = feynman_report.summarise("drift", runs, 0)
     assert outcome.answer_counts == [3, 2, 1]
     first, second = outcome.splits
     assert (first.token, first.after, second.token) == (3, "born in", 4)
     assert [(b.runs, b.words) for b in first.branches] == [(5, "Queens"), (1, "New York")]
-    assert "3 went on with 'Queens, NY'" in report_module.describe(outcome, "drift")
+    assert "3 went on with 'Queens, NY'" in feynman_report.describe(outcome, "drift")

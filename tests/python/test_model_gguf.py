@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from cli_helpers import chat, completion, first_choice, from_jsonl, to_jsonl
 from forward_pass import describe, logits, logprob_errors, mean_kl_divergence, refusal
-from tiny_gguf import Type, write_gguf
 from tiny_models import FAMILIES, QUANTISABLE, write_model
+from tiny_models.gguf_files import Type, write_gguf
 
 # What GGUF has no way to say.
 EXPRESSIBLE = {"mistral": {"sliding_window": None}, "gemma3_text": {"query_pre_attn_scalar": 18}}

@@ -5,8 +5,8 @@ import os
 import shutil
 
 import pytest
-from tiny_gguf import write_gguf
 from tiny_models import CHATML, write_model
+from tiny_models.gguf_files import write_gguf
 
 TOOL_USE = "additional_chat_templates/tool_use.jinja"
 SHARD = "model-00002-of-00002.safetensors"

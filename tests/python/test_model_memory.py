@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from cli_helpers import edit_json
 from locations import is_sanitized
-from tiny_gguf import write_gguf
 from tiny_models import QUANTISABLE, write_model
+from tiny_models.gguf_files import write_gguf
 
 EMBEDDINGS = "model.embed_tokens.weight"
 MB = 10**6

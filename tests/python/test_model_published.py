@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from cli_helpers import chat, completion, first_choice, from_jsonl, to_jsonl
 from forward_pass import describe, logits, logprob_errors, reference_logits
-from tiny_gguf import write_gguf
 from tiny_models import PLAIN_ADDED_TOKENS, TOKENIZER_SIZE, write_model
+from tiny_models.gguf_files import write_gguf
 
 SAVED = {"attention_dropout": 0.0, "initializer_range": 0.02, "torch_dtype": "bfloat16"}
 SAVED |= {"transformers_version": "4.51.0", "use_cache": True, "rope_scaling": None}

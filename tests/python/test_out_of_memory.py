@@ -23,8 +23,8 @@ from exchanges import (
 )
 from locations import BUILD, is_sanitized
 from seed_examples import CONVERSATION, ITEMS, SAMPLING, STOPS, WRAPPINGS_REQUEST
-from tiny_gguf import write_gguf
 from tiny_models import write_model
+from tiny_models.gguf_files import write_gguf
 
 STRIDE = 1 if os.environ.get("SAMEBITS_EVERY_ALLOCATION") else 61 if is_sanitized() else 13
 SMALL = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "head_dim": 4}

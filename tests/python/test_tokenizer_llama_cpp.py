@@ -11,7 +11,7 @@ import pytest
 import tiny_models
 from exchanges import HELLO, Api
 from gguf import TokenType
-from tiny_gguf import write_gguf
+from tiny_models.gguf_files import write_gguf
 from tokenizer_support import byte_level_tokenizer, describe, encode
 
 pytestmark = pytest.mark.slow

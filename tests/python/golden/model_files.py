@@ -13,6 +13,8 @@ from itertools import cycle
 
 import numpy as np
 import tiny_models
+from tiny_models.architectures import gguf_architecture
+from tiny_models.gguf_files import gguf_tensors, is_always_f32
 
 from golden import FOLDER
 from golden.vocabularies import END, GgufTokenizer, JsonTokenizer
@@ -29,24 +31,6 @@ QUANTISED_TYPES = {
     "Q5_K": (13, 256, 176, [0, 2]),
     "Q6_K": (14, 256, 210, [208]),
     "IQ4_NL": (20, 32, 18, [0]),
-}
-GGUF_NAMES = {
-    r"^(model|transformer)\.(layers|h)\b": "blk",
-    r"^(model.embed_tokens|transformer.wte)": "token_embd",
-    r"^transformer.wpe": "position_embd",
-    r"^(model.norm|transformer.ln_f)": "output_norm",
-    r"^lm_head": "output",
-    r"input_layernorm|ln_1": "attn_norm",
-    r"post_attention_layernorm|pre_feedforward_layernorm|ln_2": "ffn_norm",
-    r"post_feedforward_layernorm": "post_ffw_norm",
-    r"self_attn.o_proj|attn.c_proj": "attn_output",
-    r"self_attn.(.)(?:_proj|(_norm))": r"attn_\1\2",
-    r"attn.c_attn": "attn_qkv",
-    r"mlp.c_fc": "ffn_up",
-    r"mlp.c_proj": "ffn_down",
-    r"mlp.(\w+)_proj": r"ffn_\1",
-    r"mlp.gate": "ffn_gate_inp",
-    r"mlp.experts.\d+.(\w+)_proj": r"ffn_\1_exps",
 }
 
 
@@ -79,9 +63,7 @@ class Model:
         return {"vocab_size": len(self.tokenizer.vocabulary.tokens) + 3, **self.config}
 
     def _shapes(self):
-        return {
-            name: values.shape for name, values in tiny_models.make_weights(self._config()).items()
-        }
+        return {name: each.shape for name, each in tiny_models.tensors_of(self._config()).items()}
 
     def _templates(self):
         paths = [FOLDER / f"templates/{name}.jinja" for name in self.templates]
@@ -105,17 +87,8 @@ class Model:
         tiny_models.write_safetensors(folder / "model.safetensors", weights, *self.types)
 
     def _gguf_shapes(self):
-        shapes, family = {}, self.config["model_type"]
-        for name, shape in self._shapes().items():
-            if ".experts." in name:
-                shape = self.config["num_experts"], *shape
-            elif ".h." in name:
-                shape = shape[::-1]
-            elif family == "gemma3_text":
-                name = name.replace("post_attention_layernorm", "post_attention_norm")
-            for old, new in GGUF_NAMES.items():
-                name = re.sub(old, new, name)
-            shapes[name] = shape
+        zeros = {name: np.zeros(shape) for name, shape in self._shapes().items()}
+        shapes = {name: each.shape for name, each in gguf_tensors(self.config, zeros).items()}
         if "rope_scaling" in self.config:
             shapes["rope_freqs.weight"] = (self.config["head_dim"] // 2,)
         return sorted(shapes.items())
@@ -132,9 +105,7 @@ class Model:
         return number, bytes(data)
 
     def _write_gguf(self, path):
-        architecture = {"qwen3_moe": "qwen3moe", "gemma3_text": "gemma3"}.get(
-            self.config["model_type"], self.config["model_type"]
-        )
+        architecture = gguf_architecture(self.config)
         keys = {"general.architecture": architecture, **self.tokenizer.describe()}
         keys |= {f"{architecture}.{key}": value for key, value in self.gguf_keys.items()}
         template_keys = ["tokenizer.chat_template", "tokenizer.chat_template.tool_use"]
@@ -144,8 +115,8 @@ class Model:
         for key, value in keys.items():
             head += _gguf_value(key) + _gguf_kind(value) + _gguf_value(value)
         for name, shape in shapes:
-            always_f32 = len(shape) == 1 or "gate_inp" in name or "position" in name
-            number, content = self._gguf_data(name, shape, "F32" if always_f32 else next(types))
+            kind = "F32" if is_always_f32(name, shape) else next(types)
+            number, content = self._gguf_data(name, shape, kind)
             entry = f"<I{len(shape)}QIQ", len(shape), *shape[::-1], number, len(data)
             head += _gguf_value(name) + struct.pack(*entry)
             data += _aligned(content)

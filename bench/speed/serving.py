@@ -1,6 +1,6 @@
 """What serving costs: HTTP against `samebits batch`, and `verify` against generating.
 
-    python3 bench/serving.py [--model MODEL] [--rounds 5] [--json]
+    python -m bench.speed.serving [--model MODEL] [--rounds 5] [--json]
 
 The two sides of each comparison alternate, and every run has a fresh process, so that no prefix
 cache is warm. A command's time leaves out loading the model, which is measured with a one-token job
@@ -18,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from programs import CHAT, DEMO_MODEL, Json, Samebits
+from bench.programs import CHAT, DEMO_MODEL, Json, Samebits
 
 
 def make_request(number: int, tokens: int) -> Json:

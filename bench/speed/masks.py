@@ -1,6 +1,6 @@
 """Measures what token masks cost on a large vocabulary.
 
-    python bench/masks.py [--tokenizer tokenizer.json] [--end-to-end]
+    python -m bench.speed.masks [--tokenizer tokenizer.json] [--end-to-end]
 
 Each workload is compiled and then followed once, by a new matcher, so every cache is cold. Without
 --tokenizer, a vocabulary of Qwen's size is put together from real tokens. --end-to-end instead
@@ -10,7 +10,6 @@ serves random weights of Qwen3-0.6B's shape with that vocabulary, with and witho
 import argparse
 import json
 import statistics
-import sys
 import tempfile
 import time
 import urllib.request
@@ -18,12 +17,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from large_vocabulary import byte_level_tokens, composed_vocabulary, read_vocabulary, write_model
-from programs import ROOT, SAMEBITS, Samebits
-
-sys.path.append(str(ROOT / "tests/python"))
-
-from grammar_driver import STRICT, Driver  # noqa: E402
+from bench.programs import SAMEBITS, Samebits
+from bench.speed.large_vocabulary import (
+    byte_level_tokens,
+    composed_vocabulary,
+    read_vocabulary,
+    write_model,
+)
+from tests.python.grammar_driver import STRICT, Driver
 
 PROSE = (
     "The harbour town grew quickly after the railway arrived, and by the end of the century its "

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import demo_model
 import gguf
-import shaped_model
-from programs import CACHE
+
+from bench.programs import CACHE
+from bench.speed import demo_model, shaped_model
 
 
 def quantise(source: Path, path: Path, recipe: str) -> None:
@@ -27,7 +27,7 @@ def quantise(source: Path, path: Path, recipe: str) -> None:
 def write_experts(path: Path) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         source = Path(folder, "bf16.gguf")
-        shaped_model.write(source, shape=shaped_model.QWEN3_MOE)
+        shaped_model.write(source, config=shaped_model.QWEN3_MOE)
         quantise(source, path, "Q8_0")
 
 

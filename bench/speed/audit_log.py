@@ -1,6 +1,6 @@
 """What the audit log costs: short requests a second, with it and without.
 
-    python3 bench/audit_log.py [--clients 32] [--folder DIR] [--json]
+    python -m bench.speed.audit_log [--clients 32] [--folder DIR] [--json]
 
 The model is so small that the server's own work sets the rate, which is the worst case for the
 log. The two sides alternate, each with a fresh server on loopback. The log goes into --folder,
@@ -16,8 +16,8 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from programs import ROOT, Json, Samebits
-from trivial_model import write_trivial_model
+from bench.programs import ROOT, Json, Samebits
+from tests.python.tiny_models.trivial import write_trivial_model
 
 
 async def keep_asking(url: str, requests: list[bytes]) -> None:

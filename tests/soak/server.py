@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from programs import SAMEBITS
-from soak_clients import PATIENCE, Client
-from soak_http import Address
-from soak_requests import MAX_BODY_BYTES, get
+from bench.programs import SAMEBITS
+from tests.soak.bare_http import Address
+from tests.soak.clients import PATIENCE, Client
+from tests.soak.stock import MAX_BODY_BYTES, get
 
 
 @dataclass

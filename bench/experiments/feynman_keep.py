@@ -6,7 +6,7 @@ import dataclasses
 import json
 from pathlib import Path
 
-from feynman_load import Answer, Engine, Round, run_round
+from bench.experiments.feynman_load import Answer, Engine, Round, run_round
 
 
 def run_or_recall(

@@ -1,8 +1,7 @@
-#!/usr/bin/env python3
 """KL divergence from f32 of each weight type, for samebits and for llama.cpp on the same files.
 
     convert_hf_to_gguf.py MODEL_FOLDER --outtype bf16 --outfile model.gguf
-    bench/quantisation.py model.gguf wikitext-2-raw-test.txt --tools LLAMA_CPP_BIN
+    python -m bench.experiments.quantisation model.gguf wikitext-2-test.txt --tools LLAMA_CPP_BIN
 
 Needs llama-cpp-python, llama.cpp's llama-quantize, and a build with the tests' drivers. Both
 engines read the same windows of tokens, and are compared with the same f32 logits at every
@@ -22,7 +21,8 @@ from typing import TypeAlias
 import llama_cpp
 import numpy as np
 from numpy.typing import NDArray
-from programs import SAMEBITS
+
+from bench.programs import SAMEBITS
 
 Floats: TypeAlias = NDArray[np.float32]
 

@@ -1,6 +1,6 @@
 """Times torch.mm with and without batch_invariant(), and compares row 0 with that row alone.
 
-    python bench/torch_mm.py --dtype f32
+    python -m bench.speed.torch_mm --dtype f32
 
 Runs alternate, so that a busy machine slows both alike. Ours include packing the weights.
 """

@@ -16,10 +16,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from paced import Paced
-from programs import ROOT, SAMEBITS, usable_cores
-from table_models import MODELS, Costs, costs_of
-from table_report import describe, draw
+from bench.programs import ROOT, SAMEBITS, usable_cores
+from bench.speed.paced import Paced
+from bench.speed.table_models import MODELS, Costs, costs_of
+from bench.speed.table_report import describe, draw
 
 PEER = [sys.executable, str(Path(__file__).with_name("time_llama_cpp.py"))]
 PEER_SETTINGS = {"plain": [], "flash attention": ["--flash-attention"]}
@@ -76,7 +76,7 @@ class Table:
         self.threads, self.rounds = threads, rounds
         self.limits_program = folder / "machine_limits"
         flags = ["-O2", "-march=native", "-ffp-contract=fast", "-pthread"]
-        source = ROOT / "bench/machine_limits.c"
+        source = ROOT / "bench/speed/machine_limits.c"
         compiler = os.environ.get("CC", "cc")
         subprocess.run([compiler, *flags, source, "-o", self.limits_program], check=True)
         self.report: Report = {"threads": threads, "cpu": cpu_name(), "limits": [], "models": {}}

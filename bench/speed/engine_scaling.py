@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import urlsplit
 
-from programs import Json, Samebits
-from trivial_model import LETTERS, WIDTH, write_trivial_model
+from bench.programs import Json, Samebits
+from tests.python.tiny_models.trivial import LETTERS, WIDTH, write_trivial_model
 
 BATCH_LINES, CONNECTIONS = 2000, 300
 TOKENS = len(LETTERS)

@@ -7,7 +7,7 @@ import textwrap
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from feynman_load import Answer
+from bench.experiments.feynman_load import Answer
 
 WORDS_BEFORE, WORDS_AFTER = 8, 5
 ROWS_SHOWN, SPLITS_SHOWN = 5, 3

@@ -1,7 +1,6 @@
-#!/usr/bin/env python3
 """Reruns the four published experiments of docs/why.md, and prints ours beside theirs.
 
-    bench/experiments.py wikitext-2-raw-test.txt --figures docs/figures
+    python -m bench.experiments.published wikitext-2-raw-test.txt --figures docs/figures
 
 Needs NumPy and a build. GPT-2 takes nearly all of the time: about seven CPU minutes. Without a text
 that experiment is left out, and the rest take seconds.
@@ -19,10 +18,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import gpt2_gaps
 import numpy as np
 from numpy.typing import NDArray
-from plot import BLUE, GREEN, GREY, ORANGE, Axis, Plot
+
+from bench.experiments import gpt2_gaps
+from bench.experiments.plot import BLUE, GREEN, GREY, ORANGE, Axis, Plot
 
 Floats: TypeAlias = NDArray[np.float64]
 Row = tuple[str, str, str]  # what, published, ours

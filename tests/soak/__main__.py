@@ -1,6 +1,6 @@
 """Keeps a server of its own under mixed and unruly load, and exits 1 unless it stays right.
 
-Every reply must equal the one that its request gets alone. docs/server.md has the method.
+Every reply must equal the one that its request gets alone. CONTRIBUTING.md has the method.
 """
 
 import argparse
@@ -15,11 +15,11 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from programs import Json
-from soak_clients import PATIENCE, UNSENT, Client, Tally, Visit, plan_visits
-from soak_http import Answer
-from soak_requests import Request, make_stock, write_model
-from soak_server import Server, check_audit_log, serve
+from bench.programs import Json
+from tests.soak.bare_http import Answer
+from tests.soak.clients import PATIENCE, UNSENT, Client, Tally, Visit, plan_visits
+from tests.soak.server import Server, check_audit_log, serve
+from tests.soak.stock import Request, make_stock, write_model
 
 ALONE = ["--max-batch=1", "--no-prefix-cache", "--speculate=0"]
 CROWDED = ["--max-batch=64", "--kv-tokens=1536"]

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import gguf
-import shaped_model
 from huggingface_hub import hf_hub_download
-from programs import CACHE, DEMO_MODEL
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers, trainers
+
+from bench.programs import CACHE, DEMO_MODEL
+from bench.speed import shaped_model
+from tests.python.tiny_models.tokenizer import byte_alphabet
 
 VOCABULARY_SIZE = 151_643
 CODE_TOKENS = 30_000
@@ -20,9 +22,7 @@ QWEN_SPLIT = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
-VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
-HIDDEN = [byte for byte in range(256) if byte not in VISIBLE]
-BYTE_OF = {chr(b): b for b in VISIBLE} | {chr(256 + n): b for n, b in enumerate(HIDDEN)}
+BYTE_OF = {character: byte for byte, character in enumerate(byte_alphabet())}
 
 
 def byte_level_tokens(vocabulary: dict[str, int]) -> Iterator[bytes]:
@@ -68,10 +68,10 @@ def composed_vocabulary() -> list[bytes]:
 
 
 def write_model(tokens: list[bytes]) -> Path:
-    def add_tokenizer(writer: gguf.GGUFWriter) -> None:
+    def add_tokenizer(writer: gguf.GGUFWriter, size: int) -> None:
         character_of = {byte: character for character, byte in BYTE_OF.items()}
         words = ["".join(character_of[byte] for byte in token) for token in tokens]
-        special = [f"<|{n}|>" for n in range(shaped_model.VOCABULARY - len(tokens))]
+        special = [f"<|{n}|>" for n in range(size - len(tokens))]
         kinds = [gguf.TokenType.NORMAL] * len(words) + [gguf.TokenType.CONTROL] * len(special)
         writer.add_tokenizer_model("gpt2")
         writer.add_tokenizer_pre("qwen2")

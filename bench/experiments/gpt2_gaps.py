@@ -1,4 +1,4 @@
-"""The two GPT-2 runs behind bench/experiments.py. Each leaves a file, and is not done twice."""
+"""The two GPT-2 runs behind published.py. Each leaves a file, and is not done twice."""
 
 import hashlib
 import json
@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from programs import ask_command
+
+from bench.programs import ask_command
 
 WINDOW, SKIPPED, TOP = 128, 4, 20
 

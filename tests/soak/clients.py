@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from soak_http import Address, Answer, Connection, Reply
-from soak_requests import Request
+from tests.soak.bare_http import Address, Answer, Connection, Reply
+from tests.soak.stock import Request
 
 PATIENCE = 120  # seconds for one reply
 

@@ -13,10 +13,19 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from feynman_keep import run_or_recall
-from feynman_load import PROMPT, Answer, Engine, EngineError, Round, call, plan_rounds, run_round
-from feynman_report import Outcome, describe, plural, summarise
-from programs import DEMO_MODEL, SAMEBITS
+from bench.experiments.feynman_keep import run_or_recall
+from bench.experiments.feynman_load import (
+    PROMPT,
+    Answer,
+    Engine,
+    EngineError,
+    Round,
+    call,
+    plan_rounds,
+    run_round,
+)
+from bench.experiments.feynman_report import Outcome, describe, plural, summarise
+from bench.programs import DEMO_MODEL, SAMEBITS
 
 FALLBACK_MODEL = "openai-community/gpt2"
 FULL_SIZE, DEMO_SIZE = (100, 1000), (40, 200)

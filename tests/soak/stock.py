@@ -5,8 +5,8 @@ import random
 from dataclasses import dataclass
 from pathlib import Path
 
-from programs import CHAT, Json
-from trivial_model import LETTERS, write_trivial_model
+from bench.programs import CHAT, Json
+from tests.python.tiny_models.trivial import LETTERS, write_trivial_model
 
 COMPLETIONS, RESPONSES = "/v1/completions", "/v1/responses"
 CONTEXT, MAX_BODY_BYTES = 512, 32 << 10

@@ -1,6 +1,6 @@
 """What the engine's features gain and cost, by alternating runs. It needs an idle Linux machine.
 
-    python3 bench/engine.py [--only PART]... [--model MODEL] [--rounds 5] [--json]
+    python -m bench.speed.engine [--only PART]... [--model MODEL] [--rounds 5] [--json]
 
 speculation  one greedy stream with drafts and without, once its prompt is cached
 sampling     temperature 0.8 and top-p 0.95 against greedy
@@ -14,9 +14,9 @@ import json
 import tempfile
 from pathlib import Path
 
-from engine_scaling import scaling
-from engine_turns import crowding, invariance, sampling, speculation
-from programs import DEMO_MODEL, Json, Samebits
+from bench.programs import DEMO_MODEL, Json, Samebits
+from bench.speed.engine_scaling import scaling
+from bench.speed.engine_turns import crowding, invariance, sampling, speculation
 
 PARTS = {
     "speculation": (speculation, "Drafts against none (targets: 1.8 on copies, 0.97 on prose)"),

@@ -13,9 +13,9 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from engine_tasks import COPY_AND_EDIT, PROSE
-from paced import Paced
-from programs import CHAT, Json, Samebits, usable_cores
+from bench.programs import CHAT, Json, Samebits, usable_cores
+from bench.speed.engine_tasks import COPY_AND_EDIT, PROSE
+from bench.speed.paced import Paced
 
 Run = Callable[[], float]  # makes one run, and returns its tokens a second
 

@@ -1,0 +1,1 @@
+"""How answers drift, and how much accuracy a type of weights loses."""

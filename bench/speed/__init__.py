@@ -1,0 +1,1 @@
+"""How fast samebits is, and what its features cost."""

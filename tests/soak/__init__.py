@@ -1,0 +1,1 @@
+"""The soak test: `python -m tests.soak --help`, from the root of the repository."""
