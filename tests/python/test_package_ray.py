@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from cli_helpers import chat, completion, to_jsonl
+from golden import corrected
 from local_ray import local_ray
 from locations import ROOT
 from ray_workers import mixed_and_mortal
@@ -101,6 +102,40 @@ def test_an_earlier_output_is_never_lost(cluster, files, tiny):
     assert output.read_bytes() == expected
     source.write_text("")
     assert run(overwrite=True).lines == 0 and output.read_bytes() == b""
+
+
+@pytest.fixture
+def older(tmp_path):
+    """Gives the arguments that resume an output of release 0.1.0, torn in the last line kept."""
+
+    def prepare(name, requests, kept):
+        model, source, output = (tmp_path / file for file in (corrected.NAME, "in", "out"))
+        corrected.MODEL.write(model)
+        source.write_text(to_jsonl(corrected.batch_of(requests)[:kept]))
+        lines = (corrected.FILES / f"{name}.out.jsonl").read_bytes().splitlines(keepends=True)
+        output.write_bytes(b"".join(lines[:kept])[:-50])
+        return source, output, model
+
+    return prepare
+
+
+def test_an_output_of_the_first_release_resumes_as_with_the_command(cluster, samebits, older):
+    source, output, model = older("unchanged", corrected.UNCHANGED, kept=3)
+    begun, expected = output.read_bytes(), output.with_name("expected")
+    expected.write_bytes(begun)
+    samebits("batch", "-m", model, source, "--resume", "-o", expected, status=2)
+    summary = cluster.run_batch(source, output, model, workers=1, resume=True)
+    assert (summary.lines, summary.failed, summary.resumed) == (3, 1, 2)
+    assert output.read_bytes() == expected.read_bytes()
+    assert output.read_bytes().startswith(begun[: begun.rindex(b"\n")])
+
+
+def test_but_is_left_whole_if_its_answers_have_been_corrected(cluster, older):
+    source, output, model = older("corrected", corrected.CORRECTED, kept=3)
+    begun = output.read_bytes()
+    with pytest.raises(ArgumentError, match=r"result 1 of .* is not what this release answers"):
+        cluster.run_batch(source, output, model, workers=1, resume=True)
+    assert output.read_bytes() == begun
 
 
 def test_a_dataset_gets_the_answers_of_llm(cluster, tiny):

@@ -96,7 +96,8 @@ class Recheck:
         else:
             if request["body"].get("seed") is None:
                 request["body"]["seed"] = request["default_seed"]
-            pair = {"input": request, "output": earlier}
+            # Or the line would be held to that release's default, even if another was asked for.
+            pair = {"input": request, "output": earlier | {"engine": {"context": llm.context}}}
             self._exchange = _Verification(llm._engine, "/v1/verify", pair)
 
     def pump(self) -> bool:

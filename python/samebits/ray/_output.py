@@ -79,7 +79,7 @@ class Output:
     def _belongs(self, result: dict[str, Any], request: str) -> bool:
         asked = json.loads(request)
         if is_error_line(request):
-            return bool(result == asked)
+            return bool(result["id"] == asked["id"])  # its wording may be another release's
         if "engine" in result:
             self.check_engine(result["engine"])
             fingerprint = result["engine"]["fingerprint"]
