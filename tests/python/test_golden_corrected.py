@@ -39,6 +39,13 @@ def test_every_record_of_the_log_has_its_tokens_checked(samebits, model):
     samebits(*arguments, "--strict", status=1)
 
 
+def test_an_answer_may_hold_what_has_become_an_end_token(samebits, tmp_path):
+    corrected.UNTYPED.write(tmp_path / "untyped.gguf")
+    assert "Hello<|turn|>." in (FILES / "untyped.jsonl").read_text("utf-8")
+    verified = samebits("verify", "-m", tmp_path / "untyped.gguf", FILES / "untyped.jsonl")
+    assert verified.stdout.endswith("2 records: 0 match, 2 tokens_match\n")
+
+
 def other_token(token):
     return token + 1
 

@@ -8,6 +8,7 @@ build of that release:
 
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from cli_helpers import PROGRAM, to_jsonl
@@ -17,12 +18,25 @@ from servers import CHAT, COMPLETIONS, RESPONSES, Server
 from golden import FOLDER
 from golden.cases import user
 from golden.models import config, gguf
+from golden.vocabularies import GgufTokenizer
 
 FILES = FOLDER / "stored/0.1.0/corrected"
 NAME = "lossy.gguf"
 MODEL = gguf(
     config("llama"), "default", ("F16",), {"context_length": 8256}, templates=("lossy",), flat=True
 )
+
+
+class UntypedTurn(GgufTokenizer):
+    """The token that ends a turn is typed as ordinary text, which answers then held."""
+
+    def describe(self):
+        keys = super().describe()
+        keys["tokenizer.ggml.token_type"][self.vocabulary.id("<|turn|>")] = 1
+        return keys
+
+
+UNTYPED = replace(MODEL, tokenizer=UntypedTurn("default"))
 
 
 def say(*pieces):
@@ -82,6 +96,17 @@ def batch_of(requests):
     return [{"custom_id": name, "url": url, "body": body} for name, (url, body) in requests.items()]
 
 
+def write_untyped(scratch):
+    snapshot = scratch / "models--golden--untyped/snapshots" / ("1" * 40)
+    snapshot.mkdir(parents=True)
+    UNTYPED.write(snapshot / "untyped-F16.gguf")
+    cached = {"HF_HUB_CACHE": str(scratch), "HF_HUB_OFFLINE": "1"}
+    log = FILES / "untyped.jsonl"
+    with Server(f"golden/untyped@{snapshot.name}:F16", "--audit-log", log, env=cached) as server:
+        for stop in [], ["<|turn|>"]:
+            server.post(*chat(user("Hi"), stop=stop, **say("Hello", "<|turn|>", ".", "<|end|>")))
+
+
 def write(scratch):
     FILES.mkdir()
     snapshot = scratch / "models--golden--lossy/snapshots" / ("1" * 40)
@@ -104,3 +129,4 @@ def write(scratch):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         write(Path(folder))
+        write_untyped(Path(folder))
