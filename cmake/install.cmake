@@ -68,7 +68,8 @@ string(REGEX REPLACE "^/\\*|\n \\* ?" "\n" xxhash_notice "${xxhash_notice}")
 file(WRITE ${PROJECT_BINARY_DIR}/copyright
      "${licence}\n${unicode_notice}\nThe command and the libraries contain:${xxhash_notice}\n")
 install(FILES ${PROJECT_BINARY_DIR}/copyright TYPE DOC COMPONENT command)
-install(FILES README.md CHANGELOG.md LICENSE NOTICE TYPE DOC COMPONENT documentation)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE NOTICE
+        TYPE DOC COMPONENT documentation)
 install(DIRECTORY docs examples TYPE DOC COMPONENT documentation PATTERN __pycache__ EXCLUDE)
 
 include(cmake/deb.cmake)

@@ -1,4 +1,4 @@
-# One replica: see docs/clusters.md.
+# One replica: see docs/guide/deploy.md.
 #
 #   docker build -f deploy/Dockerfile -t samebits .
 

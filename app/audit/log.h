@@ -1,5 +1,5 @@
 /* The audit log: one exchange record a line, each with the SHA-256 of the line before it as its
- * `previous`. See docs/audit.md. One thread at a time may use a log. */
+ * `previous`. See docs/guide/audit.md. One thread at a time may use a log. */
 #ifndef SB_AUDIT_LOG_H
 #define SB_AUDIT_LOG_H
 

@@ -1,4 +1,4 @@
-/* A cassette: one exchange record in a file of its own. docs/proxy.md gives the format. */
+/* A cassette: one exchange record in a file of its own. See docs/reference/file-formats.md. */
 #ifndef SB_PROXY_CASSETTE_H
 #define SB_PROXY_CASSETTE_H
 

@@ -19,7 +19,7 @@ typedef struct {
 sb_status key_check_field(const char *field, sb_error *error);
 
 typedef struct {
-    json_t *value; /* what is hashed: see docs/proxy.md */
+    json_t *value; /* what is hashed: see docs/reference/file-formats.md */
     char hash[SHA256_HEX_SIZE];
 } request_key;
 

@@ -1,4 +1,4 @@
-/* The routes of `samebits serve`. See docs/server.md. */
+/* The routes of `samebits serve`. See docs/reference/http-api.md. */
 #ifndef SB_SERVER_API_H
 #define SB_SERVER_API_H
 

@@ -98,7 +98,7 @@ typedef struct {
  * only for lack of memory. Nothing is borrowed. `options` may be NULL.
  *
  * The body for /v1/verify is an exchange record, or {"input": LINE, "output": LINE} from a batch's
- * two files. Its reply holds a "result" (see docs/audit.md), a "message", whether anything was
+ * two files. Its reply holds a "result" (docs/reference/cli.md), a "message", whether anything was
  * "recomputed", and where they are known "field", "choice" and "token". */
 SB_API sb_status sb_exchange_start(sb_openai *service, const char *url, const char *body,
                                    size_t length, const sb_exchange_options *options,

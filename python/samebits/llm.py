@@ -1,4 +1,4 @@
-"""The LLM class: see docs/python.md."""
+"""The LLM class: see docs/guide/python.md."""
 
 from __future__ import annotations
 

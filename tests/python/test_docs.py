@@ -8,19 +8,18 @@ import sys
 
 import pytest
 from locations import BUILD, ROOT
-from servers import CHAT, Server, chat
+from servers import Server, chat
 from tiny_models import write_model
 
 PAGES = [
     "README.md",
     "CHANGELOG.md",
-    *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md")),
+    "CONTRIBUTING.md",
+    *sorted(str(page.relative_to(ROOT)) for page in (ROOT / "docs").rglob("*.md")),
 ]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
-MODEL_NAMES = re.compile(
-    r"HuggingFaceTB/\S+|openai-community/gpt2|owner/name\S*|model-Q4_K_M\.gguf|(?<= )MODEL\b(?!=)"
-)
+MODEL_NAMES = re.compile(r"HuggingFaceTB/\S+|openai-community/gpt2")
 ORIGINS = re.compile(r"https?://[\w.:-]+")
 # These build, install or measure for minutes, or have tests of their own.
 NOT_RUN = re.compile(r"(c?make|sudo|pip|cc|docker|haproxy|lm_eval|python3?|scripts|bench|\./)\b")
@@ -57,14 +56,7 @@ def made_local(line, model, origin):
 
 
 def write_user_files(folder):
-    requests = [{"custom_id": "q1", "url": CHAT, "body": chat("Hi", max_tokens=4)}]
-    cases = [{"prompt": f"What is {i} * 3?", "expected": i * 3} for i in range(2)]
-    files = {"story.txt": "Once upon a time", "book.txt": "It was a dark and stormy night. " * 20}
-    for names, lines in (("in requests", requests), ("cases test", cases)):
-        text = "".join(json.dumps(line) + "\n" for line in lines)
-        files |= {f"{name}.jsonl": text for name in names.split()}
-    for name, text in files.items():
-        (folder / name).write_text(text)
+    (folder / "book.txt").write_text("It was a dark and stormy night. " * 20)
     programs = folder / "build"
     programs.mkdir()
     (programs / "samebits").symlink_to(BUILD / "samebits")
@@ -95,7 +87,6 @@ def test_the_shell_examples_run(page, model, origin, tmp_path):
         + ["\n".join(made_local(line, model, origin) for line in runnable_lines(page))],
         cwd=tmp_path,
         env={"PATH": f"{tmp_path / 'build'}:{os.environ['PATH']}", "HF_HUB_OFFLINE": "1"},
-        input=b"Hello\n",
         capture_output=True,
     )
     assert result.returncode == 0, result.stderr.decode(errors="replace")[-3000:]

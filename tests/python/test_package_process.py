@@ -161,7 +161,7 @@ def test_a_hub_name_shares_the_cache_of_the_command_line(samebits, tiny, tmp_pat
         hub.stop()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/guide/python.md"])
 def test_the_example_in_the_docs_runs(demo_model, page, capsys):
     exec((ROOT / page).read_text().split("```python\n")[1].split("```")[0], {})
     assert re.search(r"\w.* [0-9a-f]{32}\n", capsys.readouterr().out, re.DOTALL)

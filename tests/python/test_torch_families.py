@@ -64,7 +64,7 @@ def is_same_alone(model, length, own):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["f32", "bf16"])
 @pytest.mark.parametrize("family", ["qwen3_moe", "lfm2", "llama4_text"])
 def test_logits_and_gradients_are_the_same_alone_and_in_a_batch(family, dtype, monkeypatch):
-    if dtype == torch.bfloat16:  # see "What the model decides" in docs/pytorch.md
+    if dtype == torch.bfloat16:  # see "Padding" in docs/reference/python.md
         monkeypatch.setenv("TRANSFORMERS_SDPA_FORCE_GQA", "1")
     model = build(family, dtype=dtype)
     with batch_invariant():

@@ -1,4 +1,4 @@
-/* From the name of a model to files on this machine: see docs/downloads.md. */
+/* From the name of a model to files on this machine: see docs/reference/cli.md. */
 #ifndef APP_HUB_HUB_H
 #define APP_HUB_HUB_H
 

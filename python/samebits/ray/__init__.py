@@ -1,4 +1,4 @@
-"""Runs a batch file or a dataset through Ray Data, one engine an actor: see docs/clusters.md.
+"""Runs a batch file or a dataset through Ray Data, one engine an actor: see docs/guide/deploy.md.
 
 Any worker gives the same bits, so Ray may split, retry and move the work as it likes.
 """

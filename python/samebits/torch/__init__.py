@@ -1,4 +1,4 @@
-"""PyTorch with the engine's arithmetic: see docs/pytorch.md."""
+"""PyTorch with the engine's arithmetic: see docs/guide/python.md."""
 
 from importlib.util import find_spec
 
