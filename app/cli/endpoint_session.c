@@ -67,7 +67,8 @@ static exit_status check_page(const endpoint_flags *flags) {
         return EXIT_OK;
     if (flags->prompts && output_is_input(flags->html, flags->prompts))
         return report_bad_input("--html would overwrite the prompts in %s", flags->html);
-    return endpoint_flags_check_output(flags, flags->html);
+    sb_error error;
+    return atomic_file_check(flags->html, &error) == SB_OK ? EXIT_OK : report_error(&error);
 }
 
 static exit_status read_extra(const endpoint_flags *flags, endpoint_session *session) {

@@ -24,16 +24,7 @@ def is_right(call):
     return call.prompt[1:]
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "agree -k 1 -o",
-        "fliprate --runs 2 --save",
-        "fliprate --runs 2 --html",
-        "probe --max-requests 14 --html",
-        "ties --html",
-    ],
-)
+@pytest.mark.parametrize("command", ["agree -k 1 -o", "fliprate --runs 2 --save"])
 def test_earlier_results_are_replaced_only_with_overwrite(samebits, tmp_path, command):
     output, cases = tmp_path / "output", write_cases(tmp_path, 1)
     output.touch()
@@ -47,11 +38,13 @@ def test_earlier_results_are_replaced_only_with_overwrite(samebits, tmp_path, co
     assert output.read_bytes() != earlier and set(tmp_path.iterdir()) == {output, cases}
 
 
-def test_a_page_of_saved_gaps_is_made_again_freely(samebits, tmp_path):
-    (tmp_path / "page").write_text("older")
-    gaps = '{"group": "a", "gaps": [1], "changes": [0], "flips": []}'
-    samebits("fliprate", "--from", "-", "--html", tmp_path / "page", stdin=gaps)
-    assert "<script" in (tmp_path / "page").read_text()
+@pytest.mark.parametrize("command", ["fliprate --runs 2", "probe --max-requests 14", "ties"])
+def test_a_page_is_replaced_without_overwrite(samebits, tmp_path, command):
+    page, cases = tmp_path / "page", write_cases(tmp_path, 1)
+    page.write_text("older")
+    with MockEndpoint() as mock:
+        samebits(*command.split(), mock.url, "--prompts", cases, "--max-tokens=2", "--html", page)
+    assert "<script" in page.read_text()
 
 
 @contextmanager

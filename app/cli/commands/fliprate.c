@@ -53,9 +53,9 @@ static exit_status check_outputs(const fliprate_flags *flags, const char *input)
             continue;
         if (input && output_is_input(paths[i], input))
             return report_bad_input("%s is the input, and would be overwritten", paths[i]);
-        /* A page of saved gaps costs nothing to make again. */
+        /* A page is a view, which CI jobs write again and again. */
         endpoint_flags rule = flags->endpoint;
-        rule.overwrite |= flags->from && paths[i] == flags->endpoint.html;
+        rule.overwrite |= paths[i] == flags->endpoint.html;
         exit_status status = endpoint_flags_check_output(&rule, paths[i]);
         if (status != EXIT_OK)
             return status;
