@@ -1,7 +1,7 @@
 #include "net/api_key.h"
 
 #include "base/util.h"
-#include "net/http.h"
+#include "net/url.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,7 +32,7 @@ sb_status api_key_choose(const char *url, const char *variable, api_key *out, sb
         return SB_FAIL(error, SB_ERR_ARGUMENT,
                        "the variable that --api-key-env names is empty or not set (give its name, "
                        "without a $)");
-    if (variable || http_same_origin(url, OPENAI_ORIGIN) || (base && http_same_origin(url, base)))
+    if (variable || url_same_origin(url, OPENAI_ORIGIN) || (base && url_same_origin(url, base)))
         out->value = value;
     else
         out->withheld = value != NULL;

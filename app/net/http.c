@@ -2,13 +2,13 @@
 
 #include "base/alloc.h"
 #include "base/util.h"
+#include "net/url.h"
 
 #include <curl/curl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <time.h>
 
 enum {
@@ -242,34 +242,13 @@ static sb_status perform(CURL *curl, const char *url, struct curl_slist *headers
     return SB_FAIL(t->error, SB_ERR_IO, "%s", *cause ? cause : curl_easy_strerror(result));
 }
 
-static bool have_same_part(CURLU *a, CURLU *b, CURLUPart part) {
-    char *of_a = NULL, *of_b = NULL;
-    bool same = curl_url_get(a, part, &of_a, CURLU_DEFAULT_PORT) == CURLUE_OK &&
-                curl_url_get(b, part, &of_b, CURLU_DEFAULT_PORT) == CURLUE_OK &&
-                strcasecmp(of_a, of_b) == 0;
-    curl_free(of_a);
-    curl_free(of_b);
-    return same;
-}
-
-bool http_same_origin(const char *url, const char *other_url) {
-    CURLU *a = curl_url(), *b = curl_url();
-    bool same = a && b && curl_url_set(a, CURLUPART_URL, url, 0) == CURLUE_OK &&
-                curl_url_set(b, CURLUPART_URL, other_url, 0) == CURLUE_OK &&
-                have_same_part(a, b, CURLUPART_SCHEME) && have_same_part(a, b, CURLUPART_HOST) &&
-                have_same_part(a, b, CURLUPART_PORT);
-    curl_url_cleanup(a);
-    curl_url_cleanup(b);
-    return same;
-}
-
 static sb_status send_to(CURL *curl, const char *url, transfer *t) {
     http_response_free(t->response);
-    if (strncasecmp(url, "http://", 7) != 0 && strncasecmp(url, "https://", 8) != 0)
+    if (!url_is_http(url))
         return SB_FAIL(t->error, SB_ERR_ARGUMENT, "%s is not an http:// or https:// address", url);
     struct curl_slist *headers = NULL;
     sb_status status =
-        list_headers(t->request, http_same_origin(t->request->url, url), &headers, t->error);
+        list_headers(t->request, url_same_origin(t->request->url, url), &headers, t->error);
     if (status == SB_OK)
         status = perform(curl, url, headers, t);
     curl_slist_free_all(headers);
@@ -281,8 +260,8 @@ static const char *redirect_to_follow(CURL *curl, const http_request *request) {
     curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &target);
     if (!target || request->follow == HTTP_FOLLOW_NONE)
         return NULL;
-    return request->follow == HTTP_FOLLOW_ALL || http_same_origin(request->url, target) ? target
-                                                                                        : NULL;
+    return request->follow == HTTP_FOLLOW_ALL || url_same_origin(request->url, target) ? target
+                                                                                       : NULL;
 }
 
 static sb_status send_and_follow(CURL *curl, transfer *t) {

@@ -84,10 +84,8 @@ double http_retry_after(const http_response *response);
 /* SB_ERR_CANCELLED as soon as *cancel is set. `cancel` may be NULL. */
 sb_status http_wait(double seconds, const atomic_bool *cancel, sb_error *error);
 
-/* Whether the scheme, host and port are the same, as libcurl reads them. False if it cannot. */
-bool http_same_origin(const char *url, const char *other_url);
-
-/* Percent-encodes all but letters, digits, "-._~" and the characters in `keep`. */
+/* Percent-encodes all but letters, digits, "-._~" and the characters in `keep`, which
+ * curl_easy_escape() cannot be told to keep. */
 void http_append_escaped(sb_buffer *url, const char *text, const char *keep);
 
 #endif

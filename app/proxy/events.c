@@ -3,7 +3,7 @@
 #include "base/util.h"
 #include "files/report_values.h"
 #include "files/shallow_json.h"
-#include "proxy/failures.h"
+#include "net/failures.h"
 
 #include <string.h>
 

@@ -1,9 +1,10 @@
 #include "proxy/recording.h"
 
 #include "files/shallow_json.h"
+#include "net/failures.h"
+#include "net/url.h"
 #include "proxy/cassette.h"
 #include "proxy/compression.h"
-#include "proxy/failures.h"
 #include "proxy/headers.h"
 #include "proxy/scrub.h"
 #include "json/nesting.h"
@@ -149,7 +150,7 @@ static bool make_plain(recording *self) {
         const char *value = each.value, *authority = strstr(value, "://");
         const char *path = authority ? strchr(authority + 3, '/') : NULL;
         if (strcmp(each.name, "location") == 0 && path && path[1] != '/' &&
-            http_same_origin(value, self->origin))
+            url_same_origin(value, self->origin))
             value = path;
         if (!expanded || strcmp(each.name, "content-encoding") != 0)
             headers_add(&headers, each.name, value);

@@ -21,6 +21,18 @@ static completion parsed(const char *reply) {
     return answer;
 }
 
+TEST(test_an_empty_error_beside_an_answer_is_no_failure) {
+    static const char *const errors[] = {"null", "''", "{}", "false", "{'code':0,'message':''}"};
+    for (size_t i = 0; i < sizeof errors / sizeof *errors; i++) {
+        char reply[256];
+        snprintf(reply, sizeof reply, "{'error':%s,'choices':[{'text':'a','error':%s}]}", errors[i],
+                 errors[i]);
+        completion answer = parsed(reply);
+        assert_string_equal(answer.text.bytes, "a");
+        completion_free(&answer);
+    }
+}
+
 TEST(test_every_form_of_logprobs_reads_alike) {
     static const char *const replies[] = {
         "{'choices':[{'message':{'content':'a'},'logprobs':{'content':[{'token':'a','logprob':-1,"
@@ -159,6 +171,7 @@ TEST(test_a_long_event_may_arrive_a_byte_at_a_time) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_an_empty_error_beside_an_answer_is_no_failure),
         cmocka_unit_test(test_every_form_of_logprobs_reads_alike),
         cmocka_unit_test(test_reasoning_and_tool_calls_count_as_output_whether_streamed_or_not),
         cmocka_unit_test(test_what_is_no_whole_answer_is_refused),

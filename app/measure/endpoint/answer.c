@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/utf8.h"
 #include "base/util.h"
+#include "net/failures.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -190,14 +191,14 @@ static sb_status read_json(reader *r, const char *text, size_t length, sb_error 
     json_t *chunk = parse_repaired(text, length);
     if (!chunk)
         return refuse("the reply is not JSON", text, length, error);
-    const json_t *problem = sb_json_member(chunk, "error");
+    const json_t *problem = failure_error_member(chunk);
     if (sb_json_is_text(json_object_get(chunk, "object"), "error"))
         problem = chunk;
     read_chunk(r, chunk);
     if (!r->has_choice)
         r->answer->error_status = status_in(problem);
     bool is_error = problem || was_broken_off(r->answer->finish_reason) ||
-                    sb_json_member(json_array_get(json_object_get(chunk, "choices"), 0), "error");
+                    failure_error_member(json_array_get(json_object_get(chunk, "choices"), 0));
     json_decref(chunk);
     return is_error ? refuse("the answer ended in an error", text, length, error) : SB_OK;
 }

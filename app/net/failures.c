@@ -1,4 +1,4 @@
-#include "proxy/failures.h"
+#include "net/failures.h"
 
 #include <strings.h>
 
@@ -14,7 +14,6 @@ static bool member_is_among(const json_t *object, const char *name, const char *
     return text && *words;
 }
 
-/* Some servers put an empty "error" in every reply: null, false, "" or an object of those. */
 static bool says_something(const json_t *value) {
     const char *name;
     json_t *member;
@@ -26,10 +25,15 @@ static bool says_something(const json_t *value) {
            json_array_size(value);
 }
 
+const json_t *failure_error_member(const json_t *object) {
+    const json_t *error = json_object_get(object, "error");
+    return says_something(error) ? error : NULL;
+}
+
 static bool has_error(const json_t *value) {
     static const char *const error[] = {"error", NULL};
-    return says_something(json_object_get(value, "error")) ||
-           member_is_among(value, "type", error) || member_is_among(value, "object", error);
+    return failure_error_member(value) || member_is_among(value, "type", error) ||
+           member_is_among(value, "object", error);
 }
 
 static bool has_failed(const json_t *value) {
