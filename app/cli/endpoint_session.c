@@ -140,10 +140,6 @@ static exit_status load_local(const endpoint_flags *flags, endpoint_session *ses
     return status;
 }
 
-static void print_note(const char *message) {
-    report_note("%s", message);
-}
-
 exit_status endpoint_session_open(const endpoint_flags *flags, const char *url,
                                   endpoint_session *session) {
     *session = (endpoint_session){0};
@@ -157,7 +153,7 @@ exit_status endpoint_session_open(const endpoint_flags *flags, const char *url,
         .timeout = flags->timeout > 0 ? flags->timeout : DEFAULT_TIMEOUT_SECONDS,
         .max_requests = flags->max_requests,
         .cancel = interrupt_flag(),
-        .note = print_note,
+        .observer = &console,
     };
     if (status == EXIT_OK)
         status = (url ? describe_remote : load_local)(flags, session, &options);

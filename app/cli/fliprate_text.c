@@ -2,7 +2,6 @@
  * context and every token counts. */
 #include "base/util.h"
 #include "cli/fliprate.h"
-#include "cli/progress.h"
 #include "measure/score/windows.h"
 
 #include <string.h>
@@ -59,7 +58,7 @@ static sb_status observe_windows(text_observer *state, gap_log *log, sb_error *e
         report_note("the text has only %zu windows of %u tokens", available, state->window);
     size_t count = SB_MIN(state->windows ? state->windows : DEFAULT_WINDOWS, available);
 
-    progress_bar bar = progress_start("comparing", "windows", 0, count);
+    progress_bar bar = progress_start(&console, "comparing", "windows", 0, count);
     sb_status status = SB_OK;
     for (size_t i = 0; status == SB_OK && i < count; i++) {
         status = observe_window(state, i * available / count * state->window, log, error);

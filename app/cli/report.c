@@ -1,6 +1,5 @@
 #include "cli/report.h"
 
-#include "files/log.h"
 #include "files/output.h"
 #include "files/terminal.h"
 
@@ -12,7 +11,7 @@ enum { LINE_SIZE = 2048, LABEL_WIDTH = 18 };
 static void print_note(const char *format, va_list arguments) {
     char line[LINE_SIZE];
     vsnprintf(line, sizeof line, format, arguments);
-    log_line("samebits: %s", line);
+    console.note(line);
 }
 
 void report_note(const char *format, ...) {
@@ -46,7 +45,8 @@ exit_status report_failure(const sb_error *error) {
 
 exit_status report_error(const sb_error *error) {
     if (error->status == SB_ERR_NOMEM || error->status == SB_ERR_NUMERIC ||
-        error->status == SB_ERR_CANCELLED || output_disk_is_full(error))
+        error->status == SB_ERR_CANCELLED || error->status == SB_ERR_SYSTEM ||
+        output_disk_is_full(error))
         return report_failure(error);
     return report_bad_input("%s", error->message);
 }

@@ -2,6 +2,7 @@
 #ifndef SB_CLI_REPORT_H
 #define SB_CLI_REPORT_H
 
+#include "files/observer.h"
 #include "files/report_values.h"
 
 typedef enum {
@@ -10,6 +11,9 @@ typedef enum {
     EXIT_BAD_INPUT = 2, /* bad usage or input */
     EXIT_FAILED = 3,    /* anything else */
 } exit_status;
+
+/* The observer that commands pass down: notes and a progress bar on stderr. */
+extern const observer console;
 
 /* Prints "samebits: " and a line on stderr, through files/log.h. */
 void report_note(const char *format, ...) SB_PRINTF(1);

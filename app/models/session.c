@@ -37,7 +37,7 @@ exit_status session_open_with_template(const model_flags *flags, const char *cha
         return report_no_memory();
 
     exit_status status = EXIT_OK;
-    hub_options fetch = {.text_only = stage == SESSION_TEXT};
+    hub_options fetch = {.text_only = stage == SESSION_TEXT, .observer = &console};
     if (hub_resolve(flags->model, &fetch, &session->source, &error) != SB_OK)
         status = report_external_error(&error);
     else if (load(flags, stage, session, &error) != SB_OK)

@@ -325,9 +325,8 @@ sb_status http_send(http_client *client, const http_request *request, http_respo
             return status;
         char cause[32];
         snprintf(cause, sizeof cause, "HTTP status %d", response->status);
-        if (request->on_retry)
-            request->on_retry(request->context, response->fault ? "the connection broke" : cause,
-                              seconds);
+        observer_note(request->observer, "%s; trying again in %g s",
+                      response->fault ? "the connection broke" : cause, seconds);
         SB_TRY(http_wait(seconds, request->cancel, error));
     }
 }

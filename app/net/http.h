@@ -3,6 +3,7 @@
 #define APP_NET_HTTP_H
 
 #include "base/buffer.h"
+#include "files/observer.h"
 
 #include <stdatomic.h>
 
@@ -47,7 +48,7 @@ typedef struct {
      * the body has been streamed. Each waits as Retry-After says, or else twice as long as the
      * last. A host that cannot be reached at all is not tried again. */
     unsigned retries;
-    void (*on_retry)(void *context, const char *cause, double seconds);
+    const observer *observer; /* hears of each retry */
 
     /* The seconds that a response asks for in a way of its own, or a negative number. */
     double (*asked_wait)(const http_response *response);

@@ -4,7 +4,6 @@
 #include "batch/check.h"
 #include "batch/output.h"
 #include "cli/commands.h"
-#include "cli/progress.h"
 #include "files/input.h"
 #include "models/session.h"
 
@@ -79,7 +78,8 @@ static exit_status begin_output(batch_run *run) {
     exit_status status = batch_keeper_finish(&run->keeper);
     if (status != EXIT_OK)
         return status;
-    run->bar = progress_start("batch", "lines", run->finished, jsonl_count(run->input_path));
+    run->bar =
+        progress_start(&console, "batch", "lines", run->finished, jsonl_count(run->input_path));
     return batch_output_begin(&run->output);
 }
 

@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "cli/commands.h"
-#include "cli/progress.h"
 
 #include <stdio.h>
 
@@ -17,7 +16,7 @@ typedef struct {
 } run_flags;
 
 static sb_status measure_all(benchmark *bench, const workload *work, sb_error *error) {
-    progress_bar bar = progress_start("measuring", "runs", 0, bench->repeat);
+    progress_bar bar = progress_start(&console, "measuring", "runs", 0, bench->repeat);
     sb_status status = SB_OK;
     for (uint32_t round = 0; round < bench->repeat && status == SB_OK; round++) {
         status = bench_measure(bench, work, round, error);

@@ -12,12 +12,13 @@ static exit_status print_model(const hub_model *model, bool json) {
 
 int command_pull(char **argv) {
     hub_options wanted = {0};
+    bool quiet = false;
     bool if_missing = false, json = false;
     const option options[] = {
         {"tokenizer-only", .help = "leave out the weights", .flag = &wanted.text_only},
         {"if-missing", .help = "as -m does: use a cached model without asking the hub",
          .flag = &if_missing},
-        {"quiet", .letter = 'q', .help = "show no progress", .flag = &wanted.quiet},
+        {"quiet", .letter = 'q', .help = "show no progress", .flag = &quiet},
         {"json", .help = "print the model's name with its commit, and its path", .flag = &json},
         {0},
     };
@@ -36,6 +37,7 @@ int command_pull(char **argv) {
     if (!options_parse(&syntax, argv, &given))
         return given.exit;
     wanted.refresh = !if_missing;
+    wanted.observer = quiet ? NULL : &console;
     hub_model model;
     sb_error error;
     if (hub_resolve(given.operands[0], &wanted, &model, &error) != SB_OK)

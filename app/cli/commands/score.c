@@ -2,7 +2,6 @@
 #include "base/hash.h"
 #include "base/util.h"
 #include "cli/commands.h"
-#include "cli/progress.h"
 #include "cli/score_report.h"
 #include "measure/score/windows.h"
 #include "measure/statistics.h"
@@ -79,7 +78,7 @@ static sb_status measure(scorer *state, const score_flags *flags, sb_error *erro
         scores->divergences = scores->logprobs + 2 * count;
         scores->agreements = scores->logprobs + 3 * count;
     }
-    state->bar = progress_start("scoring", "tokens", 0, count);
+    state->bar = progress_start(&console, "scoring", "tokens", 0, count);
     sb_status status = score_windows(state, error);
     progress_clear(&state->bar);
     return status;

@@ -1,7 +1,6 @@
 #include "audit/verify_sources.h"
 #include "base/util.h"
 #include "cli/commands.h"
-#include "cli/progress.h"
 #include "files/input.h"
 #include "files/terminal.h"
 #include "models/session.h"
@@ -305,7 +304,7 @@ int command_verify(char **argv) {
     if (!(self.reports = json_array()))
         return report_no_memory();
 
-    self.progress = progress_start("verifying", "records", 0, 0);
+    self.progress = progress_start(&console, "verifying", "records", 0, 0);
     verify_reader reader = {take_item, &self, ignore_chain ? NULL : &self.chain};
     exit_status status = verify_read(&reader, given.operands, given.operand_count);
     if (status == EXIT_OK)

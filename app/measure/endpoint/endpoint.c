@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/util.h"
-#include "cli/progress.h"
 #include "measure/endpoint/negotiation.h"
 #include "measure/endpoint/quirks.h"
 
@@ -40,10 +39,8 @@ typedef struct {
 } worker;
 
 static void note(endpoint *target, const char *message) {
-    if (!message || !target->server.way.options.note)
-        return;
-    progress_clear(&target->bar);
-    target->server.way.options.note(message);
+    if (message)
+        observer_note(target->server.way.options.observer, "%s", message);
 }
 
 static void on_retry(void *context, const char *message) {
@@ -212,7 +209,8 @@ sb_status endpoint_ask(endpoint *target, const endpoint_round *round, completion
 }
 
 void endpoint_expect(endpoint *target, const char *label, uint64_t requests) {
-    target->bar = progress_start(label, "requests", 0, requests);
+    target->bar =
+        progress_start(target->server.way.options.observer, label, "requests", 0, requests);
     target->requests_before_bar = target->requests;
 }
 

@@ -6,6 +6,7 @@
 #ifndef SB_MEASURE_ENDPOINT_ENDPOINT_H
 #define SB_MEASURE_ENDPOINT_ENDPOINT_H
 
+#include "files/observer.h"
 #include "measure/endpoint/answer.h"
 #include "net/api_key.h"
 #include "samebits/openai.h"
@@ -26,7 +27,7 @@ typedef struct {
     double timeout;             /* the longest silence in seconds; 0: no limit */
     uint64_t max_requests;      /* 0: no limit. Tries that the server refused do not count. */
     const atomic_bool *cancel;  /* once it is set, requests end with SB_ERR_CANCELLED */
-    void (*note)(const char *message); /* hears of retries and adaptations */
+    const observer *observer;   /* hears of progress, retries and adaptations */
 } endpoint_options;
 
 /* Failures that the user's input explains (a bad URL, key or request) are SB_ERR_ARGUMENT, here and

@@ -19,7 +19,7 @@ typedef struct {
     uint64_t random;
     completion *earlier; /* the last round's answers, by prompt */
     sb_digest *hashes;   /* `runs` for each prompt */
-} observer;
+} watcher;
 
 static sb_digest answer_hash(const completion *answer) {
     return sb_hash(answer->output.bytes, answer->output.length);
@@ -38,7 +38,7 @@ static void count_agreeing(const rerun_plan *plan, const sb_digest *hashes, uint
     }
 }
 
-static void shuffle_queries(observer *state) {
+static void shuffle_queries(watcher *state) {
     for (size_t i = 0; i < state->prompts; i++) {
         size_t place = sb_random_below(&state->random, (uint32_t)i + 1);
         state->order[i] = state->order[place];
@@ -52,7 +52,7 @@ static void shuffle_queries(observer *state) {
                              .must_repeat = true};
 }
 
-static sb_status observe_round(observer *state, uint32_t run, gap_log *log, sb_error *error) {
+static sb_status observe_round(watcher *state, uint32_t run, gap_log *log, sb_error *error) {
     const rerun_plan *plan = state->plan;
     shuffle_queries(state);
     size_t load = SB_MIN(plan->concurrency, state->prompts);
@@ -95,7 +95,7 @@ static sb_status add_groups(const json_t *prompts, gap_log *log, sb_error *error
 sb_status reruns_observe(const rerun_plan *plan, gap_log *log, uint32_t *agreeing,
                          sb_error *error) {
     size_t prompts = json_array_size(plan->prompts);
-    observer state = {.plan = plan,
+    watcher state = {.plan = plan,
                       .prompts = prompts,
                       .queries = sb_alloc(prompts, sizeof(endpoint_query)),
                       .order = sb_alloc_zeroed(prompts, sizeof(size_t)),

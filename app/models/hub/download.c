@@ -2,7 +2,6 @@
 #include "models/hub/repository.h"
 
 #include "base/file.h"
-#include "cli/progress.h"
 #include "files/output.h"
 
 #include <errno.h>
@@ -45,8 +44,8 @@ static sb_status begin_body(download *d, const http_response *response, sb_error
     else if (!range || strncmp(range, expected.text, strlen(expected.text)) != 0)
         return SB_FAIL(error, SB_ERR_IO, "the server sent another part of the file than was asked");
     d->receiving = true;
-    d->bar = progress_start(d->file, NULL, d->have, d->wanted->size);
-    d->bar.enabled &= !d->repository->options.quiet;
+    d->bar =
+        progress_start(d->repository->options.observer, d->file, NULL, d->have, d->wanted->size);
     return SB_OK;
 }
 
@@ -87,8 +86,7 @@ static sb_status request_rest(download *d, sb_error *error) {
     http_response response;
     d->receiving = false;
     sb_status status = hub_send(d->repository, request, &response, error);
-    if (d->receiving)
-        progress_clear(&d->bar);
+    progress_clear(&d->bar);
     if (status == SB_OK && !http_succeeded(&response)) {
         status = hub_explain(d->repository, &response, error);
         d->broken = true;
@@ -112,7 +110,7 @@ static sb_status receive_rest(download *d, sb_error *error) {
         most = d->have > most ? d->have : most;
         if (d->broken || status != SB_ERR_IO || fruitless == FRUITLESS_TRIES)
             return SB_FAIL(error, status, "%s", cause.message);
-        hub_note(d->repository, "%s: %s; resuming", d->file, cause.message);
+        observer_note(d->repository->options.observer, "%s: %s; resuming", d->file, cause.message);
         usleep(250000 * fruitless);
     }
     return SB_OK;
@@ -168,8 +166,8 @@ static sb_status complete(download *d, sb_error *error) {
     SB_TRY(check_room(d, error));
     bool resumed = d->have > 0;
     if (resumed || d->wanted->size >= ANNOUNCED_BYTES)
-        hub_note(d->repository, "%s %s (%.0f MB)", resumed ? "resuming" : "downloading", d->file,
-                 (double)d->wanted->size / 1e6);
+        observer_note(d->repository->options.observer, "%s %s (%.0f MB)",
+                      resumed ? "resuming" : "downloading", d->file, (double)d->wanted->size / 1e6);
     SB_TRY(receive_rest(d, error));
     sb_status status = check_hash(d, error);
     if (status != SB_ERR_FORMAT)
@@ -223,7 +221,8 @@ static sb_status lock_blob(const download *d, int *lock, sb_error *error) {
         if (*lock < 0)
             return SB_FAIL_ERRNO(error, "create", path.text);
         if (flock(*lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-            hub_note(d->repository, "waiting for another process that is downloading %s", d->file);
+            observer_note(d->repository->options.observer,
+                          "waiting for another process that is downloading %s", d->file);
             while (flock(*lock, LOCK_EX) != 0 && errno == EINTR)
                 continue;
         }

@@ -49,7 +49,8 @@ static sb_status gather(hub_repository *repository, hub_path *path, sb_error *er
         return SB_OK;
     if (repository->fallback == HUB_FALLBACK_NONE)
         return SB_FAIL(error, status, "%s", cause.message);
-    hub_note(repository, "using the cached copy of %s: %s", repository->name.id, cause.message);
+    observer_note(repository->options.observer, "using the cached copy of %s: %s",
+                  repository->name.id, cause.message);
     return gather_cached(repository, HUB_FROM_CACHE_AS_IT_IS, path, error);
 }
 

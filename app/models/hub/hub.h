@@ -2,13 +2,13 @@
 #ifndef APP_HUB_HUB_H
 #define APP_HUB_HUB_H
 
-#include "samebits/base.h"
+#include "files/observer.h"
 
 /* Zeroed means the defaults. */
 typedef struct {
     bool text_only; /* fetch what sb_text_load() reads, and no weights (a GGUF file has both) */
     bool refresh;   /* ask the hub even if the model is cached: a branch may have moved */
-    bool quiet;     /* no progress or notes on stderr */
+    const observer *observer;
 } hub_options;
 
 typedef struct {

@@ -3,28 +3,11 @@
 
 #include "base/util.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { RETRIES = 4, FALL_BACK_SECONDS = 5 };
-
-void hub_note(const hub_repository *repository, const char *format, ...) {
-    if (repository->options.quiet)
-        return;
-    va_list arguments;
-    va_start(arguments, format);
-    fputs("samebits: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
-    va_end(arguments);
-}
-
-static void note_retry(void *context, const char *cause, double seconds) {
-    (void)context;
-    fprintf(stderr, "samebits: %s; trying again in %g s\n", cause, seconds);
-}
 
 /* `RateLimit: "api";r=0;t=55` is on every reply. With no requests remaining it is the cause of a
  * 429, and the quota comes back in so many seconds, rounded down. */
@@ -55,8 +38,8 @@ static sb_status send_without_token(hub_repository *repository, http_request req
         return SB_OK;
     }
     hub_path message = quote_message(response);
-    hub_note(repository, "going on without your token, which %s refuses%s",
-             repository->settings.endpoint.text, message.text);
+    observer_note(repository->options.observer, "going on without your token, which %s refuses%s",
+                  repository->settings.endpoint.text, message.text);
     repository->settings.token = (hub_path){0};
     http_response_free(response);
     *response = second;
@@ -70,7 +53,7 @@ sb_status hub_send(hub_repository *repository, http_request request, http_respon
         SB_TRY(http_client_new(&repository->client, error));
     const char *token = repository->settings.token.text;
     request.bearer_token = *token ? token : NULL;
-    request.on_retry = repository->options.quiet ? NULL : note_retry;
+    request.observer = repository->options.observer;
     request.asked_wait = seconds_until_quota;
     request.retries = repository->fallback == HUB_FALLBACK_WHOLE ? 0 : RETRIES;
     if (repository->fallback != HUB_FALLBACK_NONE)

@@ -116,8 +116,6 @@ sb_status hub_send(hub_repository *repository, http_request request, http_respon
 sb_status hub_explain(const hub_repository *repository, const http_response *response,
                       sb_error *error);
 
-void hub_note(const hub_repository *repository, const char *format, ...) SB_PRINTF(2);
-
 /* download.c */
 
 /* Brings a file into the snapshot. */

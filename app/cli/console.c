@@ -1,10 +1,13 @@
-#include "cli/progress.h"
-
+/* Notes and a one-line progress bar on stderr. The bar is drawn only on a terminal, at most ten
+ * times a second, and not at all for work that ends at once. */
 #include "base/clock.h"
 #include "base/util.h"
+#include "cli/report.h"
+#include "files/log.h"
 #include "files/terminal.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -13,18 +16,12 @@
 enum { BAR_WIDTH = 20, DEFAULT_COLUMNS = 80 };
 static const double FIRST_DRAW_SECONDS = 0.3, REDRAW_SECONDS = 0.1;
 
-progress_bar progress_start(const char *label, const char *unit, uint64_t done, uint64_t total) {
+static atomic_bool bar_is_visible;
+static double next_draw;
+
+static bool can_draw(void) {
     const char *terminal = getenv("TERM");
-    double now = sb_clock_seconds();
-    return (progress_bar){
-        .label = label,
-        .unit = unit,
-        .total = total,
-        .done_at_start = done,
-        .started = now,
-        .next_draw = now + FIRST_DRAW_SECONDS,
-        .enabled = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0),
-    };
+    return isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
 static size_t terminal_columns(void) {
@@ -66,12 +63,14 @@ static void append_figures(sb_buffer *line, const progress_bar *bar, uint64_t do
     }
 }
 
-void progress_update(progress_bar *bar, uint64_t done) {
+static void show_progress(const progress_bar *bar, uint64_t done) {
     double now = sb_clock_seconds();
-    if (!bar->enabled || now < bar->next_draw)
+    if (now < bar->started + FIRST_DRAW_SECONDS || now < next_draw)
         return;
-    bar->next_draw = now + REDRAW_SECONDS;
-    bar->visible = true;
+    next_draw = now + REDRAW_SECONDS;
+    if (!can_draw())
+        return;
+    bar_is_visible = true;
 
     /* A line that wraps cannot be erased, so the label gives way first, then the figures. */
     sb_buffer figures = {0};
@@ -84,8 +83,14 @@ void progress_update(progress_bar *bar, uint64_t done) {
     sb_buffer_free(&figures);
 }
 
-void progress_clear(progress_bar *bar) {
-    if (bar->visible)
+static void hide_progress(void) {
+    if (atomic_exchange(&bar_is_visible, false))
         fputs("\r\033[K", stderr);
-    bar->visible = false;
 }
+
+static void print_note(const char *line) {
+    hide_progress();
+    log_line("samebits: %s", line);
+}
+
+const observer console = {print_note, show_progress, hide_progress};
