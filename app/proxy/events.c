@@ -9,37 +9,21 @@
 
 static const char *const named_fields[] = {"event", "id", "retry"};
 
-void event_reader_feed(event_reader *reader, const char *bytes, size_t length) {
-    sb_buffer_drop_front(&reader->unread, reader->at);
-    reader->at = 0;
-    sb_buffer_append(&reader->unread, bytes, length);
-    reader->failed |= reader->unread.failed;
-}
-
 static void set_field(event_reader *reader, const char *name, json_t *value) {
     if (!reader->event)
         reader->event = json_object();
     reader->failed |= json_object_set_new(reader->event, name, value) != 0;
 }
 
-static bool is_named(const char *line, size_t length, const char *name) {
-    return length == strlen(name) && memcmp(line, name, length) == 0;
-}
-
-static void read_line(event_reader *reader, const char *line, size_t length) {
-    const char *colon = memchr(line, ':', length), *end = line + length;
-    size_t name_length = colon ? (size_t)(colon - line) : length;
-    const char *value = colon ? colon + 1 : end;
-    value += value < end && *value == ' ';
-    reader->saw_comment |= colon == line;
-    if (is_named(line, name_length, "data")) {
-        sb_buffer_append(&reader->data, value, (size_t)(end - value));
+static void read_field(event_reader *reader, const sse_line *line) {
+    if (sse_is_field(line, "data")) {
+        sb_buffer_append(&reader->data, line->value, line->value_length);
         sb_buffer_append_byte(&reader->data, '\n');
         reader->failed |= reader->data.failed;
     }
     for (size_t i = 0; i < SB_COUNT(named_fields); i++)
-        if (is_named(line, name_length, named_fields[i]))
-            set_field(reader, named_fields[i], report_string(value, (size_t)(end - value)));
+        if (sse_is_field(line, named_fields[i]))
+            set_field(reader, named_fields[i], report_string(line->value, line->value_length));
 }
 
 static json_t *take_event(event_reader *reader) {
@@ -56,31 +40,19 @@ static json_t *take_event(event_reader *reader) {
 }
 
 json_t *event_reader_next(event_reader *reader) {
-    while (reader->at < reader->unread.length) {
-        const char *line = reader->unread.bytes + reader->at;
-        size_t left = reader->unread.length - reader->at, length = reader->searched;
-        while (length < left && line[length] != '\n' && line[length] != '\r')
-            length++;
-        reader->searched = length == left ? length : 0;
-        if (length == left)
-            return NULL;
-        bool ends_crlf = reader->after_cr && *line == '\n';
-        size_t mark = !reader->started && strncmp(line, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-        reader->started = true;
-        reader->after_cr = line[length] == '\r';
-        reader->at += length + 1;
-        if (length)
-            read_line(reader, line + mark, length - mark);
-        else if (!ends_crlf && (reader->event || reader->data.length))
+    reader->failed |= reader->lines.unread.failed;
+    for (sse_line line; sse_next(&reader->lines, &line);) {
+        reader->saw_comment |= line.kind == SSE_COMMENT;
+        if (line.kind == SSE_FIELD)
+            read_field(reader, &line);
+        else if (line.kind == SSE_END_OF_EVENT && (reader->event || reader->data.length))
             return take_event(reader);
     }
     return NULL;
 }
 
 json_t *event_reader_finish(event_reader *reader, bool *is_torn) {
-    *is_torn = reader->at < reader->unread.length || reader->event || reader->data.length;
-    reader->after_cr = false;
-    event_reader_feed(reader, "\n\n", 2);
+    *is_torn = sse_finish(&reader->lines) || reader->event || reader->data.length;
     json_t *event = event_reader_next(reader), *data = json_object_get(event, "data");
     if (json_is_object(data) || event_is_done(event)) {
         *is_torn = false;
@@ -91,7 +63,7 @@ json_t *event_reader_finish(event_reader *reader, bool *is_torn) {
 }
 
 void event_reader_free(event_reader *reader) {
-    sb_buffer_free(&reader->unread);
+    sse_free(&reader->lines);
     sb_buffer_free(&reader->data);
     json_decref(reader->event);
 }

@@ -3,19 +3,17 @@
 #ifndef SB_PROXY_EVENTS_H
 #define SB_PROXY_EVENTS_H
 
+#include "net/sse.h"
 #include "json/json.h"
 
 /* Start from {0}. */
 typedef struct {
-    sb_buffer unread, data;
-    size_t at, searched; /* so many bytes from `at` on are known to hold no line end */
-    json_t *event;       /* the fields so far, but for the data */
-    bool started, after_cr;
+    sse_reader lines; /* Feed it with sse_feed(). */
+    sb_buffer data;
+    json_t *event;    /* the fields so far, but for the data */
     bool saw_comment; /* a keep-alive; the caller clears it */
     bool failed;      /* for lack of memory */
 } event_reader;
-
-void event_reader_feed(event_reader *reader, const char *bytes, size_t length);
 
 /* The next event that has arrived in full, or NULL. Release it. */
 json_t *event_reader_next(event_reader *reader);

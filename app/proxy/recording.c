@@ -61,7 +61,7 @@ static sb_status receive(void *context, const http_response *head, const char *b
     }
     if (!self->events && !(self->events = json_array()))
         return SB_FAIL_NOMEM(error);
-    event_reader_feed(&self->reader, bytes, length);
+    sse_feed(&self->reader.lines, bytes, length);
     pass_events(self, head, false, NULL);
     if (self->reader.failed)
         return SB_FAIL_NOMEM(error);
@@ -185,7 +185,7 @@ static recording_result conclude(recording *self, sb_status transfer) {
             return end_whole(self);
         if (!(self->events = json_array())) /* The stream was compressed, or empty. */
             return broken(self, "out of memory");
-        event_reader_feed(&self->reader, sb_buffer_text(&reply->body), reply->body.length);
+        sse_feed(&self->reader.lines, sb_buffer_text(&reply->body), reply->body.length);
     }
     recording_result result = end_stream(self, transfer);
     hand_over_body(self);

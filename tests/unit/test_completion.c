@@ -157,12 +157,12 @@ TEST(test_of_a_whole_vocabulary_of_candidates_the_likeliest_are_kept) {
 TEST(test_a_long_event_may_arrive_a_byte_at_a_time) {
     enum { LENGTH = 2 << 20 };
     event_reader reader = {0};
-    event_reader_feed(&reader, "data:", 5);
+    sse_feed(&reader.lines, "data:", 5);
     for (size_t i = 0; i < LENGTH; i++) {
         require(!event_reader_next(&reader));
-        event_reader_feed(&reader, "a", 1);
+        sse_feed(&reader.lines, "a", 1);
     }
-    event_reader_feed(&reader, "\n\n", 2);
+    sse_feed(&reader.lines, "\n\n", 2);
     json_t *event = event_reader_next(&reader);
     assert_int_equal(json_string_length(json_object_get(event, "data")), LENGTH);
     json_decref(event);
