@@ -1,11 +1,13 @@
 #include "files/input.h"
 
 #include "base/alloc.h"
-#include "base/encoding.h"
 #include "base/file.h"
+#include "base/utf8.h"
+#include "base/util.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <iconv.h>
 #include <poll.h>
 #include <string.h>
 #include <unistd.h>
@@ -16,11 +18,11 @@ enum { CHUNK_SIZE = 64 << 10, TEXT_LIMIT_MIB = 1024 };
 struct text_input {
     const char *name;
     int descriptor;
-    gzFile archive; /* if set, it owns the descriptor */
-    sb_encoding encoding;
-    sb_buffer raw;  /* read, but not yet converted */
-    sb_buffer text; /* converted */
-    size_t taken;   /* of `text` */
+    gzFile archive;    /* if set, it owns the descriptor */
+    iconv_t converter; /* NULL for UTF-8 */
+    sb_buffer raw;     /* read, but not yet converted */
+    sb_buffer text;    /* converted */
+    size_t taken;      /* of `text` */
     bool knows_encoding, ended;
     sb_error failure;
 };
@@ -63,27 +65,56 @@ void input_close(text_input *input) {
         gzclose(input->archive);
     else
         close(input->descriptor);
+    if (input->converter)
+        iconv_close(input->converter);
     sb_buffer_free(&input->raw);
     sb_buffer_free(&input->text);
     sb_free(input);
 }
 
-static sb_status detect_encoding(text_input *input) {
-    const char *bytes = sb_buffer_text(&input->raw);
-    if (strncmp(bytes, "\x1F\x8B", 2) == 0)
-        return SB_FAIL(&input->failure, SB_ERR_FORMAT,
-                       "%s is compressed: pipe it through `gunzip -c`", input->name);
-    sb_text_start start = sb_encoding_detect(bytes, input->raw.length);
-    sb_buffer_drop_front(&input->raw, start.mark_length);
-    input->encoding = start.encoding;
+/* Leaves the encoding unknown while more bytes could complete a BOM. */
+static sb_status take_bom(text_input *input) {
+    static const char *const boms[][2] = {
+        {SB_UTF8_BOM, NULL}, {"\xFF\xFE", "UTF-16LE"}, {"\xFE\xFF", "UTF-16BE"}};
+    sb_buffer *raw = &input->raw;
     input->knows_encoding = true;
-    return sb_encoding_check(start.encoding, input->name, &input->failure);
+    for (size_t i = 0; i < SB_COUNT(boms); i++) {
+        size_t length = strlen(boms[i][0]);
+        if (memcmp(sb_buffer_text(raw), boms[i][0], SB_MIN(length, raw->length)) != 0)
+            continue;
+        input->knows_encoding = raw->length >= length || input->ended;
+        if (raw->length < length)
+            break;
+        sb_buffer_drop_front(raw, length);
+        iconv_t converter = boms[i][1] ? iconv_open("UTF-8", boms[i][1]) : NULL;
+        if ((intptr_t)converter == -1)
+            return SB_FAIL_ERRNO(&input->failure, "convert", input->name);
+        input->converter = converter;
+        break;
+    }
+    return SB_OK;
 }
 
-/* Whoever wrote a short first line to a pipe may be waiting for the answer to it. */
-static bool ends_a_plain_line(const sb_buffer *raw) {
-    return raw->length > 1 && raw->bytes[raw->length - 1] == '\n' &&
-           strlen(raw->bytes) == raw->length;
+/* What is not UTF-16 becomes a byte that is not UTF-8, so that it is reported where it lies. */
+static void convert(text_input *input) {
+    char *from = input->raw.bytes, chunk[CHUNK_SIZE];
+    size_t left = input->raw.length;
+    while (input->converter && left) {
+        char *to = chunk;
+        size_t room = sizeof chunk;
+        int fault = iconv(input->converter, &from, &left, &to, &room) == (size_t)-1 ? errno : 0;
+        sb_buffer_append(&input->text, chunk, sizeof chunk - room);
+        if (fault == EINVAL && !input->ended)
+            break;
+        if (fault && fault != E2BIG) {
+            sb_buffer_append_byte(&input->text, '\xFF');
+            from += SB_MIN(left, 2);
+            left -= SB_MIN(left, 2);
+        }
+    }
+    if (!input->converter)
+        sb_buffer_append(&input->text, from, left);
+    sb_buffer_drop_front(&input->raw, input->raw.length - (input->converter ? left : 0));
 }
 
 static sb_status read_plain(text_input *input) {
@@ -117,18 +148,20 @@ static sb_status read_more(text_input *input) {
     SB_TRY(input->archive ? read_archive(input) : read_plain(input));
     if (input->raw.failed)
         return SB_FAIL_NOMEM(&input->failure);
-    if (!input->knows_encoding) {
-        if (input->raw.length < SB_ENCODING_SIGNATURE_SIZE && !input->ended &&
-            !ends_a_plain_line(&input->raw))
-            return SB_OK;
-        SB_TRY(detect_encoding(input));
-    }
+    bool is_start = !input->knows_encoding;
+    if (is_start)
+        SB_TRY(take_bom(input));
+    if (!input->knows_encoding)
+        return SB_OK;
     sb_buffer_drop_front(&input->text, input->taken);
     input->taken = 0;
-    size_t converted =
-        sb_encoding_append(&input->text, input->encoding, sb_buffer_text(&input->raw),
-                           input->raw.length, !input->ended);
-    sb_buffer_drop_front(&input->raw, converted);
+    convert(input);
+    /* Wide characters that are read as narrow ones would otherwise pass for text. */
+    if (is_start && memchr(sb_buffer_text(&input->text), '\0', SB_MIN(input->text.length, 2))) {
+        sb_buffer_free(&input->text);
+        return SB_FAIL(&input->failure, SB_ERR_FORMAT,
+                       "%s is neither UTF-8 nor UTF-16 with a BOM: save it as UTF-8", input->name);
+    }
     return input->text.failed ? SB_FAIL_NOMEM(&input->failure) : SB_OK;
 }
 
@@ -180,7 +213,7 @@ static sb_status check_whole_text(text_input *input, sb_error *error) {
     const char *text;
     size_t length;
     SB_TRY(input_peek_all(input, &text, &length, error));
-    return sb_encoding_check_utf8(text, length, input->name, error);
+    return sb_utf8_check(text, length, input->name, error);
 }
 
 sb_status input_read_text(const char *path, char **text, size_t *length, sb_error *error) {

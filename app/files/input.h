@@ -1,5 +1,5 @@
-/* Text from a file or from stdin ("-"), as UTF-8 however it was saved: a byte-order mark is dropped
- * and UTF-16 is converted. Other bytes pass unchanged, valid or not. */
+/* The one place where a user's bytes become text. It reads a file or stdin ("-") as UTF-8: a BOM is
+ * dropped, and UTF-16 behind one is converted. Other bytes pass unchanged, valid or not. */
 #ifndef SB_FILES_INPUT_H
 #define SB_FILES_INPUT_H
 

@@ -54,7 +54,7 @@ void jsonl_close(jsonl_reader *reader) {
 }
 
 static bool is_line_end(int byte) {
-    return byte == '\n' || byte == '\r' || byte == INPUT_END;
+    return byte == '\n' || byte == INPUT_END;
 }
 
 static bool is_space(int byte) {
@@ -67,7 +67,7 @@ static int peek(jsonl_reader *reader, size_t ahead) {
 
 static int take(jsonl_reader *reader) {
     int byte = input_take(reader->input);
-    reader->line += byte == '\n' || (byte == '\r' && peek(reader, 0) != '\n');
+    reader->line += byte == '\n';
     return byte;
 }
 
@@ -81,7 +81,7 @@ static int keep(jsonl_reader *reader) {
     return byte;
 }
 
-/* Files that were joined with cat have byte-order marks inside, and DOS tools end one with ^Z. */
+/* Files that were joined with cat may have BOMs inside. */
 static void skip_between_records(jsonl_reader *reader) {
     for (;; take(reader)) {
         int byte = peek(reader, 0);
@@ -90,7 +90,7 @@ static void skip_between_records(jsonl_reader *reader) {
             take(reader);
         } else if (reader->in_array && byte == ']') {
             reader->in_array = false;
-        } else if (!is_space(byte) && byte != 0x1A && !(reader->in_array && byte == ',')) {
+        } else if (!is_space(byte) && !(reader->in_array && byte == ',')) {
             return;
         }
     }

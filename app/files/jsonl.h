@@ -1,8 +1,8 @@
 /* Reads JSON records one at a time, in memory bounded by the largest, from a file or stdin ("-").
  *
- * Beside plain JSON Lines it takes a byte-order mark, UTF-16, CRLF or CR line ends, blank lines, no
- * final newline, indented objects one after another (as jq prints them), and one JSON array of
- * objects or strings. A bad record is reported, and reading goes on with the next.
+ * Beside plain JSON Lines it takes what input.h does, CRLF, blank lines, no final newline, indented
+ * objects one after another (as jq prints them), and one JSON array of objects or strings. A bad
+ * record is reported, and reading goes on with the next.
  *
  *     jsonl_record record;
  *     while (jsonl_next(reader, &record))

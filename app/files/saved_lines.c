@@ -1,7 +1,8 @@
 #include "files/saved_lines.h"
 
-#include "base/encoding.h"
 #include "base/file.h"
+#include "base/utf8.h"
+#include "base/util.h"
 #include "json/nesting.h"
 
 #include <string.h>
@@ -9,40 +10,33 @@
 
 enum { START_SIZE = 256 };
 
+static sb_status refuse(const char *name, sb_error *error) {
+    return SB_FAIL(
+        error, SB_ERR_FORMAT,
+        "no line can be added to %s: it must be UTF-8, with one JSON object on each line", name);
+}
+
 sb_status saved_lines_check_appendable(int descriptor, const char *name, sb_error *error) {
     char bytes[START_SIZE] = "";
     ssize_t length = pread(descriptor, bytes, sizeof bytes - 1, 0);
     if (length < 0)
         return SB_FAIL_ERRNO(error, "read", name);
-    sb_encoding encoding = sb_encoding_detect(bytes, (size_t)length).encoding;
-    if (encoding != SB_ENCODING_UTF8)
-        return SB_FAIL(error, SB_ERR_FORMAT, "%s is %s, so no line can be added: save it as UTF-8",
-                       name, sb_encoding_name(encoding));
+    while (length && !bytes[length - 1]) /* which a power cut may leave */
+        length--;
     const char *start = bytes;
-    if (saved_lines_trim(&start, (size_t)length) < 2)
-        return SB_OK;
-    bool is_array = start[0] == '[' && start[1 + strspn(start + 1, " \t\r\n")] == '{';
-    if (is_array || (start[0] == '{' && (start[1] == '\r' || start[1] == '\n')))
-        return SB_FAIL(error, SB_ERR_FORMAT,
-                       "%s is %s, so no line can be added: save it with one compact record a line",
-                       name, is_array ? "one JSON array" : "indented");
-    return SB_OK;
+    size_t known = saved_lines_trim(&start, (size_t)length);
+    return memcmp(start, "{\"", SB_MIN(known, 2)) == 0 ? SB_OK : refuse(name, error);
 }
 
 sb_status saved_lines_check_torn(const char *line, size_t length, const char *name,
                                  sb_error *error) {
     length = saved_lines_trim(&line, length);
-    if (memchr(line, '\r', length))
-        return SB_FAIL(error, SB_ERR_FORMAT,
-                       "%s has lines that end in CR alone, so no line can be added: save it with "
-                       "LF or CRLF",
-                       name);
-    return SB_OK;
+    return memchr(line, '\r', length) ? refuse(name, error) : SB_OK;
 }
 
 size_t saved_lines_trim(const char **line, size_t length) {
     const char *end = *line + length;
-    *line += sb_encoding_detect(*line, length).mark_length;
+    *line += sb_utf8_bom_length(*line, length);
     while (*line < end && sb_is_json_space(**line))
         ++*line;
     while (*line < end && sb_is_json_space(end[-1]))

@@ -5,14 +5,14 @@
 
 #include "base/buffer.h"
 
-/* Refuses, with the cause, a file that a line of UTF-8 cannot be added to. */
+/* Refuses a file that is not plain lines, which must never be taken for a torn one and cut. */
 sb_status saved_lines_check_appendable(int descriptor, const char *name, sb_error *error);
 
 /* Refuses a last line that only looks unfinished, because whole lines in it end in CR alone. */
 sb_status saved_lines_check_torn(const char *line, size_t length, const char *name,
                                  sb_error *error);
 
-/* Steps *line past a byte-order mark and white space, and returns its length without the white
+/* Steps *line past a BOM and white space, and returns its length without the white
  * space at its end. */
 size_t saved_lines_trim(const char **line, size_t length);
 

@@ -20,10 +20,8 @@ bool shallow_json_fits(const json_t *value) {
 
 json_t *shallow_json_parse(const char *text, size_t length) {
     json_t *value;
-    if (sb_json_parse_verbatim(text, length, &value, NULL) != SB_OK || shallow_json_fits(value))
-        return value;
-    json_decref(value);
-    return NULL;
+    sb_json_parse_with(text, length, (sb_json_reading){SHALLOW_JSON_DEPTH, true}, &value, NULL);
+    return value;
 }
 
 void shallow_json_write(sb_buffer *out, const json_t *value) {

@@ -9,7 +9,7 @@ enum { SHALLOW_JSON_DEPTH = 128 };
 
 bool shallow_json_fits(const json_t *value);
 
-/* As sb_json_parse_verbatim(). NULL for a text that is not JSON, or is nested deeper. */
+/* Reads verbatim. NULL for a text that is not JSON, or is nested deeper. */
 json_t *shallow_json_parse(const char *text, size_t length);
 
 /* The reverse, without white space. */

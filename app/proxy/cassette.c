@@ -212,7 +212,7 @@ static sb_status parse(const char *text, size_t length, json_t **record, sb_erro
         return SB_FAIL(error, SB_ERR_FORMAT, "this is a Git LFS pointer; run `git lfs pull`");
     if (strstr(text, "\n>>>>>>> "))
         return SB_FAIL(error, SB_ERR_FORMAT, "it has the markers of a merge conflict");
-    SB_TRY(sb_json_parse_verbatim(text, length, record, error));
+    SB_TRY(sb_json_parse_with(text, length, (sb_json_reading){.verbatim = true}, record, error));
     bool is_record = is_meant_as_record(*record);
     const char *fault = is_record ? fault_in(*record) : NULL;
     if (is_meant_as_record(json_array_get(*record, 0)))

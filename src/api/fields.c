@@ -1,7 +1,5 @@
 #include "api/fields.h"
 
-#include "base/encoding.h"
-
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -23,12 +21,6 @@ static bool is_within(sb_json_size size, sb_json_size limits, sb_fault *fault) {
 }
 
 json_t *sb_fields_parse(const char *text, size_t length, sb_json_size limits, sb_fault *fault) {
-    sb_encoding encoding = sb_encoding_detect(text, length).encoding;
-    if (encoding != SB_ENCODING_UTF8) {
-        sb_fault_set(fault, 400, NULL, NULL, "the body is %s: send it as UTF-8",
-                     sb_encoding_name(encoding));
-        return NULL;
-    }
     if (!is_within(sb_json_measure(text, length), limits, fault))
         return NULL;
     json_t *body;

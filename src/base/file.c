@@ -1,6 +1,6 @@
 #include "base/file.h"
 
-#include "base/encoding.h"
+#include "base/utf8.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -30,35 +30,26 @@ static sb_status read_all(int descriptor, const char *path, size_t limit, sb_buf
     return SB_OK;
 }
 
-static sb_status read_file(const char *path, bool must_be_regular, size_t limit, char **bytes,
-                           size_t *length, sb_error *error) {
-    *bytes = NULL;
+sb_status sb_file_read(const char *path, size_t limit, char **text, size_t *length,
+                       sb_error *error) {
+    *text = NULL;
     /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | (must_be_regular ? O_NONBLOCK : 0));
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return SB_FAIL_ERRNO(error, "open", path);
     struct stat facts;
     sb_buffer content = {0};
-    sb_status status =
-        must_be_regular && (fstat(descriptor, &facts) != 0 || !S_ISREG(facts.st_mode))
-            ? SB_FAIL(error, SB_ERR_IO, "%s is not a regular file", path)
-            : read_all(descriptor, path, limit, &content, error);
+    sb_status status = fstat(descriptor, &facts) != 0 || !S_ISREG(facts.st_mode)
+                           ? SB_FAIL(error, SB_ERR_IO, "%s is not a regular file", path)
+                           : read_all(descriptor, path, limit, &content, error);
     close(descriptor);
+    sb_buffer_drop_front(&content, sb_utf8_bom_length(content.bytes, content.length));
+    if (status == SB_OK && !content.failed)
+        status = sb_utf8_check(sb_buffer_text(&content), content.length, path, error);
     if (status == SB_OK)
-        return sb_buffer_take(&content, bytes, length, error);
+        return sb_buffer_take(&content, text, length, error);
     sb_buffer_free(&content);
     return status;
-}
-
-sb_status sb_file_read(const char *path, size_t limit, char **bytes, size_t *length,
-                       sb_error *error) {
-    return read_file(path, false, limit, bytes, length, error);
-}
-
-sb_status sb_file_read_regular(const char *path, size_t limit, char **bytes, size_t *length,
-                               sb_error *error) {
-    SB_TRY(read_file(path, true, limit, bytes, length, error));
-    return sb_encoding_to_utf8(bytes, length, path, error);
 }
 
 bool sb_path_exists(const char *path) {

@@ -3,15 +3,10 @@
 
 #include "samebits/base.h"
 
-/* Reads a whole file or pipe, and adds a NUL. More than `limit` bytes is SB_ERR_LIMIT. Messages
- * name the path. Release *bytes with sb_free(). */
-sb_status sb_file_read(const char *path, size_t limit, char **bytes, size_t *length,
+/* Reads a regular file of UTF-8, such as a model's, without its BOM and with a NUL after it. More
+ * than `limit` bytes is SB_ERR_LIMIT. Messages name the path. Release *text with sb_free(). */
+sb_status sb_file_read(const char *path, size_t limit, char **text, size_t *length,
                        sb_error *error);
-
-/* The same for a text file of a model, where a pipe or a device could keep the reader waiting.
- * The result is valid UTF-8, however the file was saved. */
-sb_status sb_file_read_regular(const char *path, size_t limit, char **bytes, size_t *length,
-                               sb_error *error);
 
 bool sb_path_exists(const char *path);
 bool sb_path_is_folder(const char *path);

@@ -1,5 +1,7 @@
 #include "base/utf8.h"
 
+#include <string.h>
+
 size_t sb_utf8_decode(const char *bytes, size_t length, int32_t *code_point) {
     uint8_t lead = (uint8_t)bytes[0];
     if (lead < 0xC2 || lead > 0xF4) {
@@ -74,4 +76,18 @@ size_t sb_utf8_append_repaired(sb_buffer *buffer, const char *bytes, size_t leng
         at += size;
     }
     return at;
+}
+
+sb_status sb_utf8_check(const char *text, size_t length, const char *name, sb_error *error) {
+    size_t valid = sb_utf8_valid_prefix(text, length), line = 1;
+    if (valid == length)
+        return SB_OK;
+    for (size_t i = 0; i < valid; i++)
+        line += text[i] == '\n';
+    return SB_FAIL(error, SB_ERR_FORMAT, "%s:%zu: byte 0x%02X is not UTF-8: save the text as UTF-8",
+                   name, line, (unsigned char)text[valid]);
+}
+
+size_t sb_utf8_bom_length(const char *text, size_t length) {
+    return length >= 3 && memcmp(text, SB_UTF8_BOM, 3) == 0 ? 3 : 0;
 }

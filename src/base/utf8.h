@@ -16,6 +16,14 @@ void sb_utf8_append(sb_buffer *buffer, uint32_t code_point);
 /* The offset of the first byte that is not valid UTF-8, or `length`. */
 size_t sb_utf8_valid_prefix(const char *bytes, size_t length);
 
+/* Names `name` and the line of the first byte that is not UTF-8. */
+sb_status sb_utf8_check(const char *text, size_t length, const char *name, sb_error *error);
+
+#define SB_UTF8_BOM "\xEF\xBB\xBF"
+
+/* The length of the BOM that the text begins with, or 0. */
+size_t sb_utf8_bom_length(const char *text, size_t length);
+
 /* Code points in valid UTF-8. */
 size_t sb_utf8_count(const char *bytes, size_t length);
 

@@ -189,8 +189,9 @@ static json_t *parse_held(sb_output *output, const char *closing) {
     const char *text = held->bytes + output->call_at;
     size_t text_length = held->length - output->call_at;
     json_t *call = NULL;
-    if (!sb_nesting_exceeds(text, text_length, MAX_HELD_DEPTH))
-        output->failed |= sb_json_parse(text, text_length, &call, NULL) == SB_ERR_NOMEM;
+    output->failed |=
+        sb_json_parse_with(text, text_length, (sb_json_reading){.max_nesting = MAX_HELD_DEPTH},
+                           &call, NULL) == SB_ERR_NOMEM;
     sb_buffer_truncate(held, length);
     return call;
 }

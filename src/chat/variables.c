@@ -143,8 +143,8 @@ static json_t *make_arguments(builder *b, sb_string text) {
     json_t *parsed = NULL;
     if (!text.length)
         return json_object();
-    if (!sb_nesting_exceeds(text.bytes, text.length, b->request->service->max_depth))
-        b->failed |= sb_json_parse(text.bytes, text.length, &parsed, NULL) == SB_ERR_NOMEM;
+    sb_json_reading how = {.max_nesting = b->request->service->max_depth};
+    b->failed |= sb_json_parse_with(text.bytes, text.length, how, &parsed, NULL) == SB_ERR_NOMEM;
     if (json_is_object(parsed))
         return parsed;
     json_decref(parsed);

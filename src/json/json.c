@@ -24,7 +24,7 @@ sb_status sb_json_read_file(const char *path, json_t **out, sb_error *error) {
     char *text;
     size_t length;
     *out = NULL;
-    SB_TRY(sb_file_read_regular(path, FILE_LIMIT, &text, &length, error));
+    SB_TRY(sb_file_read(path, FILE_LIMIT, &text, &length, error));
     sb_status status = sb_json_parse_bounded(text, length, out, error);
     sb_free(text);
     if (status != SB_OK)

@@ -1,6 +1,6 @@
-/* JSON values are jansson's, but their text is read and written here: jansson's output differs
- * between its releases, and ours goes into prompts, hashes and files that must be the same
- * everywhere. */
+/* JSON values are jansson's, but their text is read and written here. Prompts need the spelling of
+ * Python's json.dumps, which jansson's is not. Its parser refuses integers beyond 64 bits, which
+ * schemas hold, and drops a byte from a string when an allocation fails. */
 #ifndef SB_JSON_JSON_H
 #define SB_JSON_JSON_H
 
@@ -8,15 +8,22 @@
 
 #include <jansson.h>
 
-/* Parses any JSON value. It skips a byte-order mark, allows \u0000 in strings, reads half of a
+/* Parses any JSON value. It skips a BOM, allows \u0000 in strings, reads half of a
  * surrogate pair as U+FFFD, and an integer beyond 64 bits as a real. Equal integers may be one
  * value, so never set one in place. Release *out with json_decref(). */
 sb_status sb_json_parse(const char *text, size_t length, json_t **out, sb_error *error);
 
-/* sb_json_parse() for JSON that is passed on, and must lose nothing. Half of a surrogate pair
- * stays, in the three bytes that UTF-8 would give it, and a number that is no plain 64-bit integer
- * keeps its spelling. Write such a value in a style that is `verbatim`. */
-sb_status sb_json_parse_verbatim(const char *text, size_t length, json_t **out, sb_error *error);
+typedef struct {
+    size_t max_nesting; /* of arrays and objects; 0 leaves it to the parser's own limit */
+
+    /* For JSON that is passed on, and must lose nothing. Half of a surrogate pair stays, in the
+     * three bytes that UTF-8 would give it, and a number that is no plain 64-bit integer keeps its
+     * spelling. Write such a value in a style that is `verbatim` too. */
+    bool verbatim;
+} sb_json_reading;
+
+sb_status sb_json_parse_with(const char *text, size_t length, sb_json_reading how, json_t **out,
+                             sb_error *error);
 
 /* To jansson a spelled number is a string, behind a byte that no text has. NULL without memory. */
 json_t *sb_json_spelled(const char *spelling, size_t length);
@@ -45,7 +52,7 @@ typedef struct {
     const char *item_separator, *key_separator;
     const char *indent; /* NULL: one line */
     bool ensure_ascii, sort_keys;
-    bool verbatim; /* for what sb_json_parse_verbatim() gives */
+    bool verbatim; /* for what was read so */
 } sb_json_style;
 
 /* Writes what json.dumps writes. */

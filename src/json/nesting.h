@@ -23,13 +23,6 @@ static inline void sb_nesting_step(sb_nesting *nesting, char c) {
         nesting->depth--;
 }
 
-static inline bool sb_nesting_exceeds(const char *text, size_t length, size_t limit) {
-    sb_nesting nesting = {0};
-    for (size_t i = 0; i < length && nesting.depth <= limit; i++)
-        sb_nesting_step(&nesting, text[i]);
-    return nesting.depth > limit;
-}
-
 static inline bool sb_is_json_space(char c) {
     return c == ' ' || c == '\n' || c == '\t' || c == '\r';
 }

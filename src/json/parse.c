@@ -26,6 +26,7 @@ typedef struct {
     sb_buffer scratch;    /* a stack: the keys that wait for their values, then the current token */
     json_t **integers;    /* the shared ones, as far as they were met; NULL in a short text */
     bool verbatim;
+    size_t max_nesting;
 } parser;
 
 static json_t *parse_value(parser *p, int depth);
@@ -203,6 +204,8 @@ static json_t *parse_value(parser *p, int depth) {
     skip_blanks(p);
     if (depth > MAX_DEPTH)
         return refuse(p, "values nested at most 2048 deep");
+    if ((size_t)depth > p->max_nesting && p->at < p->end && (*p->at == '{' || *p->at == '['))
+        return refuse(p, "arrays and objects that are nested less deeply");
     if (accept(p, '"'))
         return parse_string(p);
     if (accept(p, '{'))
@@ -258,11 +261,13 @@ static sb_status report_fault(parser *p, sb_error *error) {
                            : SB_FAIL(error, SB_ERR_FORMAT, "invalid JSON at %s", message->bytes);
 }
 
-static sb_status parse(const char *text, size_t length, bool verbatim, json_t **out,
-                       sb_error *error) {
-    parser p = {.at = length ? text : "", .verbatim = verbatim};
+sb_status sb_json_parse_with(const char *text, size_t length, sb_json_reading how, json_t **out,
+                             sb_error *error) {
+    parser p = {.at = length ? text : "",
+                .verbatim = how.verbatim,
+                .max_nesting = how.max_nesting ? how.max_nesting : MAX_DEPTH};
     p.end = p.at + length;
-    accept_word(&p, "\xEF\xBB\xBF");
+    accept_word(&p, SB_UTF8_BOM);
     p.start = p.at;
     *out = NULL;
     if (length >= LONG_TEXT && !(p.integers = sb_alloc_zeroed(SHARED_INTEGERS, sizeof(json_t *))))
@@ -283,9 +288,5 @@ static sb_status parse(const char *text, size_t length, bool verbatim, json_t **
 }
 
 sb_status sb_json_parse(const char *text, size_t length, json_t **out, sb_error *error) {
-    return parse(text, length, false, out, error);
-}
-
-sb_status sb_json_parse_verbatim(const char *text, size_t length, json_t **out, sb_error *error) {
-    return parse(text, length, true, out, error);
+    return sb_json_parse_with(text, length, (sb_json_reading){0}, out, error);
 }

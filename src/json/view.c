@@ -1,5 +1,6 @@
 #include "json/view.h"
 
+#include "base/utf8.h"
 #include "json/escape.h"
 #include "json/nesting.h"
 
@@ -14,8 +15,7 @@ static sb_json_view trimmed(const char *start, const char *end) {
 }
 
 sb_json_view sb_view_of(const char *text, size_t length) {
-    size_t mark = length >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-    return trimmed(text + mark, text + length);
+    return trimmed(text + sb_utf8_bom_length(text, length), text + length);
 }
 
 bool sb_view_is_object(sb_json_view view) {

@@ -11,7 +11,7 @@ typedef struct {
     size_t length;
 } sb_json_view;
 
-/* Without a byte-order mark and the white space around the value. */
+/* Without a BOM and the white space around the value. */
 sb_json_view sb_view_of(const char *text, size_t length);
 
 bool sb_view_is_object(sb_json_view view);

@@ -1,9 +1,9 @@
 #include "text/chat_templates.h"
 
 #include "base/alloc.h"
-#include "base/encoding.h"
 #include "base/file.h"
 #include "base/model_folder.h"
+#include "base/utf8.h"
 #include "base/util.h"
 #include "text/jinja/jinja.h"
 
@@ -43,7 +43,7 @@ static void unify_line_ends(sb_chat_template *slot) {
 sb_status sb_chat_templates_replace(sb_chat_templates *templates, const char *source,
                                     sb_error *error) {
     sb_chat_templates_free(templates);
-    size_t length = strlen(source), mark = sb_encoding_detect(source, length).mark_length;
+    size_t length = strlen(source), mark = sb_utf8_bom_length(source, length);
     SB_TRY(sb_chat_templates_set(templates, "default", source + mark, length - mark, error));
     unify_line_ends(&templates->standard);
     return SB_OK;
@@ -54,7 +54,7 @@ static sb_status load_file(sb_chat_template *slot, const char *folder, const cha
     char *path;
     sb_status status = sb_model_folder_find(folder, file, &path, error);
     if (path)
-        status = sb_file_read_regular(path, FILE_LIMIT, &slot->source, &slot->length, error);
+        status = sb_file_read(path, FILE_LIMIT, &slot->source, &slot->length, error);
     if (slot->source)
         unify_line_ends(slot);
     sb_free(path);

@@ -111,7 +111,8 @@ static bool lines(sb_string file) {
     bool are_good = list_records(path, &found);
     if (fuzz_succeeded(input_read_text(path, &text, &length, &error), &error)) {
         fuzz_require_utf8(text, length);
-        if (*text && *text != '\xEF') { /* or the copy would start like another encoding */
+        if (length > 1 && text[0] && text[1] &&
+            *text != '\xEF') { /* or the copy would start like another encoding */
             list_records(save_on_windows(text, length), &after_saving);
             require(fuzz_same(&found, &after_saving), sb_buffer_text(&after_saving));
         }

@@ -1,4 +1,4 @@
-"""Every reader of a file, against each way to save one: see docs/reference/file-formats.md."""
+"""Every reader of a file, as people save one. tests/unit/test_io.c has each form on its own."""
 
 import json
 import os
@@ -48,10 +48,9 @@ def as_array(text):
 
 
 ENCODINGS = {
-    "mark": lambda text: text.encode("utf-8-sig"),
+    "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
-    "utf-16-unmarked": lambda text: text.encode("utf-16-le"),
 }
 LINE_ENDS = {
     "crlf": lambda text: crlf(text).encode(),
@@ -70,14 +69,9 @@ LAYOUTS = {
 TEXTS = ENCODINGS | LINE_ENDS | SPACING
 FORMS = TEXTS | LAYOUTS
 
-# Why lines cannot be added to a file in this form.
-CLOSED = {
-    **dict.fromkeys(["utf-16", "utf-16-be", "utf-16-unmarked", "powershell"], "is UTF-16"),
-    **dict.fromkeys(["array", "indented-array"], "is one JSON array"),
-    "indented": "is indented",
-    "old-mac": "has lines that end in CR alone",
-}
-TAKEN_UP = FORMS | {"old-mac": old_mac}
+TAKEN_UP = FORMS | {"old-mac": old_mac, "utf-16-without-bom": lambda text: text.encode("utf-16-le")}
+# No line can be added to a file in any other form.
+OPEN = {"bom", "crlf", *SPACING}
 
 
 def piped(*arguments, content):
@@ -201,10 +195,12 @@ def readers(samebits, model, tmp_path_factory):
 
 LINES = ["batch", "batch_input", "batch_output", "audit_log", "cases", "prompts", "gaps"]
 READS = {
-    **dict.fromkeys([*LINES, "record", "prompt_strings"], FORMS),
-    **dict.fromkeys(["results", "prompt_lines"], TEXTS),
-    "template": ENCODINGS | LINE_ENDS | {"no-final-newline": SPACING["no-final-newline"]},
-    "score": ENCODINGS,
+    **{reader: ["powershell", "indented-array"] for reader in [*LINES, "record", "prompt_strings"]},
+    **{reader: ["powershell", "notepad"] for reader in ["results", "prompt_lines"]},
+    "batch": FORMS,
+    "audit_log": FORMS,  # whose chain must survive each
+    "template": ["powershell", "bom", "no-final-newline"],
+    "score": ["utf-16"],
 }
 
 
@@ -221,8 +217,9 @@ def latin_1_on_line_2(text):
 
 @pytest.mark.parametrize("reader", sorted(READS.keys() - {"batch_input"}))
 def test_another_encoding_is_refused_with_its_line_and_cause(readers, reader):
-    result = readers.read(reader, readers.clean[reader].encode("utf-32"))
-    assert result.returncode == 2 and "saved.json is UTF-32: save it as UTF-8" in result.stderr
+    for encoding in "utf-32", "utf-16-le":
+        result = readers.read(reader, readers.clean[reader].encode(encoding))
+        assert result.returncode == 2 and "saved.json is neither UTF-8 nor" in result.stderr
 
     result = readers.read(reader, latin_1_on_line_2(readers.clean[reader]))
     line = 1 if reader == "record" else 2  # a record is known by its first line
@@ -232,7 +229,7 @@ def test_another_encoding_is_refused_with_its_line_and_cause(readers, reader):
     assert "byte 0xE9 is not UTF-8" in said[-1]
 
 
-@pytest.mark.parametrize("form", TEXTS)
+@pytest.mark.parametrize("form", ["bom", "crlf", "notepad"])
 def test_a_model_keeps_its_answers_and_its_fingerprint(readers, model, tmp_path, form):
     copy = shutil.copytree(model, tmp_path / model.name)
     templates = [] if form in SPACING else copy.rglob("*.jinja")
@@ -259,8 +256,8 @@ def test_a_batch_resumes_from_its_output_or_says_why_not(readers, tmp_path, form
     saved, path = TAKEN_UP[form]("".join(earlier)), tmp_path / "out.jsonl"
     path.write_bytes(saved)
     result = readers.run("batch", *readers.engine, readers.requests, "-o", path, "--resume")
-    if form in CLOSED:
-        assert result.returncode == 2 and f"out.jsonl {CLOSED[form]}" in result.stderr
+    if form not in OPEN:
+        assert result.returncode == 2 and "no line can be added" in result.stderr
         assert path.read_bytes() == saved
     else:
         assert result.returncode == 0, result.stderr
@@ -280,9 +277,9 @@ def test_resume_counts_blank_lines_when_it_names_one(readers, tmp_path):
 def test_a_server_continues_the_chain_of_its_log_or_says_why_not(readers, model, tmp_path, form):
     saved, path = TAKEN_UP[form](readers.clean["audit_log"]), tmp_path / "log"
     path.write_bytes(saved)
-    if form in CLOSED:
+    if form not in OPEN:
         result = readers.run("serve", *readers.engine, "--port", 0, "--audit-log", path)
-        assert result.returncode == 2 and f"log {CLOSED[form]}" in result.stderr
+        assert result.returncode == 2 and "no line can be added" in result.stderr
         assert path.read_bytes() == saved
     else:
         with Server(model, "--audit-log", path) as server:
@@ -298,7 +295,7 @@ def test_a_log_whose_strings_were_spelled_anew_has_lost_its_chain(readers):
     assert "was rewritten" in result.stdout and "--no-chain" in result.stdout
 
 
-@pytest.mark.parametrize("form", [*TEXTS, "array"])
+@pytest.mark.parametrize("form", ["powershell", "notepad", "array"])
 def test_a_cassette_replays_or_stops_the_start(samebits, tmp_path, form):
     record = {"version": 1, "url": CHAT, "request": chat(WORDS), "status": 200}
     (tmp_path / "a.json").write_bytes(FORMS[form](indented({**record, "response": [WORDS]})))
@@ -310,14 +307,14 @@ def test_a_cassette_replays_or_stops_the_start(samebits, tmp_path, form):
             assert proxy.post(CHAT, chat(WORDS)) == [WORDS]
 
 
-def test_a_request_may_have_a_mark_but_must_be_utf_8(model):
+def test_a_request_may_have_a_bom_but_must_be_utf_8(model):
     body = indented(chat(WORDS, max_tokens=2, seed=1))
     with Server(model) as server:
         expected = server.post(CHAT, body.encode())["choices"]
         for form, save in TEXTS.items():
             reply = server.request("POST", CHAT, save(body))
-            if form in CLOSED:
-                assert reply.error(400)["message"] == "the body is UTF-16: send it as UTF-8"
+            if form not in OPEN:
+                assert "not the byte 0xF" in reply.error(400)["message"]
             else:
                 assert reply.json()["choices"] == expected
 
@@ -327,7 +324,7 @@ def test_a_request_may_have_a_mark_but_must_be_utf_8(model):
     [
         (["tokenize"], ENCODINGS),
         (["run", "--max-tokens", 4, "--threads", 1, "-"], ENCODINGS),
-        (["chat", "--max-tokens", 4, "--threads", 1], TEXTS | {"cr": old_mac}),
+        (["chat", "--max-tokens", 4, "--threads", 1], TEXTS),
     ],
     ids=["tokenize", "run", "chat"],
 )
@@ -339,7 +336,7 @@ def test_stdin_reads_as_a_file_does(model, command, forms):
         result = piped(*command, content=save(text))
         assert (result.returncode, result.stdout) == (0, expected), form
     result = piped(*command, content=text.encode("utf-32"))
-    assert result.returncode == 2 and b"stdin is UTF-32" in result.stderr
+    assert result.returncode == 2 and b"stdin is neither" in result.stderr
 
 
 def test_chat_answers_a_short_first_line_without_waiting_for_more(model):

@@ -62,18 +62,16 @@ TEST(test_lines_are_numbered_under_every_line_end) {
     EXPECT_RECORDS("", "");
     EXPECT_RECORDS("1\n\n  \t\n2\n", "1:1 4:2 ");
     EXPECT_RECORDS("1\r\n\r\n2", "1:1 3:2 ");
-    EXPECT_RECORDS("1\r2\r\x1A", "1:1 2:2 ");
+    EXPECT_RECORDS("1\r2\r\n", "1:bad ");
 }
 
 TEST(test_byte_order_marks_are_dropped_in_joined_files_too) {
     EXPECT_RECORDS("\xEF\xBB\xBF{}\n\xEF\xBB\xBF\n{}", "1:{} 3:{} ");
 }
 
-TEST(test_utf16_is_read_with_and_without_a_mark) {
+TEST(test_utf16_is_read_behind_its_bom) {
     EXPECT_RECORDS("\xFF\xFE\"\0\x3D\xD8\x00\xDE\"\0\r\0\n\0", "1:\"\xF0\x9F\x98\x80\" ");
     EXPECT_RECORDS("\xFE\xFF\0\"\0\xE9\0\"", "1:\"\xC3\xA9\" ");
-    EXPECT_RECORDS("{\0}\0", "1:{} ");
-    EXPECT_RECORDS("\0{\0}", "1:{} ");
     EXPECT_RECORDS("\xFF\xFE\"\0\x3D\xD8\"\0\n\0{\0}\0\n\0{", "1:bad 2:{} 3:cut ");
 }
 
@@ -119,7 +117,7 @@ TEST(test_a_bad_record_does_not_swallow_the_next) {
 
 TEST(test_unreadable_text_names_the_cause) {
     static const char *const cases[][2] = {{"one\ncaf\xE9", ":2: byte 0xE9 is not UTF-8"},
-                                           {"\x1F\x8B\x08", "compressed"}};
+                                           {"\x1F\x8B\x08", ":1: byte 0x8B is not UTF-8"}};
     sb_error error;
     char *text;
     for (size_t i = 0; i < SB_COUNT(cases); i++) {
@@ -127,7 +125,7 @@ TEST(test_unreadable_text_names_the_cause) {
         assert_fails(input_read_text(path, &text, NULL, &error), SB_ERR_FORMAT, cases[i][1]);
     }
     write_file("\xFF\xFE\0\0a\0\0\0", 8);
-    assert_fails(input_read_text(path, &text, NULL, &error), SB_ERR_FORMAT, "UTF-32");
+    assert_fails(input_read_text(path, &text, NULL, &error), SB_ERR_FORMAT, "neither UTF-8 nor");
     assert_fails(input_read_text(folder, &text, NULL, &error), SB_ERR_IO, "is a folder");
 }
 
@@ -205,7 +203,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_lines_are_numbered_under_every_line_end),
         cmocka_unit_test(test_byte_order_marks_are_dropped_in_joined_files_too),
-        cmocka_unit_test(test_utf16_is_read_with_and_without_a_mark),
+        cmocka_unit_test(test_utf16_is_read_behind_its_bom),
         cmocka_unit_test(test_a_surrogate_pair_survives_the_end_of_a_read),
         cmocka_unit_test(test_one_array_gives_its_elements),
         cmocka_unit_test(test_an_array_that_ends_early_is_reported_once),

@@ -1,7 +1,7 @@
 #include "models/hub/repository.h"
 
-#include "base/encoding.h"
 #include "base/file.h"
+#include "files/input.h"
 
 #include <pwd.h>
 #include <stdlib.h>
@@ -82,9 +82,7 @@ static hub_path read_token(const char *home) {
     hub_path usual = hub_format("%s/token", home);
     hub_path path = expand(variable_or("HF_TOKEN_PATH", usual.text));
     char *text;
-    size_t length;
-    if (sb_file_read(path.text, HUB_PATH_SIZE, &text, &length, NULL) != SB_OK ||
-        sb_encoding_to_utf8(&text, &length, path.text, NULL) != SB_OK)
+    if (input_read_text(path.text, &text, NULL, NULL) != SB_OK)
         return (hub_path){0};
     hub_path stored = first_word(text);
     sb_free(text);

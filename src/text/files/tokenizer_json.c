@@ -190,7 +190,7 @@ static sb_status read_text(sb_tokenizer *tokenizer, char *text, size_t length, s
 sb_status sb_tokenizer_read_json(sb_tokenizer *tokenizer, const char *path, sb_error *error) {
     char *text;
     size_t length;
-    SB_TRY(sb_file_read_regular(path, FILE_LIMIT, &text, &length, error));
+    SB_TRY(sb_file_read(path, FILE_LIMIT, &text, &length, error));
     sb_status status = read_text(tokenizer, text, length, error);
     sb_free(text);
     if (status != SB_OK)
