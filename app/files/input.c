@@ -144,6 +144,14 @@ static sb_status read_archive(text_input *input) {
     return SB_OK;
 }
 
+/* So that a file of another kind is refused before any work is done or any output replaced. */
+static bool begins_as_text(const sb_buffer *text) {
+    int32_t character = 1;
+    for (size_t at = 0; at < SB_MIN(text->length, 2) && character > 0;)
+        at += sb_utf8_decode(text->bytes + at, text->length - at, &character);
+    return character != 0 && character != SB_UTF8_INVALID;
+}
+
 static sb_status read_more(text_input *input) {
     SB_TRY(input->archive ? read_archive(input) : read_plain(input));
     if (input->raw.failed)
@@ -156,8 +164,7 @@ static sb_status read_more(text_input *input) {
     sb_buffer_drop_front(&input->text, input->taken);
     input->taken = 0;
     convert(input);
-    /* Wide characters that are read as narrow ones would otherwise pass for text. */
-    if (is_start && memchr(sb_buffer_text(&input->text), '\0', SB_MIN(input->text.length, 2))) {
+    if (is_start && !begins_as_text(&input->text)) {
         sb_buffer_free(&input->text);
         return SB_FAIL(&input->failure, SB_ERR_FORMAT,
                        "%s is neither UTF-8 nor UTF-16 with a BOM: save it as UTF-8", input->name);

@@ -21,7 +21,7 @@ typedef struct {
 sb_status sb_chat_templates_set(sb_chat_templates *templates, const char *name, const char *source,
                                 size_t length, sb_error *error);
 
-/* Makes `source` the one template, and takes it for a file's text: a byte-order mark and the kind
+/* Makes `source` the one template, and takes it for a file's text: a BOM and the kind
  * of line end do not count. */
 sb_status sb_chat_templates_replace(sb_chat_templates *templates, const char *source,
                                     sb_error *error);

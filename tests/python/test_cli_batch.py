@@ -247,7 +247,7 @@ def test_resume_changes_nothing_in_a_file_that_does_not_belong(batch, expected):
         (expected, REQUESTS, ["--dtype=f32"], "out.jsonl:1 is not the result"),
         (expected, REQUESTS[:5], [], "more lines"),
         (first[:99] + b"\n" + rest, REQUESTS, [], "out.jsonl:1 is damaged"),
-        (b"my notes, with no newline", REQUESTS, [], "not the result"),
+        (b"my notes, with no newline", REQUESTS, [], "no line can be added"),
     ]:
         batch.output.write_bytes(content)
         assert batch(lines, "--resume", *flags, status=2) == content
@@ -281,12 +281,12 @@ def test_the_output_holds_what_its_check_needs(samebits, batch, tiny):
 
 def test_neither_a_result_nor_the_input_is_destroyed(batch):
     lines = [completion("a")]
-    assert batch(lines, "-m", "/no/such/model", status=2) is None
+    assert batch(lines, model="/no/such/model", status=2) is None
     batch.output.write_bytes(b"precious")
     assert batch(lines, status=2) == b"precious"
     assert "--overwrite" in batch.stderr
     assert batch(lines, "--overwrite", "-m", "/no/such/model", status=2) == b"precious"
-    assert batch(b"\x1f\x8b\x08\x00", "--overwrite", status=2) == b"precious"
+    assert batch(b"\x1f\x8b\x08\x08", "--overwrite", status=2) == b"precious"
     batch.output.unlink()
     batch.output.symlink_to(batch.input)
     assert batch(lines, "--overwrite", status=2) == to_jsonl(lines).encode()

@@ -117,7 +117,7 @@ TEST(test_a_bad_record_does_not_swallow_the_next) {
 
 TEST(test_unreadable_text_names_the_cause) {
     static const char *const cases[][2] = {{"one\ncaf\xE9", ":2: byte 0xE9 is not UTF-8"},
-                                           {"\x1F\x8B\x08", ":1: byte 0x8B is not UTF-8"}};
+                                           {"\x1F\x8B\x08", "neither UTF-8 nor"}};
     sb_error error;
     char *text;
     for (size_t i = 0; i < SB_COUNT(cases); i++) {
