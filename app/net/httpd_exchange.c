@@ -16,7 +16,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-enum { MAX_UNSENT_BYTES = 256 << 10 };
+enum { MAX_UNSENT_BYTES = 256 << 10, MOST_EXPANSION = 1032 /* of deflate */ };
 
 static const char *method_name(enum evhttp_cmd_type method) {
     static const char *const by_bit[] = {"GET",     "POST",  "HEAD",    "PUT",  "DELETE",
@@ -102,7 +102,8 @@ httpd_exchange *httpd_exchange_create(httpd *server, struct evhttp_request *requ
         sb_free(exchange);
         return NULL;
     }
-    exchange->traffic = evbuffer_get_length(httpd_body(exchange));
+    exchange->traffic = evbuffer_get_length(httpd_body(exchange)) *
+                        (httpd_header(exchange, "Content-Encoding") ? MOST_EXPANSION : 1);
     exchange->arrived = sb_clock_seconds();
     exchange->method = method_name(evhttp_request_get_command(request));
     memcpy(exchange->path, path, path_size);

@@ -136,12 +136,15 @@ static json_t *gather_parts(const json_t *record) {
 /* Secrets go first, since a field to ignore may be what tells one. */
 static void apply_rules(json_t *parts, const match_rules *rules, scrubber *scrub) {
     static const char *const names[] = {"path", "query", "request", "request_headers"};
-    secrets_take(NULL, json_object_get(parts, "query"));
-    if (sb_json_is_text(json_object_get(parts, "request_encoding"), "form"))
-        secrets_take(NULL, json_object_get(parts, "request"));
+    bool has_form = sb_json_is_text(json_object_get(parts, "request_encoding"), "form");
     for (size_t i = 0; i < SB_COUNT(names); i++) {
         json_t *part = json_object_get(parts, names[i]);
-        scrub_value(scrub, part);
+        if (strcmp(names[i], "query") == 0 || (has_form && strcmp(names[i], "request") == 0)) {
+            secrets_take(NULL, part);
+            scrub_form(scrub, part);
+        } else {
+            scrub_value(scrub, part);
+        }
         for (size_t j = 0; j < rules->ignored_count; j++)
             remove_field(part, rules->ignored[j]);
         if (json_is_object(part) && !json_object_size(part) && strcmp(names[i], "request") != 0)

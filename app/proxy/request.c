@@ -103,7 +103,7 @@ static void write_url(sb_buffer *url, scrubber *scrub, const char *path, json_t 
     scrub_text(scrub, url, sb_buffer_text(&ascii), ascii.length);
     url->failed |= ascii.failed || !query;
     sb_buffer_free(&ascii);
-    scrub_value(scrub, query);
+    scrub_form(scrub, query);
     if (json_object_size(query)) {
         sb_buffer_append_byte(url, '?');
         form_write_query(url, query);
@@ -123,7 +123,7 @@ static sb_status describe(const wire_request *request, const match_rules *rules,
     scrubber scrub = key_scrubber(rules);
     scrub.known = known;
     scrub.found = found;
-    scrub_value(&scrub, body);
+    (encoding && strcmp(encoding, "form") == 0 ? scrub_form : scrub_value)(&scrub, body);
     scrub_value(&scrub, headers);
     sb_buffer url = {0};
     write_url(&url, &scrub, request->path, query);

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/utf8.h"
 #include "base/util.h"
+#include "proxy/search.h"
 
 #include <string.h>
 #include <strings.h>
@@ -67,8 +68,8 @@ static void index_known(scrubber *self) {
 static bool *find_doomed(scrubber *self, const char *text, size_t length, bool by_name) {
     marking marks = {.text = text, .length = length, .found = self->found};
     echoes_find(&self->echoes, text, length, mark_echo, &marks);
-    if (by_name)
-        secrets_find(text, length, mark_named, &marks);
+    if (by_name && !secrets_find(text, length, mark_named, &marks))
+        marks.failed = true;
     mark_matches(self, &marks);
     if (marks.failed)
         (void)SB_FAIL_NOMEM(&self->failure);
@@ -116,6 +117,7 @@ static void scrub_string(scrubber *self, json_t *string, bool by_name) {
 /* What a value lies in, which says what its members' names mean. */
 typedef enum {
     ZONE_ORDINARY,
+    ZONE_FORM,       /* or a query: a "code" is OAuth's */
     ZONE_SECRET,     /* every string goes */
     ZONE_PROPERTIES, /* of a schema: the names are what it describes */
     ZONE_HEADERS,    /* that a tool is to send: any kind of key gives access */
@@ -157,7 +159,7 @@ static bool is_secret_header(const char *name, const json_t *value) {
     const char *last_word = strrchr(name, '-');
     if (last_word && strcasecmp(last_word, "-key") == 0 && is_text(value))
         return true;
-    return secret_name_kind(name, strlen(name)) >= NAME_PASSWORD;
+    return secret_name_kind(name, strlen(name)) >= NAME_SECRET;
 }
 
 /* As in ["X-Api-Key", ...]. */
@@ -167,22 +169,32 @@ static bool is_secret_pair(const json_t *pair) {
            is_secret_header(json_string_value(name), json_array_get(pair, 1));
 }
 
-/* A request's "token" goes however short it is, so that a replay may send any. */
+static bool holds_secret(name_kind kind, const json_t *value) {
+    for (size_t i = 0; kind != NAME_PASS && i < json_array_size(value); i++)
+        if (holds_secret(kind, json_array_get(value, i)))
+            return true;
+    return is_text(value) &&
+           is_secret_value(kind, json_string_value(value), json_string_length(value));
+}
+
 static bool is_secret(const scrubber *self, const json_t *object, const char *name, zone around) {
     const json_t *value = json_object_get(object, name);
-    name_kind kind = secret_name_kind(name, strlen(name));
     if (around == ZONE_HEADERS && is_secret_header(name, value))
         return true;
-    if (strcmp(name, "value") == 0)
-        return kind_of_pair(object) >= NAME_PASSWORD;
-    if (kind >= NAME_PASSWORD)
-        return around != ZONE_PROPERTIES || is_text(value);
-    if (around == ZONE_CALL || !is_text(value) || (kind != NAME_KEY && kind != NAME_TOKEN))
+    bool is_pair = strcmp(name, "value") == 0;
+    name_kind kind = is_pair ? kind_of_pair(object) : secret_name_kind(name, strlen(name));
+    if (kind >= NAME_SECRET && !is_text(value))
+        return around != ZONE_PROPERTIES;
+    if (kind == NAME_PLAIN || (around == ZONE_CALL && kind < NAME_PASS))
         return false;
-    if (json_object_get(object, kind == NAME_KEY ? "value" : "logprob"))
+    if (kind == NAME_CODE && around != ZONE_FORM && !json_object_get(object, "grant_type"))
         return false;
-    return (kind == NAME_TOKEN && self->side == SCRUB_REQUEST) ||
-           looks_like_key(json_string_value(value), json_string_length(value));
+    if ((kind == NAME_KEY || kind == NAME_TOKEN) &&
+        (is_pair || json_object_get(object, kind == NAME_KEY ? "value" : "logprob")))
+        return false;
+    /* A request's "token" goes however short it is, so that a replay may send any. */
+    return (kind == NAME_TOKEN && self->side == SCRUB_REQUEST && is_text(value)) ||
+           holds_secret(kind, value);
 }
 
 static zone zone_of_member(const scrubber *self, const json_t *object, const char *name,
@@ -231,7 +243,7 @@ static void scrub_in(scrubber *self, json_t *value, zone around) {
             continue;
         zone inside = zone_of_member(self, value, name, around);
         if (inside != ZONE_SECRET || !json_is_integer(member) ||
-            secret_name_kind(name, strlen(name)) != NAME_PASSWORD) {
+            secret_name_kind(name, strlen(name)) < NAME_PWD) {
             scrub_in(self, member, inside);
             continue;
         }
@@ -241,17 +253,28 @@ static void scrub_in(scrubber *self, json_t *value, zone around) {
     }
 }
 
-static void scrub_once(scrubber *self, json_t *value) {
+static void scrub_once(scrubber *self, json_t *value, bool is_form) {
     index_known(self);
-    scrub_in(self, value, self->side == SCRUB_NO_NAMES ? ZONE_TEXT : ZONE_ORDINARY);
+    scrub_in(self, value,
+             self->side == SCRUB_NO_NAMES ? ZONE_TEXT
+             : is_form                    ? ZONE_FORM
+                                          : ZONE_ORDINARY);
     echo_index_free(&self->echoes);
 }
 
-void scrub_value(scrubber *self, json_t *value) {
+static void scrub_all(scrubber *self, json_t *value, bool is_form) {
     size_t before = self->found ? self->found->values.length : 0;
-    scrub_once(self, value);
+    scrub_once(self, value, is_form);
     if (self->found && self->found->values.length > before) /* now for their echoes */
-        scrub_once(self, value);
+        scrub_once(self, value, is_form);
     if (self->found && self->found->values.failed)
         (void)SB_FAIL_NOMEM(&self->failure);
+}
+
+void scrub_value(scrubber *self, json_t *value) {
+    scrub_all(self, value, false);
+}
+
+void scrub_form(scrubber *self, json_t *fields) {
+    scrub_all(self, fields, true);
 }

@@ -31,4 +31,7 @@ void scrub_text(scrubber *self, sb_buffer *out, const char *text, size_t length)
 /* Does that to every string in `value`, in place. Names of members stay. */
 void scrub_value(scrubber *self, json_t *value);
 
+/* The same for the fields of a query or a form. */
+void scrub_form(scrubber *self, json_t *fields);
+
 #endif

@@ -1,5 +1,4 @@
-/* The one rule for what a secret is, in a header, a query, a form, JSON or a URL inside a string.
- */
+/* The one rule for what a secret is, in a header, a query, a form, JSON or a URL. */
 #ifndef SB_PROXY_SECRETS_H
 #define SB_PROXY_SECRETS_H
 
@@ -7,21 +6,29 @@
 
 #define SCRUBBED "<scrubbed>"
 
-/* A header, a parameter or a form field is a credential unless its name is plain. */
+/* From the least certain to the most. */
 typedef enum {
     NAME_PLAIN,
+    NAME_CODE,      /* OAuth's, if it is a parameter and looks random */
+    NAME_OTHER_KEY, /* as "acme_key", if it looks random */
+
+    /* From here on, a header, a parameter or a form field is a credential by its name alone. */
     NAME_SIGNATURE, /* in JSON it signs a model's reasoning, and the client must send it back */
     NAME_KEY,       /* in JSON, "key" and "token" alone often mean something else */
     NAME_TOKEN,
-    NAME_PASSWORD, /* even as a number */
+    NAME_PASS, /* in JSON, only as a string: it may also count rounds, or list tests */
+
+    /* From here on, so is all that a member of JSON holds. */
     NAME_SECRET,
+    NAME_PWD,      /* a password, unless it is the path of a working directory */
+    NAME_PASSWORD, /* even as a number */
 } name_kind;
 
 name_kind secret_name_kind(const char *name, size_t length);
 bool is_credential_name(const char *name);
 
-/* Long, and one word. */
-bool looks_like_key(const char *text, size_t length);
+/* Where nothing but the name and the value says that this is a credential. */
+bool is_secret_value(name_kind kind, const char *value, size_t length);
 
 /* Values to remove wherever they are echoed, each followed by a NUL. Start from {0}. */
 typedef struct {
@@ -32,11 +39,13 @@ typedef struct {
  * `known` may be NULL, here and below. */
 void secrets_add(secrets *known, const char *value, size_t length);
 
-/* Moves the credentials out of a query or a form, and tells if it had any. */
+/* Adds the value of a header or a parameter, if it is a secret. */
+void secrets_add_field(secrets *known, const char *name, const char *value);
+
+/* Adds the secrets of a query or a form. Removes the fields that are credentials by their names
+ * alone, and tells if it had any. */
 bool secrets_take(secrets *known, json_t *fields);
 
-/* Reports the secrets in the text's URLs, and in the text itself if it is a form or JSON. */
 typedef void secret_visitor(void *context, const char *start, const char *end);
-void secrets_find(const char *text, size_t length, secret_visitor *visit, void *context);
 
 #endif

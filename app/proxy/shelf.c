@@ -28,7 +28,7 @@ struct shelf_slot {
 };
 
 typedef struct {
-    json_t *request;
+    json_t *request; /* only to explain a miss, so NULL unless the mode is MODE_REPLAY */
     shelf_slot **slots;
     size_t count, capacity;
     request_fate fate;
@@ -55,7 +55,9 @@ static shelf_slot *add_slot(shelf *self, const request_key *key, unsigned long n
         if (!SB_RESERVE(self->entries, self->capacity, self->count + 1) ||
             json_object_set_new(self->places, key->hash, json_integer((json_int_t)self->count)))
             return NULL;
-        self->entries[self->count++] = (entry){.request = json_incref(key->value)};
+        bool can_miss = self->options.mode == MODE_REPLAY;
+        self->entries[self->count++] =
+            (entry){.request = can_miss ? json_incref(key->value) : NULL};
     }
     entry *place = find_entry(self, key);
     shelf_slot *slot =

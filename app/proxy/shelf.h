@@ -57,7 +57,8 @@ typedef enum {
 void shelf_release(shelf *self, const shelf_request *request, shelf_slot *slot, request_fate fate);
 size_t shelf_count_fate(shelf *self, request_fate fate);
 
-/* Appends why shelf_next() had nothing: how the nearest recorded request differs. */
+/* In MODE_REPLAY, appends why shelf_next() had nothing: how the nearest recorded request differs.
+ */
 void shelf_explain_miss(shelf *self, const shelf_request *request, sb_buffer *out);
 
 /* The cassettes that this run has neither replayed nor written. */

@@ -132,8 +132,8 @@ static bool is_misdirected(const upstream *target, const char *credential) {
 
 static void copy_header(void *context, const char *name, const char *value) {
     header_copy *copy = context;
+    secrets_add_field(&copy->out->secrets, name, value);
     if (is_credential_name(name)) {
-        add_secret(&copy->out->secrets, value);
         if (is_misdirected(copy->target, value))
             return;
         copy->out->has_credential = true;

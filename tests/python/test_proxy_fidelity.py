@@ -3,10 +3,12 @@
 import gzip
 import hashlib
 import json
+import sys
 import threading
 import zlib
 
 import pytest
+from locations import is_sanitized
 from proxies import Proxy, Upstream, cassettes, chunked, delta, record, replayed, send, whole
 from servers import CHAT, PATIENCE, chat, read_reply, wait_until
 
@@ -200,3 +202,19 @@ def test_an_old_cassette_replays_without_what_it_never_held_until_it_is_recorded
     record(tmp_path, asked[::-1], "--mode=record")
     assert len(cassettes(tmp_path)) == len(asked)
     assert replayed(tmp_path, [*asked, chat("Hi")]) == [5, 4, 3, 2, 1, None]
+
+
+@pytest.mark.skipif(sys.platform != "linux" or is_sanitized(), reason="measures memory")
+def test_the_memory_that_large_bodies_took_goes_back(tmp_path):
+    many_values = json.dumps({"a": [{"b": "c" * 100}] * 50_000})
+    with Upstream() as upstream, Proxy(tmp_path, upstream.url) as proxy:
+        proxy.post(CHAT, {})
+        before = proxy.memory("VmRSS")
+        for request in [
+            ("POST", CHAT, many_values),
+            ("POST", CHAT, {"user": "x" * 20_000_000}),
+            ("POST", CHAT, gzip.compress(many_values.encode()), GZIP),
+        ]:
+            assert send(proxy, request).status == 200
+            wait_until(lambda: proxy.memory("VmRSS") < before + (12 << 20), 10)
+        assert proxy.memory("VmHWM") > before + (40 << 20)

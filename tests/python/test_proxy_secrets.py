@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import sys
+from urllib.parse import quote, urlencode
 
 import pytest
 from proxies import Proxy, Upstream, cassettes, chunked, record, replayed, send, whole
@@ -82,6 +83,55 @@ def test_one_rule_keeps_secrets_out_of_json_forms_and_urls(tmp_path):
     assert replayed(tmp_path, requests(KEY)) == numbers
 
 
+def hidden_in(secret):
+    link = f"https://a.example/?v=1&token={secret}"
+    twice = json.dumps({"output": json.dumps({"password": secret, "n": "é"})})
+    texts = [
+        f"Back at https://app.example/done?code={secret}&state=1 now.",
+        f"https://a.example/?api%5Fkey={secret}",
+        f"https://a.example/?user%5Bpassword%5D=%26{secret}",
+        f"See https://b.example/?next={quote(link, safe='')}&lang=en",
+        "https://c.example/?" + urlencode({"to": "https://b.example/?" + urlencode({"to": link})}),
+        f"https://b.example/?next=https://ann:{secret}@a.example/",
+        "https://b.example/?" + urlencode({"config": json.dumps({"api_key": secret})}),
+        twice,
+        json.dumps(twice),
+        json.dumps({"api_keys": ["first", secret], "acme_keys": [secret], "next": "kept"}),
+    ]
+    names = ["openrouter_key", "groqKey", "pwd", "pass", "db_pass", "DB_PWD", "auth_code"]
+    return [
+        *map(chat, texts),
+        *({name: secret} for name in names),
+        {"acme_keys": [secret]},
+        {"env": [{"name": "ACME_KEY", "value": secret}]},
+        {"grant_type": "authorization_code", "code": secret},
+    ]
+
+
+def test_a_secret_goes_under_any_name_and_any_layers_of_encoding(tmp_path):
+    def requests(key):
+        fields = f"code={key}&acme_key={key}"
+        return [*hidden_in(key), ("GET", f"/v1/a?{fields}", None), ("POST", "/v1/b", fields, FORM)]
+
+    numbers = [reply.json()["number"] for reply in record(tmp_path, requests(KEY))]
+    assert KEY not in stored_text(tmp_path)
+    stored = [cassette.get("request") for cassette in cassettes(tmp_path).values()]
+    assert chat(json.dumps({"output": '{"password": "<scrubbed>", "n": "\\u00e9"}'})) in stored
+    assert "token%3D<scrubbed>&lang=en" in stored_text(tmp_path) and "kept" in stored_text(tmp_path)
+    assert replayed(tmp_path, requests(KEY[::-1])) == numbers
+
+
+@pytest.mark.parametrize("exact", [{}, {"exact": True}])
+def test_an_old_cassette_that_holds_such_a_secret_still_replays(tmp_path, exact):
+    old = [{"url": CHAT, "request": body} for body in hidden_in(KEY)]
+    old += [{"method": "GET", "url": f"/v1/a?code={KEY}&acme_key=sk<scrubbed>", "request": None}]
+    for number, cassette in enumerate(old):
+        cassette |= {"version": 1, "status": 200, "response": {"number": number}, **exact}
+        (tmp_path / f"{number}.json").write_text(json.dumps(cassette))
+    asked = [*hidden_in(KEY), ("GET", f"/v1/a?code={KEY}&acme_key={KEY}", None)]
+    assert replayed(tmp_path, asked) == list(range(len(old)))
+
+
 def test_an_old_cassette_that_holds_a_secret_still_replays(tmp_path):
     old = [{"url": CHAT, "request": body} for body in bodies_with(KEY)]
     fields = {"a": "1", "session_token": KEY}
@@ -108,6 +158,12 @@ def test_what_only_sounds_like_a_secret_stays(tmp_path):
     body |= {"schema": schema, "page_token": long, "eos_token": "</s>", "prompt_cache_key": long}
     body |= {"metadata": {"key": "value"}, "filter": {"key": long, "value": "x"}, "call": call}
     body |= {"history": [{"token": "a", "logprob": -1}, {"type": "thinking", "signature": long}]}
+    body |= dict.fromkeys(["sort_key", "s3_key", "Idempotency-Key", "code"], long)
+    body |= {"label_key": "created_at_descending", "first_pass": "A draft", "pass": 2, "bypass": ""}
+    body |= {"PWD": "/home/ann/projects/shop", "link": "https://a.example/?code=US&q=100%25"}
+    body |= {
+        "nested": json.dumps({"a": json.dumps({"schema": schema["properties"], "code": long})})
+    }
     answer = {
         "logprobs": {"content": [{"token": long}], "top_logprobs": [{" password": -1}]},
         "stream": [{"token": "Hi"}, {"token": {"id": 1, "text": "Hi"}}],
