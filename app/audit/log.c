@@ -109,7 +109,7 @@ sb_status audit_log_open(const char *path, audit_log **out, sb_error *error) {
         *out = log;
     else
         audit_log_close(log);
-    return status;
+    return sb_blame_system(status, error);
 }
 
 void audit_log_close(audit_log *log) {

@@ -17,8 +17,8 @@
 
 static exit_status fail(const batch_output *output, const char *verb) {
     sb_error error;
-    sb_error_from_errno(&error, verb, output->name);
-    return report_failure(&error);
+    SB_FAIL_SYSTEM(&error, verb, output->name);
+    return report_error(&error);
 }
 
 static exit_status open_earlier(batch_output *output) {

@@ -4,33 +4,41 @@
 
 #include <string.h>
 
-answer_option_table answer_options(answer_flags *flags) {
-    return (answer_option_table){{
-        {"system", "TEXT", "the system message", .text = &flags->system},
-        {"max-tokens", "N", "the longest answer (default: what the context allows)",
-         .count = &flags->max_tokens, .given = &flags->has_max_tokens},
-        {"temperature", "T", "0, the default, takes the likeliest token",
-         .real = &flags->temperature, .max = 2},
-        {"seed", "N", "for sampling (default 0)", .integer = &flags->seed},
-        {"top-k", "N", "sample among the N likeliest tokens", .count = &flags->top_k},
-        {"top-p", "P", "sample among the likeliest tokens that together reach P",
-         .real = &flags->top_p, .max = 1},
-        {"min-p", "P", "drop tokens less than P times as likely as the best", .real = &flags->min_p,
-         .max = 1},
-        {"stop", "TEXT", "end the answer before this text; may be repeated",
-         .texts = &flags->stops},
-        {"no-thinking", NULL, "ask a reasoning model to answer at once",
-         .flag = &flags->no_thinking},
-        {"json", NULL, "print the API's response, with its digest", .flag = &flags->json},
-        {0},
-    }};
-}
+answer_settings answer_flags = {.top_p = 1};
+static const answer_settings *const flags = &answer_flags;
 
-exit_status answer_check_flags(const answer_flags *flags) {
+const option answer_options[] = {
+    {"system", "TEXT", "the system message", .text = &answer_flags.system},
+    {"max-tokens", "N", "the most tokens in an answer (default: what the context allows)",
+     .count = &answer_flags.max_tokens, .given = &answer_flags.has_max_tokens},
+    {"temperature", "T", "how freely to sample (default 0, which always takes the likeliest token)",
+     .real = &answer_flags.temperature, .max = 2},
+    {"seed", "N", "the seed for sampling, a signed 64-bit integer (default 0)",
+     .integer = &answer_flags.seed},
+    {"top-k", "N", "sample among the N likeliest tokens (default 0, which is all)",
+     .count = &answer_flags.top_k},
+    {"top-p", "P", "sample among the likeliest tokens whose probabilities add up to P (default 1)",
+     .real = &answer_flags.top_p, .max = 1},
+    {"min-p", "P", "leave out tokens less than P times as likely as the best (default 0)",
+     .real = &answer_flags.min_p, .max = 1},
+    {"stop", "TEXT", "end the answer before this text; may be repeated",
+     .texts = &answer_flags.stops},
+    {"no-thinking", NULL, "ask a reasoning model to answer without reasoning first",
+     .flag = &answer_flags.no_thinking},
+    {"json", NULL, "print the API's response as JSON, with its digest", .flag = &answer_flags.json},
+    {0},
+};
+
+exit_status answer_open(model_session *session) {
+    *session = (model_session){0};
     for (size_t i = 0; i < flags->stops.count; i++)
         if (options_check_utf8("stop", flags->stops.items[i]) != EXIT_OK)
             return EXIT_BAD_INPUT;
-    return options_check_utf8("system", flags->system);
+    if (options_check_utf8("system", flags->system) != EXIT_OK)
+        return EXIT_BAD_INPUT;
+    sb_error error;
+    sb_status status = session_open(&flags->model, SESSION_SERVICE, session, &error);
+    return status == SB_OK ? EXIT_OK : report_error(&error);
 }
 
 bool answer_add_message(json_t *conversation, const char *role, const char *text, size_t length) {
@@ -38,7 +46,7 @@ bool answer_add_message(json_t *conversation, const char *role, const char *text
     return json_array_append_new(conversation, message) == 0;
 }
 
-json_t *answer_new_conversation(const answer_flags *flags) {
+json_t *answer_new_conversation(void) {
     json_t *conversation = json_array();
     if (!flags->system ||
         answer_add_message(conversation, "system", flags->system, strlen(flags->system)))
@@ -49,16 +57,12 @@ json_t *answer_new_conversation(const answer_flags *flags) {
 
 static json_t *texts_json(const option_texts *texts) {
     json_t *list = json_array();
-    for (size_t i = 0; i < texts->count; i++) {
-        if (json_array_append_new(list, json_string(texts->items[i])) != 0) {
-            json_decref(list);
-            return NULL;
-        }
-    }
+    for (size_t i = 0; i < texts->count; i++)
+        list = report_append(list, json_string(texts->items[i]));
     return list;
 }
 
-static bool add_parameters(json_t *request, const answer_flags *flags) {
+static bool add_parameters(json_t *request) {
     bool without_thinking = flags->no_thinking && json_object_get(request, "messages");
     json_t *parameters =
         json_pack("{s:f, s:f, s:f, s:I, s:I, s:o, s:s*}", "temperature", flags->temperature,
@@ -71,9 +75,9 @@ static bool add_parameters(json_t *request, const answer_flags *flags) {
            json_object_set_new(request, "max_tokens", json_integer(flags->max_tokens)) == 0;
 }
 
-static sb_status start(const model_session *session, const answer_flags *flags, json_t *request,
-                       sb_exchange **exchange, sb_error *error) {
-    if (!request || !add_parameters(request, flags))
+static sb_status start(const model_session *session, json_t *request, sb_exchange **exchange,
+                       sb_error *error) {
+    if (!request || !add_parameters(request))
         return SB_FAIL_NOMEM(error);
     const char *url =
         json_object_get(request, "messages") ? "/v1/chat/completions" : "/v1/completions";
@@ -132,7 +136,7 @@ static sb_reply follow(sb_engine *engine, sb_exchange *exchange, bool quiet, sb_
 }
 
 static exit_status conclude(const model_session *session, sb_exchange *exchange,
-                            const sb_reply *reply, const answer_flags *flags) {
+                            const sb_reply *reply) {
     if (reply->status != 200) {
         report_note("%s", reply->error_message);
         return reply->status < 500 ? EXIT_BAD_INPUT : EXIT_FAILED;
@@ -150,16 +154,16 @@ static exit_status conclude(const model_session *session, sb_exchange *exchange,
     return EXIT_OK;
 }
 
-exit_status answer_stream(const model_session *session, const answer_flags *flags, json_t *request,
-                          sb_buffer *text, const volatile sig_atomic_t *interrupted) {
+exit_status answer_stream(const model_session *session, json_t *request, sb_buffer *text,
+                          const volatile sig_atomic_t *interrupted) {
     sb_error error;
     sb_exchange *exchange;
-    sb_status started = start(session, flags, request, &exchange, &error);
+    sb_status started = start(session, request, &exchange, &error);
     json_decref(request);
     if (started != SB_OK)
         return report_error(&error);
     sb_reply reply = follow(session->engine, exchange, flags->json, text, interrupted);
-    exit_status status = conclude(session, exchange, &reply, flags);
+    exit_status status = conclude(session, exchange, &reply);
     sb_exchange_free(exchange);
     return status;
 }

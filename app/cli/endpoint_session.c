@@ -106,7 +106,7 @@ static exit_status choose_key(const endpoint_flags *flags, endpoint_options *opt
 
 static exit_status describe_remote(const endpoint_flags *flags, endpoint_session *session,
                                    endpoint_options *options) {
-    const model_flags *local = &flags->local;
+    const model_settings *local = &flags->local;
     if (local->dtype || local->numerics || local->chat_template || local->context)
         return report_bad_input("--dtype, --numerics, --context and --chat-template are for a "
                                 "local model, and cannot change one behind a URL");
@@ -130,12 +130,14 @@ static exit_status load_local(const endpoint_flags *flags, endpoint_session *ses
                               endpoint_options *options) {
     if (!flags->local.model)
         return report_bad_input("give a URL such as http://localhost:8000/v1, or a model with -m");
-    exit_status status = flags->resumes_rules_1
-                             ? session_open_for_older_rules(&flags->local, &session->local)
-                             : session_open(&flags->local, SESSION_SERVICE, &session->local);
+    model_settings local = flags->local;
+    local.for_older_rules = flags->resumes_rules_1;
+    local.observer = &console;
     sb_error error;
-    if (status == EXIT_OK && sb_engine_start(session->local.engine, &error) != SB_OK)
-        status = report_failure(&error);
+    exit_status status = EXIT_OK;
+    if (session_open(&local, SESSION_SERVICE, &session->local, &error) != SB_OK ||
+        sb_engine_start(session->local.engine, &error) != SB_OK)
+        status = report_error(&error);
     options->service = session->local.service;
     return status;
 }
@@ -159,7 +161,7 @@ exit_status endpoint_session_open(const endpoint_flags *flags, const char *url,
         status = (url ? describe_remote : load_local)(flags, session, &options);
     sb_error error;
     if (status == EXIT_OK && endpoint_new(&options, &session->target, &error) != SB_OK)
-        status = report_external_error(&error);
+        status = report_error(&error);
     return status;
 }
 
@@ -198,7 +200,7 @@ exit_status endpoint_report(const endpoint_flags *flags, const char *page, json_
         print(report);
     sb_error error;
     if (flags->html && page_write(flags->html, page, report, &error) != SB_OK)
-        status = report_failure(&error);
+        status = report_error(&error);
     json_decref(report);
     return status;
 }

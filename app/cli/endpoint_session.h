@@ -2,12 +2,13 @@
 #ifndef SB_CLI_ENDPOINT_SESSION_H
 #define SB_CLI_ENDPOINT_SESSION_H
 
+#include "cli/options.h"
 #include "measure/endpoint/endpoint.h"
 #include "models/session.h"
 
 /* Start from {0}, or with the command's own default for `max_requests` (0: no limit). */
 typedef struct {
-    model_flags local; /* with a URL, `local.model` is the name to ask for */
+    model_settings local; /* with a URL, `local.model` is the name to ask for */
     const char *prompts, *extra, *html, *key_variable;
     option_texts headers;
     uint32_t max_requests;

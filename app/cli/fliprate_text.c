@@ -104,7 +104,7 @@ static exit_status observe(const fliprate_flags *flags, const text_walk *walk, g
 
 exit_status fliprate_observe_text(const fliprate_flags *flags, const char *path, gap_log *log,
                                   json_t **setup) {
-    model_flags model = flags->endpoint.local, reference = model;
+    model_settings model = flags->endpoint.local, reference = model;
     bool drifts = model.numerics == SB_NUMERICS_DRIFT;
     if (drifts && !model.prefill_chunk)
         model.prefill_chunk = DRIFT_CHUNK;
@@ -116,10 +116,11 @@ exit_status fliprate_observe_text(const fliprate_flags *flags, const char *path,
     else if (!drifts)
         reference.dtype = SB_DTYPE_F32;
 
-    text_walk walk = {0};
-    exit_status status = text_walk_open(path, &model, &reference, &walk);
-    if (status == EXIT_OK)
-        status = observe(flags, &walk, log, setup);
+    text_walk walk;
+    sb_error error;
+    exit_status status = text_walk_open(path, &model, &reference, &walk, &error) == SB_OK
+                             ? observe(flags, &walk, log, setup)
+                             : report_error(&error);
     text_walk_close(&walk);
     return status;
 }

@@ -55,7 +55,7 @@ static exit_status add_background(const rerun_plan *observed, const uint32_t *ag
     sb_error error;
     if (background_temperature_estimate(&search, &background, &error) != SB_OK) {
         sb_error_prefix(&error, "the reference");
-        return report_external_error(&error);
+        return report_error(&error);
     }
     endpoint_facts facts = endpoint_describe(reference);
     if (facts.raw != endpoint_describe(observed->target).raw)
@@ -88,7 +88,7 @@ static exit_status observe(const rerun_plan *plan, endpoint *reference, const ch
     sb_error error;
     exit_status status = EXIT_OK;
     if (reruns_observe(plan, log, agreeing, &error) != SB_OK)
-        status = report_external_error(&error);
+        status = report_error(&error);
 
     size_t pairs = log->count ? log->groups[log->count - 1].count : 0;
     if (pairs && status != EXIT_OK)
@@ -113,7 +113,7 @@ exit_status fliprate_observe_url(const fliprate_flags *flags, const char *url, g
     endpoint_session session = {0}, reference = {0};
     endpoint_flags remote = flags->endpoint;
     if (flags->reference) /* the model flags are then the reference's */
-        remote.local = (model_flags){.model = remote.local.model};
+        remote.local = (model_settings){.model = remote.local.model};
     exit_status status = make_plan(flags, &prompts, &plan);
     if (status == EXIT_OK)
         status = endpoint_session_open(&remote, url, &session);

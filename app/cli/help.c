@@ -5,12 +5,6 @@
 
 enum { PAGE_WIDTH = 80, HELP_COLUMN = 28 };
 
-static help_writer *other_writer;
-
-void help_set_writer(help_writer *writer) {
-    other_writer = writer;
-}
-
 void help_print_escaped(const char *text, const help_escapes escapes) {
     for (const unsigned char *next = (const unsigned char *)text; *next; next++) {
         if (*next < 128 && escapes[*next])
@@ -18,11 +12,6 @@ void help_print_escaped(const char *text, const help_escapes escapes) {
         else
             putchar(*next);
     }
-}
-
-void help_append_choices(sb_buffer *buffer, const option_choice *choices, const char *separator) {
-    for (const option_choice *choice = choices; choice->name; choice++)
-        sb_buffer_printf(buffer, "%s%s", choice == choices ? "" : separator, choice->name);
 }
 
 /* The cursor is already at `indent`. */
@@ -40,42 +29,28 @@ static void print_wrapped(const char *text, int indent) {
 }
 
 static void print_option(const option *entry) {
-    sb_buffer form = {0};
+    int column = printf("  ");
     if (entry->letter)
-        sb_buffer_printf(&form, "-%c, ", entry->letter);
-    sb_buffer_printf(&form, "--%s%s%s", entry->name, entry->flag ? "" : " ",
-                     entry->value ? entry->value : "");
-    if (entry->choices && !entry->value)
-        help_append_choices(&form, entry->choices, "|");
-    int column = printf("  %s", sb_buffer_text(&form));
-    sb_buffer_free(&form);
+        column += printf("-%c, ", entry->letter);
+    column += printf("--%s%s%s", entry->name, entry->flag ? "" : " ",
+                     entry->value ? entry->value : option_choice_names(entry, "|").text);
     if (column + 2 > HELP_COLUMN) {
         putchar('\n');
         column = 0;
     }
     printf("%*s", HELP_COLUMN - column, "");
-    print_wrapped(entry->help, HELP_COLUMN);
+    print_wrapped(option_help(entry).text, HELP_COLUMN);
 }
 
-static void print_options(const char *title, const option *options) {
-    if (!options)
-        return;
-    if (title)
-        printf("\n%s:\n", title);
-    for (const option *entry = options; entry->name; entry++)
-        print_option(entry);
-}
-
-void help_print(const char *command, const usage *syntax, const option *model_options) {
-    if (other_writer) {
-        other_writer(command, syntax, model_options);
-        return;
-    }
+void help_print(const usage *syntax) {
     printf("Usage: samebits %s\n\n", syntax->synopsis);
     print_wrapped(syntax->about, 0);
-    print_options("Options", syntax->options);
-    print_options(NULL, syntax->shared_options);
-    print_options("Model and engine", model_options);
+    option_list options = usage_options(syntax);
+    for (size_t i = 0; options.entries[i].name; i++) {
+        if (i == 0 || i == options.own_count)
+            puts(i == options.own_count ? "\nModel and engine:" : "\nOptions:");
+        print_option(&options.entries[i]);
+    }
     printf("\nExample:\n");
     for (const char *line = syntax->example; *line;) {
         size_t length = strcspn(line, "\n");

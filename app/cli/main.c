@@ -1,5 +1,4 @@
-#include "cli/command_table.h"
-#include "cli/options.h"
+#include "cli/commands.h"
 #include "cli/suggestion.h"
 #include "files/interrupt.h"
 #include "files/log.h"
@@ -21,8 +20,8 @@ static void print_overview(FILE *stream) {
           "Runs language models, with the same bits under any load and on any machine.\n\n"
           "Commands:\n",
           stream);
-    for (const command_entry *entry = command_table; entry->name; entry++)
-        fprintf(stream, "  %-12s%s\n", entry->name, entry->summary);
+    for (const usage *const *each = command_table; *each; each++)
+        fprintf(stream, "  %-12s%s\n", (*each)->name, (*each)->summary);
     fputs("\n`samebits COMMAND --help` describes one. Exit status: 0 success, 1 a check found a\n"
           "difference, 2 bad usage or input, 3 any other failure.\n\n"
           "Example:\n"
@@ -32,10 +31,13 @@ static void print_overview(FILE *stream) {
 
 static int run_command(char **argv) {
     suggestion search = {.typed = argv[0]};
-    for (const command_entry *entry = command_table; entry->name; entry++) {
-        if (strcmp(entry->name, argv[0]) == 0)
-            return entry->run(argv);
-        suggestion_consider(&search, entry->name);
+    for (const usage *const *each = command_table; *each; each++) {
+        arguments given;
+        if (strcmp((*each)->name, argv[0]) == 0 && (*each)->legacy)
+            return (*each)->legacy(argv);
+        if (strcmp((*each)->name, argv[0]) == 0)
+            return options_parse(*each, argv, &given) ? (*each)->run(&given) : given.exit;
+        suggestion_consider(&search, (*each)->name);
     }
     if (argv[0][0] == '-')
         return report_bad_input("a command comes before '%s'; see `samebits --help`", argv[0]);

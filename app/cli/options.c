@@ -3,11 +3,9 @@
 #include "base/alloc.h"
 #include "base/utf8.h"
 #include "cli/help.h"
-#include "cli/model_flags.h"
 #include "cli/suggestion.h"
 #include "files/input.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
@@ -16,19 +14,13 @@
 #include <strings.h>
 #include <unistd.h>
 
-enum { NAME_LIMIT = 40, TABLE_COUNT = 3, MOST_OPTIONS = 128 };
-
-typedef struct {
-    const option *entry;
-    const char *text;
-} given_value;
+enum { NAME_LIMIT = 40 };
 
 typedef struct {
     const char *command;
-    const option *tables[TABLE_COUNT];
-    char **next; /* the rest of argv */
-    given_value values[MOST_OPTIONS];
-    size_t value_count;
+    option_list options;
+    const char *values[USAGE_MOST_OPTIONS]; /* what each option has been given so far */
+    char **next;                            /* the rest of argv */
 } parser;
 
 static bool refuse_number(const option *entry, const char *text, double max) {
@@ -68,10 +60,8 @@ static bool store_choice(const option *entry, const char *text) {
             return true;
         }
     }
-    sb_buffer names = {0};
-    help_append_choices(&names, entry->choices, ", ");
-    report_note("--%s needs one of %s, not '%s'", entry->name, sb_buffer_text(&names), text);
-    sb_buffer_free(&names);
+    report_note("--%s needs one of %s, not '%s'", entry->name,
+                option_choice_names(entry, ", ").text, text);
     return false;
 }
 
@@ -86,21 +76,17 @@ static bool store_another_text(const option *entry, const char *text) {
 
 /* The values are not shown, since one may be a secret. */
 static bool is_only_value(parser *state, const option *entry, const char *text) {
-    for (size_t i = 0; i < state->value_count; i++) {
-        if (state->values[i].entry != entry)
-            continue;
-        if (strcmp(state->values[i].text, text) == 0)
-            return true;
-        char letter[8] = "";
-        if (entry->letter)
-            snprintf(letter, sizeof letter, " (-%c)", entry->letter);
-        report_note("--%s%s is given twice, with different values, and takes only one", entry->name,
-                    letter);
-        return false;
+    const char **earlier = &state->values[entry - state->options.entries];
+    if (!*earlier || strcmp(*earlier, text) == 0) {
+        *earlier = text;
+        return true;
     }
-    assert(state->value_count < MOST_OPTIONS);
-    state->values[state->value_count++] = (given_value){entry, text};
-    return true;
+    char letter[8] = "";
+    if (entry->letter)
+        snprintf(letter, sizeof letter, " (-%c)", entry->letter);
+    report_note("--%s%s is given twice, with different values, and takes only one", entry->name,
+                letter);
+    return false;
 }
 
 /* `attached` is what came after "=" or after the letter, or NULL. */
@@ -137,14 +123,12 @@ static bool parse_option(parser *state, const char *word) {
 
     suggestion search = {.typed = name};
     const option *by_letter = NULL;
-    for (size_t i = 0; i < TABLE_COUNT; i++) {
-        for (const option *entry = state->tables[i]; entry && entry->name; entry++) {
-            if (is_long && strcmp(entry->name, name) == 0)
-                return store(state, entry, equals ? equals + 1 : NULL);
-            if (!is_long && entry->letter == *start)
-                by_letter = entry;
-            suggestion_consider(&search, entry->name);
-        }
+    for (const option *entry = state->options.entries; entry->name; entry++) {
+        if (is_long && strcmp(entry->name, name) == 0)
+            return store(state, entry, equals ? equals + 1 : NULL);
+        if (!is_long && entry->letter == *start)
+            by_letter = entry;
+        suggestion_consider(&search, entry->name);
     }
     /* "-max-tokens" is a slip for "--max-tokens", not the model "ax-tokens". */
     if (by_letter && !(search.best && search.distance == 0))
@@ -186,16 +170,12 @@ static bool asks_for_help(char **words) {
 }
 
 bool options_parse(const usage *syntax, char **argv, arguments *out) {
-    model_option_table model_options;
-    parser state = {
-        .command = argv[0], .tables = {syntax->options, syntax->shared_options}, .next = argv + 1};
-    if (syntax->model) {
-        model_options = model_flags_options(syntax->model);
-        state.tables[2] = model_options.entries;
-    }
+    parser state = {.command = argv[0], .options = usage_options(syntax), .next = argv + 1};
+    if (syntax->model)
+        syntax->model->observer = &console;
     *out = (arguments){.operands = argv + 1, .exit = EXIT_BAD_INPUT};
     if (asks_for_help(state.next)) {
-        help_print(state.command, syntax, state.tables[2]);
+        help_print(syntax);
         out->exit = EXIT_OK;
         return false;
     }

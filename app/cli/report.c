@@ -1,6 +1,5 @@
 #include "cli/report.h"
 
-#include "files/output.h"
 #include "files/terminal.h"
 
 #include <errno.h>
@@ -38,21 +37,12 @@ void report_row(const char *label, const char *format, ...) {
     terminal_printf(stdout, "%-*s %s\n", LABEL_WIDTH, label, line);
 }
 
-exit_status report_failure(const sb_error *error) {
-    report_note("%s", error->message);
-    return EXIT_FAILED;
-}
-
 exit_status report_error(const sb_error *error) {
-    if (error->status == SB_ERR_NOMEM || error->status == SB_ERR_NUMERIC ||
-        error->status == SB_ERR_CANCELLED || error->status == SB_ERR_SYSTEM ||
-        output_disk_is_full(error))
-        return report_failure(error);
-    return report_bad_input("%s", error->message);
-}
-
-exit_status report_external_error(const sb_error *error) {
-    return error->status == SB_ERR_IO ? report_failure(error) : report_error(error);
+    report_note("%s", error->message);
+    sb_status status = error->status;
+    bool failed = status == SB_ERR_SYSTEM || status == SB_ERR_NOMEM || status == SB_ERR_NUMERIC ||
+                  status == SB_ERR_CANCELLED;
+    return failed ? EXIT_FAILED : EXIT_BAD_INPUT;
 }
 
 exit_status report_no_memory(void) {

@@ -18,15 +18,11 @@ extern const observer console;
 /* Prints "samebits: " and a line on stderr, through files/log.h. */
 void report_note(const char *format, ...) SB_PRINTF(1);
 
-/* These print the message and return the status to exit with. A file that cannot be read counts as
- * bad input; report_failure() is for what is not the input's fault, such as a full disk. */
+/* These print the message and return the status to exit with. An error is bad input unless it is
+ * SB_ERR_SYSTEM, SB_ERR_NOMEM, SB_ERR_NUMERIC or SB_ERR_CANCELLED. */
 exit_status report_error(const sb_error *error);
-exit_status report_failure(const sb_error *error);
 exit_status report_bad_input(const char *format, ...) SB_PRINTF(1);
 exit_status report_no_memory(void);
-
-/* For work with a network, a port or a log, where SB_ERR_IO is not the input's fault either. */
-exit_status report_external_error(const sb_error *error);
 
 /* Flushes stdout. Returns 0, or the errno of the first write that failed, now or earlier. */
 int report_flush(void);

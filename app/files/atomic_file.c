@@ -96,7 +96,7 @@ sb_status atomic_file_write_via(const char *path, const char *draft_stem, const 
 }
 
 sb_status atomic_file_write(const char *path, const void *bytes, size_t length, sb_error *error) {
-    return atomic_file_write_via(path, NULL, bytes, length, error);
+    return sb_blame_system(atomic_file_write_via(path, NULL, bytes, length, error), error);
 }
 
 bool atomic_file_has_content(const char *path) {

@@ -18,7 +18,7 @@ sb_status output_write(int descriptor, const char *name, const void *bytes, size
     for (size_t at = 0; at < length;) {
         ssize_t written = write(descriptor, (const char *)bytes + at, length - at);
         if (written < 0 && errno != EINTR)
-            return SB_FAIL_ERRNO(error, "write", name);
+            return SB_FAIL_SYSTEM(error, "write", name);
         if (written > 0)
             at += (size_t)written;
     }
@@ -85,14 +85,4 @@ void output_sync_name(const char *path) {
         return;
     fsync(descriptor);
     close(descriptor);
-}
-
-/* An sb_error keeps errno only as the words that end its message. */
-static bool has_cause(const sb_error *error, int cause) {
-    const char *last = strrchr(error->message, ':');
-    return error->status == SB_ERR_IO && last && last[1] && strcmp(last + 2, strerror(cause)) == 0;
-}
-
-bool output_disk_is_full(const sb_error *error) {
-    return has_cause(error, ENOSPC) || has_cause(error, EDQUOT);
 }

@@ -22,7 +22,4 @@ bool output_still_has_name(int descriptor, const char *path);
  * so a failure is not reported. */
 void output_sync_name(const char *path);
 
-/* Whether that is why a file could not be created, rather than a slip in its path. */
-bool output_disk_is_full(const sb_error *error);
-
 #endif

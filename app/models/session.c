@@ -4,100 +4,90 @@
 #include "files/input.h"
 #include "samebits/blueprint.h"
 
+#include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 
-static sb_status load(const model_flags *flags, session_stage stage, model_session *session,
-                      sb_error *error) {
-    const char *path = session->source.path;
-    SB_TRY(sb_model_name(path, &session->name, NULL, error));
-    sb_text_options text_options = {.chat_template = session->chat_template};
-    sb_status status = sb_text_load(path, &text_options, &session->text, error);
-    if (status != SB_OK && !(flags->tokenizer_is_optional && status != SB_ERR_NOMEM))
-        return status;
-    if (stage == SESSION_TEXT)
-        return SB_OK;
-
-    sb_model_options weights = {.dtype = (sb_dtype)flags->dtype, .threads = flags->threads};
-    return sb_model_load(path, &weights, &session->model, error);
+sb_compute_options model_compute_options(const model_settings *settings) {
+    return (sb_compute_options){.numerics = (sb_numerics)settings->numerics,
+                                .isa = (sb_isa)settings->isa,
+                                .threads = settings->threads};
 }
 
-exit_status session_open_with_template(const model_flags *flags, const char *chat_template,
-                                       session_stage stage, model_session *session) {
-    *session = (model_session){0};
-    if (!flags->model)
-        return report_bad_input("name a model with -m: a folder, a GGUF file, or a name such as "
-                                "HuggingFaceTB/SmolLM2-135M-Instruct");
-    sb_error error;
-    if (flags->chat_template &&
-        input_read_text(flags->chat_template, &session->chat_template, NULL, &error) != SB_OK)
-        return report_error(&error);
-    if (!flags->chat_template && chat_template &&
-        !(session->chat_template = sb_strdup(chat_template)))
-        return report_no_memory();
-
-    exit_status status = EXIT_OK;
-    hub_options fetch = {.text_only = stage == SESSION_TEXT, .observer = &console};
-    if (hub_resolve(flags->model, &fetch, &session->source, &error) != SB_OK)
-        status = report_external_error(&error);
-    else if (load(flags, stage, session, &error) != SB_OK)
-        status = report_error(&error);
-    else if (stage >= SESSION_ENGINE)
-        status = session_add_engine(session, flags);
-    if (status == EXIT_OK && stage == SESSION_SERVICE)
-        status = session_add_service(session, flags, (sb_openai_options){0});
-    if (status != EXIT_OK)
-        session_close(session);
-    return status;
+static sb_status load_text(model_session *session, const model_settings *settings,
+                           session_stage stage, sb_error *error) {
+    if (settings->chat_template)
+        SB_TRY(input_read_text(settings->chat_template, &session->chat_template, NULL, error));
+    else if (settings->template_source &&
+             !(session->chat_template = sb_strdup(settings->template_source)))
+        return SB_FAIL_NOMEM(error);
+    hub_options fetch = {.text_only = stage == SESSION_TEXT, .observer = settings->observer};
+    SB_TRY(hub_resolve(settings->model, &fetch, &session->source, error));
+    SB_TRY(sb_model_name(session->source.path, &session->name, NULL, error));
+    sb_text_options options = {.chat_template = session->chat_template};
+    sb_status status = sb_text_load(session->source.path, &options, &session->text, error);
+    return settings->tokenizer_is_optional && status != SB_ERR_NOMEM ? SB_OK : status;
 }
 
-exit_status session_open(const model_flags *flags, session_stage stage, model_session *session) {
-    return session_open_with_template(flags, NULL, stage, session);
+static uint32_t chosen_context(const model_session *session, const model_settings *settings) {
+    bool was_capped = settings->for_older_rules &&
+                      sb_model_describe(session->model)->max_context > SB_RULES_1_CONTEXT;
+    return !settings->context && was_capped ? SB_RULES_1_CONTEXT : settings->context;
 }
 
-exit_status session_open_for_older_rules(const model_flags *flags, model_session *session) {
-    exit_status status = session_open(flags, SESSION_MODEL, session);
-    if (status != EXIT_OK)
-        return status;
-    model_flags older = *flags;
-    if (!older.context && sb_model_describe(session->model)->max_context > SB_RULES_1_CONTEXT)
-        older.context = SB_RULES_1_CONTEXT;
-    status = session_add_engine(session, &older);
-    if (status == EXIT_OK)
-        status =
-            session_add_service(session, &older, (sb_openai_options){.reads_any_record = true});
-    if (status != EXIT_OK)
-        session_close(session);
-    return status;
-}
-
-exit_status session_add_engine(model_session *session, const model_flags *flags) {
-    sb_error error;
-    sb_engine_options options = model_flags_engine_options(flags);
+sb_status session_add_engine(model_session *session, const model_settings *settings,
+                             sb_error *error) {
+    bool never_drafts = settings->speculate_given && !settings->speculate;
+    sb_engine_options options = {
+        .compute = model_compute_options(settings),
+        .context = chosen_context(session, settings),
+        .max_batch = settings->max_batch,
+        .prefill_chunk = settings->prefill_chunk,
+        .kv_tokens = settings->kv_tokens,
+        .no_prefix_cache = settings->no_prefix_cache,
+        .speculate = never_drafts ? SB_NO_SPECULATION : (int32_t)settings->speculate,
+    };
     const sb_vocabulary *vocabulary = session->text ? sb_text_vocabulary(session->text) : NULL;
-    if (sb_engine_create(session->model, vocabulary, &options, &session->engine, &error) != SB_OK)
-        return report_error(&error);
+    SB_TRY(sb_engine_create(session->model, vocabulary, &options, &session->engine, error));
     const char *warning = sb_engine_describe(session->engine)->warning;
     if (warning)
-        report_note("warning: %s", warning);
-    return EXIT_OK;
+        observer_note(settings->observer, "warning: %s", warning);
+    return SB_OK;
 }
 
-exit_status session_add_service(model_session *session, const model_flags *flags,
-                                sb_openai_options options) {
+static sb_status add_service(model_session *session, const model_settings *settings,
+                             sb_error *error) {
+    char full_path[PATH_MAX];
+    bool has_full_path = settings->records_full_path && realpath(session->source.name, full_path);
+    sb_openai_options options = settings->service;
     if (!options.model_name)
         options.model_name = session->name;
-    if (!options.model_source)
-        options.model_source = session->source.name;
-    if (!options.dtype)
-        options.dtype = (sb_dtype)flags->dtype;
+    options.model_source = has_full_path ? full_path : session->source.name;
+    options.dtype = (sb_dtype)settings->dtype;
     options.chat_template = session->chat_template;
-    options.context_is_given = flags->context != 0;
-    sb_error error;
-    if (sb_openai_create(session->engine, session->model, session->text, &options,
-                         &session->service, &error) != SB_OK)
-        return report_error(&error);
-    return EXIT_OK;
+    options.context_is_given = chosen_context(session, settings) != 0;
+    options.reads_any_record |= settings->for_older_rules;
+    return sb_openai_create(session->engine, session->model, session->text, &options,
+                            &session->service, error);
+}
+
+sb_status session_open(const model_settings *settings, session_stage stage, model_session *session,
+                       sb_error *error) {
+    *session = (model_session){0};
+    if (!settings->model)
+        return SB_FAIL(error, SB_ERR_ARGUMENT,
+                       "name a model with -m: a folder, a GGUF file, or a name such as "
+                       "HuggingFaceTB/SmolLM2-135M-Instruct");
+    sb_model_options weights = {.dtype = (sb_dtype)settings->dtype, .threads = settings->threads};
+    sb_status status = load_text(session, settings, stage, error);
+    if (status == SB_OK && stage >= SESSION_MODEL)
+        status = sb_model_load(session->source.path, &weights, &session->model, error);
+    if (status == SB_OK && stage >= SESSION_ENGINE)
+        status = session_add_engine(session, settings, error);
+    if (status == SB_OK && stage >= SESSION_SERVICE)
+        status = add_service(session, settings, error);
+    if (status != SB_OK)
+        session_close(session);
+    return status;
 }
 
 void session_close(model_session *session) {

@@ -1,10 +1,29 @@
-/* From the model flags to something that answers, for every command that loads a model. */
+/* From plain settings to a model that answers. */
 #ifndef SB_MODELS_SESSION_H
 #define SB_MODELS_SESSION_H
 
-#include "cli/model_flags.h"
 #include "models/hub/hub.h"
 #include "samebits/openai.h"
+
+/* Zeroed means the defaults, but for `model`. */
+typedef struct {
+    const char *model;           /* as hub_resolve() takes it */
+    const char *chat_template;   /* the path of a template that replaces the model's */
+    const char *template_source; /* such a template itself, used if there is no path */
+    int dtype;                   /* sb_dtype */
+    int numerics;                /* sb_numerics */
+    int isa;                     /* sb_isa */
+    uint32_t context, threads, max_batch, prefill_chunk, kv_tokens, speculate;
+    bool no_prefix_cache;
+    bool speculate_given;       /* then a `speculate` of 0 means none */
+    bool tokenizer_is_optional; /* for work on token ids alone */
+    bool for_older_rules;       /* to go on with work of text rules 1, under its default context */
+    bool records_full_path;     /* so that `verify` finds a local model from any folder */
+    sb_openai_options service;  /* its name and limits; the session fills in the rest */
+    const observer *observer;
+} model_settings;
+
+sb_compute_options model_compute_options(const model_settings *settings);
 
 /* How far to load. Each stage includes those before it. */
 typedef enum { SESSION_TEXT, SESSION_MODEL, SESSION_ENGINE, SESSION_SERVICE } session_stage;
@@ -19,23 +38,13 @@ typedef struct {
     sb_openai *service;
 } model_session;
 
-/* Resolves -m, downloading if need be, and loads. A failure is reported, and leaves *session
- * zeroed. */
-exit_status session_open(const model_flags *flags, session_stage stage, model_session *session);
+/* Downloads the model if need be, and loads it. A failure leaves *session zeroed. */
+sb_status session_open(const model_settings *settings, session_stage stage, model_session *session,
+                       sb_error *error);
 
-/* The same with the source of a template, or NULL, for when the flags name no file of one. */
-exit_status session_open_with_template(const model_flags *flags, const char *chat_template,
-                                       session_stage stage, model_session *session);
-
-/* Opens a service to go on with work that was stored under text rules 1, whose default context was
- * not the model's own. */
-exit_status session_open_for_older_rules(const model_flags *flags, model_session *session);
-
-/* The last two stages, one at a time, for a caller with sizes or limits to set. The model's name,
- * source, dtype and template are filled in where `options` leaves them zero. */
-exit_status session_add_engine(model_session *session, const model_flags *flags);
-exit_status session_add_service(model_session *session, const model_flags *flags,
-                                sb_openai_options options);
+/* The stage after SESSION_MODEL, for a caller that sizes the engine by the model. */
+sb_status session_add_engine(model_session *session, const model_settings *settings,
+                             sb_error *error);
 
 /* Free every job and exchange first. A zeroed session is allowed. */
 void session_close(model_session *session);

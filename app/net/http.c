@@ -239,7 +239,7 @@ static sb_status perform(CURL *curl, const char *url, struct curl_slist *headers
     if (t->failure != SB_OK || result == CURLE_OK)
         return t->failure;
     t->response->fault = fault_of(result);
-    return SB_FAIL(t->error, SB_ERR_IO, "%s", *cause ? cause : curl_easy_strerror(result));
+    return SB_FAIL(t->error, SB_ERR_SYSTEM, "%s", *cause ? cause : curl_easy_strerror(result));
 }
 
 static sb_status send_to(CURL *curl, const char *url, transfer *t) {
@@ -269,7 +269,7 @@ static sb_status send_and_follow(CURL *curl, transfer *t) {
     const char *target;
     for (int hops = 0; (target = redirect_to_follow(curl, t->request)); hops++) {
         if (hops == REDIRECT_LIMIT)
-            return SB_FAIL(t->error, SB_ERR_IO, "more than %d redirects", REDIRECT_LIMIT);
+            return SB_FAIL(t->error, SB_ERR_SYSTEM, "more than %d redirects", REDIRECT_LIMIT);
         char *url = sb_strdup(target); /* the next request frees libcurl's copy */
         sb_status status = url ? send_to(curl, url, t) : SB_FAIL_NOMEM(t->error);
         sb_free(url);

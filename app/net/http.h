@@ -63,7 +63,7 @@ sb_status http_client_new(http_client **out, sb_error *error);
 void http_client_free(http_client *client);
 
 /* SB_OK means that a whole response came, whatever its status. A failure of the network is
- * SB_ERR_IO. *response is overwritten, and must be released whatever the result. */
+ * SB_ERR_SYSTEM. *response is overwritten, and must be released whatever the result. */
 sb_status http_send(http_client *client, const http_request *request, http_response *response,
                     sb_error *error);
 

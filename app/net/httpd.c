@@ -144,7 +144,8 @@ sb_status httpd_create(listener *listening, const httpd_options *options, httpd 
     LIST_INIT(&server->exchanges);
     if (!set_up(server) || !take_socket(server, listening)) {
         httpd_free(server);
-        return SB_FAIL(error, SB_ERR_IO, "cannot start the server: out of memory or descriptors");
+        return SB_FAIL(error, SB_ERR_SYSTEM,
+                       "cannot start the server: out of memory or descriptors");
     }
     sb_status status = heap_trimmer_open(&server->heap, server->loop, error);
     if (status == SB_OK)

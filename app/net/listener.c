@@ -88,7 +88,7 @@ sb_status listener_open(const char *host, uint16_t port, listener *out, sb_error
         out->socket = listen_on(each);
     sb_status status = SB_OK;
     if (out->socket < 0 || !describe(out)) {
-        status = SB_FAIL_ERRNO(error, "listen on", name);
+        status = SB_FAIL_SYSTEM(error, "listen on", name);
         listener_close(out);
     }
     freeaddrinfo(addresses);

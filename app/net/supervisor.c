@@ -153,7 +153,7 @@ static void on_signal(evutil_socket_t fd, short what, void *context) {
 static sb_status open_events(supervisor *self, sb_error *error) {
     int ends[2];
     if (pipe(ends) != 0)
-        return SB_FAIL_ERRNO(error, "open", "a pipe");
+        return SB_FAIL_SYSTEM(error, "open", "a pipe");
     for (int i = 0; i < 2; i++) {
         evutil_make_socket_nonblocking(ends[i]);
         evutil_make_socket_closeonexec(ends[i]);
@@ -224,7 +224,7 @@ static sb_status start_child(supervisor *self, const supervisor_options *options
         return SB_OK;
     }
     self->exit_status = failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-    return SB_FAIL(error, SB_ERR_IO, "cannot run %s: %s", command[0], strerror(failure));
+    return SB_FAIL(error, SB_ERR_SYSTEM, "cannot run %s: %s", command[0], strerror(failure));
 }
 
 sb_status supervisor_run(httpd *server, httpd_handler *handler, void *context,

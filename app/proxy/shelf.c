@@ -377,7 +377,7 @@ static sb_status prune_entry(entry *place, size_t *removed, sb_error *error) {
         if (!is_unused(slot))
             continue;
         if (unlink(slot->path) != 0 && errno != ENOENT)
-            return SB_FAIL_ERRNO(error, "remove", slot->path);
+            return SB_FAIL_SYSTEM(error, "remove", slot->path);
         sb_free(slot->path);
         *slot = (shelf_slot){.number = slot->number};
         ++*removed;

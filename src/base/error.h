@@ -14,6 +14,13 @@ void sb_error_prefix(sb_error *error, const char *format, ...) SB_PRINTF(2);
 #define SB_FAIL(error, status, ...) (sb_error_set(error, status, __VA_ARGS__), (status))
 #define SB_FAIL_NOMEM(error) SB_FAIL(error, SB_ERR_NOMEM, "out of memory")
 
+/* For work where SB_ERR_IO is never the input's fault: makes it SB_ERR_SYSTEM. */
+static inline sb_status sb_blame_system(sb_status status, sb_error *error) {
+    if (status == SB_ERR_IO && error)
+        error->status = SB_ERR_SYSTEM;
+    return status == SB_ERR_IO ? SB_ERR_SYSTEM : status;
+}
+
 /* Returns from the calling function on failure. */
 #define SB_TRY(call)                                                                               \
     do {                                                                                           \

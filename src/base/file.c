@@ -8,8 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-void sb_error_from_errno(sb_error *error, const char *verb, const char *path) {
-    sb_error_set(error, SB_ERR_IO, "cannot %s %s: %s", verb, path, strerror(errno));
+sb_status sb_error_from_errno(sb_error *error, const char *verb, const char *path) {
+    sb_status status = errno == ENOSPC || errno == EDQUOT ? SB_ERR_SYSTEM : SB_ERR_IO;
+    return SB_FAIL(error, status, "cannot %s %s: %s", verb, path, strerror(errno));
 }
 
 static sb_status read_all(int descriptor, const char *path, size_t limit, sb_buffer *content,

@@ -1,7 +1,7 @@
 #ifndef SB_BASE_FILE_H
 #define SB_BASE_FILE_H
 
-#include "samebits/base.h"
+#include "base/error.h"
 
 /* Reads a regular file of UTF-8, such as a model's, without its BOM and with a NUL after it. More
  * than `limit` bytes is SB_ERR_LIMIT. Messages name the path. Release *text with sb_free(). */
@@ -14,8 +14,12 @@ bool sb_path_is_folder(const char *path);
 /* "folder/name", or NULL without memory. */
 char *sb_path_join(const char *folder, const char *name);
 
-/* SB_ERR_IO with "cannot `verb` `path`: " and errno's text. */
-void sb_error_from_errno(sb_error *error, const char *verb, const char *path);
-#define SB_FAIL_ERRNO(error, verb, path) (sb_error_from_errno(error, verb, path), SB_ERR_IO)
+/* "cannot `verb` `path`: " and errno's text, as SB_ERR_IO, or SB_ERR_SYSTEM for a full disk. */
+sb_status sb_error_from_errno(sb_error *error, const char *verb, const char *path);
+#define SB_FAIL_ERRNO(error, verb, path)                                                           \
+    (sb_error_from_errno(error, verb, path) == SB_ERR_IO ? SB_ERR_IO : SB_ERR_SYSTEM)
+
+/* The same where no path that the user gave is to blame, as for a write. */
+#define SB_FAIL_SYSTEM(error, verb, path) sb_blame_system(SB_FAIL_ERRNO(error, verb, path), error)
 
 #endif

@@ -91,7 +91,7 @@ TEST(test_what_is_no_whole_answer_is_refused) {
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         completion answer;
         sb_error error;
-        assert_fails(parse(cases[i][0], &answer, &error), SB_ERR_IO, cases[i][1]);
+        assert_fails(parse(cases[i][0], &answer, &error), SB_ERR_SYSTEM, cases[i][1]);
         assert_false(answer.answered);
         completion_free(&answer);
     }

@@ -104,7 +104,7 @@ static void check_stream(const char *reply, sb_status expected, const char *word
 }
 
 TEST(test_a_stream_that_breaks_is_not_repeated) {
-    check_stream(REPLY("200 OK", 9, "half"), SB_ERR_IO, "bytes", "half");
+    check_stream(REPLY("200 OK", 9, "half"), SB_ERR_SYSTEM, "bytes", "half");
 }
 
 TEST(test_the_receiver_can_end_a_stream) {

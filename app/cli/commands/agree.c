@@ -109,7 +109,7 @@ static exit_status save(const evaluation *self) {
     sb_error error;
     if (self->output &&
         results_file_write(self->output, self->settings, self->cases.entries, &error) != SB_OK)
-        return report_failure(&error);
+        return report_error(&error);
     return EXIT_OK;
 }
 
@@ -162,7 +162,7 @@ static exit_status keep_answers(evaluation *self, const question *questions,
     }
     if (self->output &&
         results_file_commit(self->output, self->settings, self->cases.entries, &error) != SB_OK)
-        return report_failure(&error);
+        return report_error(&error);
     return status;
 }
 
@@ -188,7 +188,7 @@ static exit_status ask_round(evaluation *self, const question *questions, size_t
     endpoint_round round = {queries, count, self->flags->concurrency, .keep_going = true};
     exit_status status = endpoint_ask(self->session.target, &round, answers, &error) == SB_OK
                              ? EXIT_OK
-                             : report_external_error(&error);
+                             : report_error(&error);
     for (size_t i = 0; i < count; i++)
         self->has_answers |= answers[i].answered;
     exit_status kept = EXIT_OK;

@@ -97,7 +97,7 @@ static exit_status start_line(batch_run *run, pending_line *line) {
     sb_error error;
     if (batch_request_start(&line->request, run->session->service, &line->exchange, &error) !=
         SB_OK)
-        return report_failure(&error);
+        return report_error(&error);
     line->next_running = run->running;
     run->running = line;
     run->running_count++;
@@ -113,7 +113,7 @@ static exit_status take_record(batch_run *run, const jsonl_record *record) {
     exit_status status = EXIT_OK, outcome = EXIT_OK;
     if (batch_request_read(record, run->engine.fingerprint, &run->seen, &line->request, &error) !=
         SB_OK)
-        status = report_failure(&error);
+        status = report_error(&error);
     else if (!run->has_begun)
         status =
             batch_output_recall(&run->output, &run->keeper, &line->request, &is_done, &outcome);
@@ -240,7 +240,7 @@ static exit_status summarise(const batch_run *run, double seconds, bool json) {
 }
 
 /* The files are opened before the model, so that a slip in a path costs no wait. */
-static exit_status run_batch(const model_flags *flags, const char *input_path,
+static exit_status run_batch(const model_settings *flags, const char *input_path,
                              const char *output_path, batch_output_mode mode, bool json) {
     sb_error error;
     model_session session = {0};
@@ -248,12 +248,11 @@ static exit_status run_batch(const model_flags *flags, const char *input_path,
     if (jsonl_open(input_path, &run.reader, &error) != SB_OK)
         return report_error(&error);
     exit_status status = batch_output_open(output_path, input_path, mode, &run.output);
-    bool is_older = false;
+    model_settings settings = *flags;
     if (status == EXIT_OK)
-        status = batch_output_is_older(&run.output, &is_older);
-    if (status == EXIT_OK)
-        status = is_older ? session_open_for_older_rules(flags, &session)
-                          : session_open(flags, SESSION_SERVICE, &session);
+        status = batch_output_is_older(&run.output, &settings.for_older_rules);
+    if (status == EXIT_OK && session_open(&settings, SESSION_SERVICE, &session, &error) != SB_OK)
+        status = report_error(&error);
     double start = sb_clock_seconds();
     if (status == EXIT_OK)
         status = process(&run);
@@ -270,7 +269,7 @@ static exit_status run_batch(const model_flags *flags, const char *input_path,
 }
 
 int command_batch(char **argv) {
-    model_flags model = {0};
+    model_settings model = {0};
     const char *output = NULL;
     bool resume = false, overwrite = false, check = false, json = false;
     const option options[] = {

@@ -1,29 +1,39 @@
-#include "cli/bench.h"
-
-#include "base/alloc.h"
 #include "cli/commands.h"
+#include "measure/speed/speed.h"
 
+#include <math.h>
 #include <stdio.h>
 
-enum {
-    MAX_TOKENS = 1 << 20,
-    KV_SLACK = 64, /* for a stream's last page, which is seldom full */
-};
-
-typedef struct {
+static struct {
+    model_settings model;
+    workload work;
     uint32_t repeat;
     bool json, paced;
-} run_flags;
+} flags = {.work = {.prompt = 512, .generate = 128, .parallel = 1, .top_p = 1}, .repeat = 3};
 
-static sb_status measure_all(benchmark *bench, const workload *work, sb_error *error) {
-    progress_bar bar = progress_start(&console, "measuring", "runs", 0, bench->repeat);
-    sb_status status = SB_OK;
-    for (uint32_t round = 0; round < bench->repeat && status == SB_OK; round++) {
-        status = bench_measure(bench, work, round, error);
-        progress_update(&bar, round + 1);
-    }
-    progress_clear(&bar);
-    return status;
+enum { MAX_TOKENS = 1 << 20 };
+
+static void print_rate(const char *label, const float *rates, uint32_t count) {
+    estimate speed = speed_median(rates, count);
+    if (!isnan(speed.value))
+        report_row(label, "%.1f tokens/s (median of %u, from %.1f to %.1f)", speed.value, count,
+                   speed.low, speed.high);
+}
+
+static void print_summary(const benchmark *bench) {
+    const model_session *session = &bench->session;
+    const workload *work = &bench->work;
+    const sb_model_info *model = sb_model_describe(session->model);
+    const sb_engine_info *engine = sb_engine_describe(session->engine);
+    report_row("model", "%s, %s", session->name, model->dtype);
+    report_row("kernels", "%s, %u threads", engine->kernels, engine->options.compute.threads);
+    report_row("workload", "%u x (%u prompt + %u generated), at depth %u", work->parallel,
+               work->prompt, work->generate, work->depth);
+    print_rate("prefill", bench->prefill_rates, bench->repeat);
+    print_rate("decode", bench->decode_rates, bench->repeat);
+    report_row("peak memory", "%.0f MB, with %.0f MB of weights and %.0f MB of KV",
+               (double)speed_peak_resident_bytes() / 1e6, (double)model->weight_bytes / 1e6,
+               (double)bench->peak_kv_bytes / 1e6);
 }
 
 static exit_status print_line(json_t *value) {
@@ -32,119 +42,72 @@ static exit_status print_line(json_t *value) {
 }
 
 /* One run for each line of stdin, so that a script can take turns with another program. */
-static exit_status run_paced(const model_session *session, benchmark *bench, const workload *work) {
+static exit_status run_paced(benchmark *bench) {
     exit_status status = print_line(json_pack("{s:b}", "ready", true));
     for (int next; status == EXIT_OK && (next = getchar()) != EOF;) {
         if (next != '\n')
             continue;
         sb_error error;
-        status = bench_measure(bench, work, 0, &error) == SB_OK
-                     ? print_line(bench_json(session, bench, work))
-                     : report_error(&error);
+        status = speed_measure(bench, 1, &error) == SB_OK ? print_line(speed_json(bench))
+                                                          : report_error(&error);
     }
     return status;
 }
 
-static exit_status run_and_report(const model_session *session, benchmark *bench,
-                                  const workload *work, const run_flags *how) {
-    sb_error error;
-    if (bench_warm_up(bench, work, &error) != SB_OK)
-        return report_error(&error);
-    if (how->paced)
-        return run_paced(session, bench, work);
-    if (measure_all(bench, work, &error) != SB_OK)
-        return report_error(&error);
-    if (how->json)
-        return report_json(bench_json(session, bench, work));
-    bench_print(session, bench, work);
-    return EXIT_OK;
-}
-
-static exit_status run_benchmark(const model_session *session, const workload *work,
-                                 const run_flags *how) {
-    sb_request request = sb_request_defaults();
-    request.ignore_end_tokens = true;
-    request.sampling.temperature = (float)work->temperature;
-    request.sampling.top_p = (float)work->top_p;
-    benchmark bench = {.engine = session->engine,
-                       .request = request,
-                       .vocabulary_size = sb_model_describe(session->model)->vocabulary_size,
-                       .prompts =
-                           sb_alloc(work->parallel * bench_prompt_length(work), sizeof(sb_token)),
-                       .row_length = bench_prompt_length(work),
-                       .repeat = how->paced ? 1 : how->repeat};
-    if (!bench.prompts)
-        return report_no_memory();
-    exit_status status = run_and_report(session, &bench, work, how);
-    sb_free(bench.prompts);
-    return status;
-}
-
-/* Unless told otherwise, the engine is made just large enough to run every stream at once. */
-static exit_status open_engine(model_flags *flags, const workload *work, model_session *session) {
-    exit_status status = session_open(flags, SESSION_MODEL, session);
-    if (status != EXIT_OK)
-        return status;
-    uint32_t length = (uint32_t)bench_prompt_length(work) + work->generate + 1;
-    uint32_t limit =
-        flags->context ? flags->context : sb_model_describe(session->model)->max_context;
-    if (length > limit)
-        return report_bad_input("--depth, --prompt and --generate need a context of %u tokens, and "
-                                "the limit is %u",
-                                length, limit);
-    flags->context = length;
-    flags->speculate_given = true; /* answers to random ids loop, and drafts would flatter them */
-    if (!flags->max_batch)
-        flags->max_batch = work->parallel;
-    if (!flags->kv_tokens)
-        flags->kv_tokens = work->parallel * (length + KV_SLACK);
-    return session_add_engine(session, flags);
-}
-
-int command_bench(char **argv) {
-    model_flags model = {.tokenizer_is_optional = true};
-    workload work = {.prompt = 512, .generate = 128, .parallel = 1, .top_p = 1};
-    run_flags how = {.repeat = 3};
-    const option options[] = {
-        {"prompt", "N", "prompt tokens in each stream (default 512)", .count = &work.prompt,
-         .max = MAX_TOKENS},
-        {"generate", "N", "tokens that each stream then generates (default 128)",
-         .count = &work.generate, .max = MAX_TOKENS},
-        {"parallel", "N", "streams at once (default 1)", .count = &work.parallel, .min = 1,
-         .max = BENCH_MAX_PARALLEL},
-        {"depth", "N", "untimed tokens before each prompt (default 0)", .count = &work.depth,
-         .max = MAX_TOKENS},
-        {"temperature", "T", "0 is greedy (default 0)", .real = &work.temperature, .max = 2},
-        {"top-p", "P", "with a temperature, sample from this much of the mass (default 1)",
-         .real = &work.top_p, .max = 1},
-        {"repeat", "N", "runs after the warm-up; the median counts (default 3)",
-         .count = &how.repeat, .min = 1, .max = BENCH_MAX_REPEAT},
-        {"paced", NULL, "make one run, and print a line of JSON, for each line of stdin",
-         .flag = &how.paced},
-        {"json", NULL, "print JSON", .flag = &how.json},
-        {0},
-    };
-    const usage syntax = {
-        .synopsis = "bench -m MODEL [OPTIONS]",
-        .about = "Measures prefill and decode speed over all streams, and peak memory, on prompts "
-                 "of random token ids. It drafts no tokens unless --speculate is given.",
-        .example = "samebits bench -m HuggingFaceTB/SmolLM2-135M-Instruct --parallel 16",
-        .options = options,
-        .model = &model,
-    };
-    arguments given;
-    if (!options_parse(&syntax, argv, &given))
-        return given.exit;
-    if (!work.prompt && !work.generate)
+static int run(const arguments *given) {
+    (void)given;
+    if (!flags.work.prompt && !flags.work.generate)
         return report_bad_input("--prompt and --generate are both 0, so there is nothing to time");
-    if (work.depth && model.no_prefix_cache)
+    if (flags.work.depth && flags.model.no_prefix_cache)
         return report_bad_input("--depth keeps its tokens in the prefix cache, so it cannot go "
                                 "with --no-prefix-cache");
 
-    model_session session;
-    exit_status status = open_engine(&model, &work, &session);
-    if (status == EXIT_OK)
-        status = run_benchmark(&session, &work, &how);
-    session_close(&session);
+    benchmark bench;
+    sb_error error;
+    exit_status status = EXIT_OK;
+    if (speed_open(flags.model, &flags.work, &bench, &error) != SB_OK ||
+        (!flags.paced && speed_measure(&bench, flags.repeat, &error) != SB_OK))
+        status = report_error(&error);
+    else if (flags.paced)
+        status = run_paced(&bench);
+    else if (flags.json)
+        status = report_json(speed_json(&bench));
+    else
+        print_summary(&bench);
+    speed_close(&bench);
     return status;
 }
+
+static const option options[] = {
+    {"prompt", "N", "prompt tokens in each stream (default 512)", .count = &flags.work.prompt,
+     .max = MAX_TOKENS},
+    {"generate", "N", "tokens that each stream then generates (default 128)",
+     .count = &flags.work.generate, .max = MAX_TOKENS},
+    {"parallel", "N", "streams that run at once (default 1)", .count = &flags.work.parallel,
+     .min = 1, .max = SPEED_MAX_PARALLEL},
+    {"depth", "N",
+     "tokens already in the context before each prompt, which are not timed (default 0)",
+     .count = &flags.work.depth, .max = MAX_TOKENS},
+    {"temperature", "T", "how freely to sample (default 0, which is greedy)",
+     .real = &flags.work.temperature, .max = 2},
+    {"top-p", "P", "sample among the likeliest tokens whose probabilities add up to P (default 1)",
+     .real = &flags.work.top_p, .max = 1},
+    {"repeat", "N", "timed runs after the warm-up, whose median is reported (default 3)",
+     .count = &flags.repeat, .min = 1, .max = SPEED_MAX_REPEAT},
+    {"paced", NULL, "make one run, and print a line of JSON, for each line of stdin",
+     .flag = &flags.paced},
+    {"json", NULL, "print JSON", .flag = &flags.json},
+    {0},
+};
+
+const usage bench_usage = {
+    .name = "bench",
+    .summary = "Measure speed and memory",
+    .synopsis = "bench -m MODEL [OPTIONS]",
+    .about = "Measures prefill and decode speed over all streams, and peak memory, on prompts "
+             "of random token ids. It drafts no tokens unless --speculate is given.",
+    .example = "samebits bench -m HuggingFaceTB/SmolLM2-135M-Instruct --parallel 16",
+    .options = options,
+    .model = &flags.model,
+    .run = run,
+};

@@ -13,7 +13,6 @@ static const char KEYS[] = "Ctrl-C stops an answer, and a \\ at the end of a lin
 
 typedef struct {
     const model_session *session;
-    const answer_flags *flags;
     json_t *conversation;
     size_t opening_length; /* the messages that /reset keeps */
     bool is_interactive;
@@ -49,7 +48,7 @@ static exit_status take_turn(chat_state *chat, const sb_buffer *message) {
     sb_buffer answer = {0};
     catch_interrupts(chat, true);
     json_t *request = json_pack("{s:O}", "messages", chat->conversation);
-    exit_status status = answer_stream(chat->session, chat->flags, request, &answer, &interrupted);
+    exit_status status = answer_stream(chat->session, request, &answer, &interrupted);
     if (status == EXIT_OK &&
         (answer.failed || !answer_add_message(chat->conversation, "assistant",
                                               sb_buffer_text(&answer), answer.length)))
@@ -115,15 +114,14 @@ static exit_status converse(chat_state *chat, line_editor *editor) {
     return worst;
 }
 
-static exit_status chat_with(const model_session *session, const answer_flags *flags) {
+static exit_status chat_with(const model_session *session) {
     if (!sb_text_chat_template(session->text, false))
         return report_bad_input("%s has no chat template: give one with --chat-template, or use "
                                 "`samebits run`",
                                 session->name);
     chat_state chat = {.session = session,
-                       .flags = flags,
-                       .conversation = answer_new_conversation(flags),
-                       .opening_length = flags->system != NULL,
+                       .conversation = answer_new_conversation(),
+                       .opening_length = answer_flags.system != NULL,
                        .is_interactive = isatty(STDIN_FILENO)};
     if (chat.is_interactive)
         fprintf(stderr, "%s\n", KEYS);
@@ -134,28 +132,24 @@ static exit_status chat_with(const model_session *session, const answer_flags *f
     return status;
 }
 
-int command_chat(char **argv) {
-    model_flags model = {0};
-    answer_flags flags = {.top_p = 1};
-    answer_option_table options = answer_options(&flags);
-    const usage syntax = {
-        .synopsis = "chat -m MODEL [OPTIONS]",
-        .about = "A conversation in the terminal. Ctrl-C stops an answer, and /help lists the "
-                 "commands. From a pipe, each line is one turn.",
-        .example = "samebits chat -m HuggingFaceTB/SmolLM2-135M-Instruct --system \"Be brief.\"",
-        .options = options.entries,
-        .model = &model,
-    };
-    arguments given;
-    if (!options_parse(&syntax, argv, &given))
-        return given.exit;
-
-    model_session session = {0};
-    exit_status status = answer_check_flags(&flags);
+static int run(const arguments *given) {
+    (void)given;
+    model_session session;
+    exit_status status = answer_open(&session);
     if (status == EXIT_OK)
-        status = session_open(&model, SESSION_SERVICE, &session);
-    if (status == EXIT_OK)
-        status = chat_with(&session, &flags);
+        status = chat_with(&session);
     session_close(&session);
     return status;
 }
+
+const usage chat_usage = {
+    .name = "chat",
+    .summary = "Hold a conversation in the terminal",
+    .synopsis = "chat -m MODEL [OPTIONS]",
+    .about = "Holds a conversation in the terminal. Ctrl-C stops an answer, and /help lists the "
+             "commands. From a pipe, each line is one turn.",
+    .example = "samebits chat -m HuggingFaceTB/SmolLM2-135M-Instruct --system \"Be brief.\"",
+    .options = answer_options,
+    .model = &answer_flags.model,
+    .run = run,
+};

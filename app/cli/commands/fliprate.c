@@ -76,7 +76,7 @@ static exit_status report(const fliprate_flags *flags, const gap_log *log, json_
     sb_error error;
     exit_status saved = EXIT_OK;
     if (flags->save && gap_file_write(flags->save, log, &error) != SB_OK)
-        saved = report_failure(&error);
+        saved = report_error(&error);
     flip_rate rate;
     if (flip_rate_estimate(log, &rate, &error) != SB_OK) {
         json_decref(setup);

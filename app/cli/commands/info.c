@@ -1,11 +1,15 @@
 #include "base/machine.h"
 #include "cli/commands.h"
-#include "models/session.h"
 #include "samebits/ops.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+
+static struct {
+    model_settings model;
+    bool json;
+} flags;
 
 static json_t *model_json(const model_session *session) {
     const sb_model_info *model = sb_model_describe(session->model);
@@ -51,11 +55,6 @@ static json_t *machine_json(const sb_device_info *device) {
                      (json_int_t)sb_machine_memory());
 }
 
-static exit_status print_json(const model_session *session, const sb_device_info *device) {
-    json_t *report = session->model ? model_json(session) : json_object();
-    return report_json(report_merge(report, machine_json(device)));
-}
-
 static void print_model(const model_session *session) {
     const sb_model_info *model = sb_model_describe(session->model);
     const sb_engine_info *engine = sb_engine_describe(session->engine);
@@ -64,11 +63,11 @@ static void print_model(const model_session *session) {
     report_row("numerics", "%s", engine->numerics);
     report_row("architecture", "%s, %u layers of width %u", model->architecture, model->layers,
                model->hidden_size);
-    report_row("attention", "%u heads of %u, %u for keys and values", model->heads,
-               model->head_size, model->kv_heads);
+    report_row("attention", "%u heads of size %u, and %u KV heads", model->heads, model->head_size,
+               model->kv_heads);
     if (model->experts)
-        report_row("experts", "%u", model->experts);
-    report_row("weights", "%.1f million, %s, %.1f MB", (double)model->parameters / 1e6,
+        report_row("MoE experts", "%u", model->experts);
+    report_row("weights", "%.1f million parameters, %s, %.1f MB", (double)model->parameters / 1e6,
                model->dtype, (double)model->weight_bytes / 1e6);
     report_row("vocabulary", "%u tokens", model->vocabulary_size);
     report_row("context", "%u tokens, of at most %u", engine->options.context, model->max_context);
@@ -90,7 +89,7 @@ static void print_kernel_tables(const char *label, bool runs_here) {
     sb_buffer_free(&names);
 }
 
-static exit_status print_text(const model_session *session, const sb_device_info *device) {
+static void print_text(const model_session *session, const sb_device_info *device) {
     if (session->model)
         print_model(session);
     report_row("samebits", "%s", sb_version());
@@ -99,48 +98,52 @@ static exit_status print_text(const model_session *session, const sb_device_info
     print_kernel_tables("need another CPU", false);
     report_row("threads", "%u", device->options.threads);
     report_row("memory", "%.1f GB", (double)sb_machine_memory() / 1e9);
-    return EXIT_OK;
 }
 
-static exit_status describe(const model_session *session, const model_flags *flags, bool json) {
+static int run(const arguments *given) {
+    if (given->operand_count && flags.model.model)
+        return report_bad_input("unexpected argument '%s'", given->operands[0]);
+    if (given->operand_count)
+        flags.model.model = given->operands[0];
+
     sb_error error;
-    sb_device *device;
-    sb_compute_options compute = model_flags_engine_options(flags).compute;
-    if (sb_device_create(&compute, &device, &error) != SB_OK)
-        return report_error(&error);
-    const sb_device_info *info = sb_device_describe(device);
-    if (info->warning && !session->engine)
-        report_note("warning: %s", info->warning);
-    exit_status status = json ? print_json(session, info) : print_text(session, info);
-    sb_device_free(device);
-    return status;
-}
-
-int command_info(char **argv) {
-    model_flags model = {0};
-    bool json = false;
-    const option options[] = {{"json", NULL, "print JSON", .flag = &json}, {0}};
-    const usage syntax = {
-        .synopsis = "info [-m MODEL] [OPTIONS]",
-        .about = "Describes this machine's kernels and, with -m, a model and its fingerprint. Two "
-                 "engines with one fingerprint give the same answers.",
-        .example = "samebits info -m HuggingFaceTB/SmolLM2-135M-Instruct",
-        .options = options,
-        .model = &model,
-        .max_operands = 1,
-    };
-    arguments given;
-    if (!options_parse(&syntax, argv, &given))
-        return given.exit;
-    if (given.operand_count && model.model)
-        return report_bad_input("unexpected argument '%s'", given.operands[0]);
-    if (given.operand_count)
-        model.model = given.operands[0];
-
     model_session session = {0};
-    exit_status status = model.model ? session_open(&model, SESSION_ENGINE, &session) : EXIT_OK;
-    if (status == EXIT_OK)
-        status = describe(&session, &model, json);
+    sb_device *device;
+    sb_compute_options compute = model_compute_options(&flags.model);
+    if ((flags.model.model &&
+         session_open(&flags.model, SESSION_ENGINE, &session, &error) != SB_OK) ||
+        sb_device_create(&compute, &device, &error) != SB_OK) {
+        session_close(&session);
+        return report_error(&error);
+    }
+    const sb_device_info *info = sb_device_describe(device);
+    if (info->warning && !session.engine)
+        report_note("warning: %s", info->warning);
+    exit_status status = EXIT_OK;
+    if (flags.json)
+        status = report_json(
+            report_merge(session.model ? model_json(&session) : json_object(), machine_json(info)));
+    else
+        print_text(&session, info);
+    sb_device_free(device);
     session_close(&session);
     return status;
 }
+
+static const option options[] = {
+    {"json", NULL, "print JSON", .flag = &flags.json},
+    {0},
+};
+
+const usage info_usage = {
+    .name = "info",
+    .summary = "Describe a model and this machine's kernels",
+    .synopsis = "info [-m MODEL] [OPTIONS]",
+    .about = "Describes this machine's kernels and, with -m, a model and its fingerprint. Two "
+             "engines with one fingerprint give the same answers.",
+    .example = "samebits info -m HuggingFaceTB/SmolLM2-135M-Instruct",
+    .options = options,
+    .model = &flags.model,
+    .max_operands = 1,
+    .run = run,
+};

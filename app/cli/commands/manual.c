@@ -1,6 +1,5 @@
-#include "cli/command_table.h"
 #include "cli/commands.h"
-#include "cli/model_flags.h"
+#include "cli/help.h"
 
 #include <stdio.h>
 
@@ -48,49 +47,49 @@ static void print_between(const char *before, const char *text, const char *afte
     fputs(after, stdout);
 }
 
-static void print_options(const option *options) {
-    for (const option *entry = options; entry && entry->name; entry++) {
-        puts(".TP");
-        if (entry->letter)
-            printf("\\fB\\-%c\\fR, ", entry->letter);
-        print_between("\\fB\\-\\-", entry->name, "\\fR");
-        if (entry->value)
-            print_between(" \\fI", entry->value, "\\fR");
-        else
-            for (const option_choice *choice = entry->choices; choice && choice->name; choice++)
-                print_between(choice == entry->choices ? " " : "|", choice->name, "");
-        print_between("\n\\&", entry->help, "\n");
-    }
+static void print_option(const option *entry) {
+    puts(".TP");
+    if (entry->letter)
+        printf("\\fB\\-%c\\fR, ", entry->letter);
+    print_between("\\fB\\-\\-", entry->name, "\\fR");
+    if (entry->value)
+        print_between(" \\fI", entry->value, "\\fR");
+    else if (entry->choices)
+        print_between(" ", option_choice_names(entry, "|").text, "");
+    print_between("\n\\&", option_help(entry).text, "\n");
 }
 
-static void print_command(const char *command, const usage *syntax, const option *model_options) {
-    print_between(".SS ", command, "\n");
+static void print_command(const usage *syntax) {
+    print_between(".SS ", syntax->name, "\n");
     print_between("\\fBsamebits ", syntax->synopsis, "\\fR\n");
     print_between(".PP\n\\&", syntax->about, "\n");
-    if (model_options)
+    if (syntax->model)
         puts("It takes the flags under \\fBMODEL AND ENGINE\\fR.");
-    print_options(syntax->options);
-    print_options(syntax->shared_options);
+    option_list options = usage_options(syntax);
+    for (size_t i = 0; i < options.own_count; i++)
+        print_option(&options.entries[i]);
     print_between(".PP\nExample:\n.RS 2\n.nf\n\\&", syntax->example, "\n.fi\n.RE\n");
 }
 
-int command_manual(char **argv) {
-    const usage syntax = {
-        .synopsis = "manual",
-        .about = "Prints the man page, in roff.",
-        .example = "samebits manual | man -l -",
-    };
-    arguments given;
-    if (!options_parse(&syntax, argv, &given))
-        return given.exit;
-
+static int run(const arguments *given) {
+    (void)given;
     printf(".TH SAMEBITS 1 \"\" \"samebits %s\" \"User Commands\"\n%s", sb_version(), introduction);
     puts(".SH COMMANDS");
-    command_table_describe(print_command);
+    for (const usage *const *each = command_table; *each; each++)
+        print_command(*each);
     puts(".SH MODEL AND ENGINE");
-    model_flags unused = {0};
-    model_option_table model_options = model_flags_options(&unused);
-    print_options(model_options.entries);
+    option_list model_flags = usage_options(&(usage){.model = &(model_settings){0}});
+    for (const option *entry = model_flags.entries; entry->name; entry++)
+        print_option(entry);
     fputs(ending, stdout);
     return EXIT_OK;
 }
+
+const usage manual_usage = {
+    .name = "manual",
+    .summary = "Print the man page",
+    .synopsis = "manual",
+    .about = "Prints the man page, in roff.",
+    .example = "samebits manual | man -l -",
+    .run = run,
+};

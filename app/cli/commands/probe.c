@@ -52,9 +52,9 @@ static exit_status run_trials(endpoint *target, probe_trials *trials, size_t cou
     endpoint_expect(target, trials->count ? "confirming" : "probing",
                     count * probe_trial_size(trials));
     if (probe_trials_run(trials, target, count, &error) != SB_OK)
-        status = report_external_error(&error);
+        status = report_error(&error);
     if (trials->count && probe_find_causes(trials, findings, &error) != SB_OK)
-        status = report_failure(&error);
+        status = report_error(&error);
     return status;
 }
 

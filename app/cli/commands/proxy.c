@@ -137,7 +137,7 @@ static exit_status open_port(proxy_server *self) {
     const proxy_flags *flags = self->flags;
     sb_error error;
     if (listener_open(flags->host, (uint16_t)flags->port, &self->listening, &error) != SB_OK)
-        return report_external_error(&error);
+        return report_error(&error);
     snprintf(self->base_url, sizeof self->base_url, "%s/v1", self->listening.origin);
     if (self->listening.exposed)
         report_note("warning: anyone who can reach %s can use this proxy", flags->host);
@@ -203,7 +203,7 @@ static int prune(const proxy_server *self, int status, size_t *removed) {
     if (reason)
         report_note("nothing was pruned, because %s", reason);
     else if (shelf_prune(self->shelf, removed, &error) != SB_OK)
-        return report_failure(&error);
+        return report_error(&error);
     return status;
 }
 
@@ -274,7 +274,7 @@ int command_proxy(char **argv) {
     if (status == EXIT_OK && run(&self, &status, &error) == SB_OK) {
         status = conclude(&self, status);
     } else if (self.http || status == EXIT_OK) {
-        report_failure(&error);
+        report_error(&error);
         status = status ? status : EXIT_FAILED;
     }
     proxy_free(self.proxy);

@@ -1,8 +1,10 @@
 #include "cli/answer.h"
 #include "cli/commands.h"
 
-static json_t *chat_request(const answer_flags *flags, const char *prompt, size_t length) {
-    json_t *conversation = answer_new_conversation(flags);
+static bool raw;
+
+static json_t *chat_request(const char *prompt, size_t length) {
+    json_t *conversation = answer_new_conversation();
     if (answer_add_message(conversation, "user", prompt, length))
         return json_pack("{s:o}", "messages", conversation);
     json_decref(conversation);
@@ -15,57 +17,51 @@ static json_t *raw_request(const char *prompt, size_t length) {
                      (json_int_t)SB_UNLIMITED);
 }
 
-static exit_status run(const model_session *session, const answer_flags *flags, bool raw,
-                       const char *prompt, size_t length) {
+static exit_status answer(const model_session *session, const char *prompt, size_t length) {
     if (!raw && !sb_text_chat_template(session->text, false)) {
-        if (flags->system)
+        if (answer_flags.system)
             return report_bad_input("%s has no chat template, so --system needs --chat-template",
                                     session->name);
         report_note("%s has no chat template, so it continues the prompt as with --raw",
                     session->name);
         raw = true;
     }
-    json_t *request = raw ? raw_request(prompt, length) : chat_request(flags, prompt, length);
-    return answer_stream(session, flags, request, NULL, NULL);
+    json_t *request = raw ? raw_request(prompt, length) : chat_request(prompt, length);
+    return answer_stream(session, request, NULL, NULL);
 }
 
-int command_run(char **argv) {
-    model_flags model = {0};
-    answer_flags flags = {.top_p = 1};
-    bool raw = false;
-    const option options[] = {
-        {"raw", NULL, "continue the prompt as it is, without the chat template", .flag = &raw},
-        {0},
-    };
-    answer_option_table shared = answer_options(&flags);
-    const usage syntax = {
-        .synopsis = "run -m MODEL [OPTIONS] PROMPT",
-        .about = "Streams one answer to stdout, and any reasoning to stderr. A PROMPT of - is read "
-                 "from stdin.",
-        .example = "samebits run -m HuggingFaceTB/SmolLM2-135M-Instruct \"Why is the sky blue?\"",
-        .options = options,
-        .shared_options = shared.entries,
-        .model = &model,
-        .min_operands = 1,
-        .max_operands = 1,
-    };
-    arguments given;
-    if (!options_parse(&syntax, argv, &given))
-        return given.exit;
-    if (raw && flags.system)
+static int run(const arguments *given) {
+    if (raw && answer_flags.system)
         return report_bad_input("--system needs the chat template, which --raw leaves out");
-
-    char *prompt = NULL;
-    size_t length = 0;
+    char *prompt;
+    size_t length;
     model_session session = {0};
-    exit_status status = answer_check_flags(&flags);
+    exit_status status = options_read_text(given->operands[0], &prompt, &length);
     if (status == EXIT_OK)
-        status = options_read_text(given.operands[0], &prompt, &length);
+        status = answer_open(&session);
     if (status == EXIT_OK)
-        status = session_open(&model, SESSION_SERVICE, &session);
-    if (status == EXIT_OK)
-        status = run(&session, &flags, raw, prompt, length);
+        status = answer(&session, prompt, length);
     session_close(&session);
     sb_free(prompt);
     return status;
 }
+
+static const option options[] = {
+    {"raw", NULL, "continue the prompt as it is, without the chat template", .flag = &raw},
+    {0},
+};
+
+const usage run_usage = {
+    .name = "run",
+    .summary = "Answer one prompt",
+    .synopsis = "run -m MODEL [OPTIONS] PROMPT",
+    .about = "Streams one answer to stdout, and any reasoning to stderr. A PROMPT of - is read "
+             "from stdin.",
+    .example = "samebits run -m HuggingFaceTB/SmolLM2-135M-Instruct \"Why is the sky blue?\"",
+    .options = options,
+    .shared_options = answer_options,
+    .model = &answer_flags.model,
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

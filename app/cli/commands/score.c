@@ -1,152 +1,118 @@
-#include "base/alloc.h"
-#include "base/hash.h"
-#include "base/util.h"
+#include "measure/score/score.h"
 #include "cli/commands.h"
-#include "cli/score_report.h"
-#include "measure/score/windows.h"
-#include "measure/statistics.h"
+#include "files/terminal.h"
 
-enum { DEFAULT_WINDOW = 1024 };
+#include <math.h>
 
-typedef struct {
-    model_flags model;
+static struct {
+    model_settings model;
+    score_options score;
     const char *against;
     int against_dtype;
-    uint32_t window, stride, max_tokens;
     bool has_against_dtype, per_token, json;
-} score_flags;
+} flags;
 
-typedef struct {
-    const text_walk *walk;
-    text_scores scores;
-    progress_bar bar;
-} scorer;
-
-static void record_token(void *context, size_t position, const sb_event *event,
-                         const sb_event *expected) {
-    scorer *state = context;
-    text_scores *scores = &state->scores;
-    size_t i = scores->scored++;
-    scores->positions[i] = position;
-    scores->logprobs[i] = event->logprob;
-    if (expected) {
-        size_t count = text_walk_shared_logits(state->walk);
-        scores->reference_logprobs[i] = expected->logprob;
-        scores->divergences[i] =
-            (float)statistics_divergence(expected->logits, event->logits, count);
-        scores->agreements[i] = (float)(statistics_argmax(expected->logits, count) ==
-                                        statistics_argmax(event->logits, count));
+static void print_token_table(const text_scores *scores) {
+    const sb_vocabulary *vocabulary = sb_text_vocabulary(scores->walk->session.text);
+    printf("position\tid\tlogprob\t%stoken\n", scores->walk->compares ? "against\tkl\t" : "");
+    sb_buffer text = {0};
+    for (size_t i = 0; i < scores->scored; i++) {
+        sb_token token = scores->walk->tokens[scores->positions[i]];
+        printf("%zu\t%d\t%.9g\t", scores->positions[i], (int)token, (double)scores->logprobs[i]);
+        if (scores->walk->compares)
+            printf("%.9g\t%.6g\t", (double)scores->reference_logprobs[i],
+                   (double)scores->divergences[i]);
+        const uint32_t *offsets = vocabulary->offsets + token;
+        sb_buffer_truncate(&text, 0);
+        sb_json_write_string(&text, vocabulary->bytes + offsets[0], offsets[1] - offsets[0], false);
+        terminal_write_json(stdout, text.bytes, text.length);
+        putchar('\n');
     }
-    progress_update(&state->bar, position);
+    sb_buffer_free(&text);
 }
 
-static sb_status score_windows(scorer *state, sb_error *error) {
-    text_scores *scores = &state->scores;
-    sb_hasher digests;
-    sb_hasher_start(&digests);
-    text_window window = {.visit = record_token, .context = state};
-    for (; window.end < scores->token_count; window.start += scores->stride) {
-        window.first_scored = SB_MAX(window.end, window.start + 1);
-        window.end = SB_MIN(window.start + scores->window, scores->token_count);
-        if (window.first_scored >= window.end)
-            continue;
-        sb_digest digest;
-        SB_TRY(text_walk_window(state->walk, &window, &digest, error));
-        sb_hasher_add_digest(&digests, digest);
-    }
-    scores->digest = sb_hasher_digest(&digests);
-    return SB_OK;
-}
-
-static sb_status measure(scorer *state, const score_flags *flags, sb_error *error) {
-    text_scores *scores = &state->scores;
-    SB_TRY(text_walk_fit_window(state->walk, DEFAULT_WINDOW, &scores->window, error));
-    scores->stride = flags->stride ? flags->stride : scores->window / 2;
-    if (scores->stride > scores->window)
-        return SB_FAIL(error, SB_ERR_ARGUMENT, "--stride %u is longer than the window of %u",
-                       scores->stride, scores->window);
-    if (flags->max_tokens)
-        scores->token_count = SB_MIN(scores->token_count, flags->max_tokens);
-
-    size_t count = scores->token_count;
-    scores->positions = sb_alloc(count, sizeof(size_t));
-    scores->logprobs = sb_alloc(count, (scores->reference ? 4 : 1) * sizeof(float));
-    if (!scores->positions || !scores->logprobs)
-        return SB_FAIL_NOMEM(error);
-    if (scores->reference) {
-        scores->reference_logprobs = scores->logprobs + count;
-        scores->divergences = scores->logprobs + 2 * count;
-        scores->agreements = scores->logprobs + 3 * count;
-    }
-    state->bar = progress_start(&console, "scoring", "tokens", 0, count);
-    sb_status status = score_windows(state, error);
-    progress_clear(&state->bar);
-    return status;
-}
-
-static exit_status score(const text_walk *walk, const score_flags *flags) {
-    sb_error error;
-    scorer state = {.walk = walk,
-                    .scores = {.session = &walk->session,
-                               .reference = walk->compares ? &walk->reference : NULL,
-                               .window = flags->window,
-                               .tokens = walk->tokens,
-                               .token_count = walk->token_count}};
-    exit_status status;
-    if (measure(&state, flags, &error) != SB_OK)
-        status = report_error(&error);
-    else if (flags->json)
-        status = score_print_json(&state.scores);
+static void print_estimate(const char *label, estimate figure) {
+    if (isnan(figure.low))
+        report_row(label, "%.6g", figure.value);
     else
-        status = score_print_text(&state.scores, flags->per_token);
-    sb_free(state.scores.positions);
-    sb_free(state.scores.logprobs);
-    return status;
+        report_row(label, "%.6g (95%%: %.4g to %.4g)", figure.value, figure.low, figure.high);
 }
 
-int command_score(char **argv) {
-    score_flags flags = {0};
-    const option options[] = {
-        {"window", "N", "tokens in a window (default 1024, or the context if that is less)",
-         .count = &flags.window, .min = 2},
-        {"stride", "N", "tokens from one window's start to the next (default: half a window)",
-         .count = &flags.stride, .min = 1},
-        {"max-tokens", "N", "score only the text's first N tokens", .count = &flags.max_tokens,
-         .min = 2},
-        {"against", "MODEL", "the reference for KL divergence and top-1 agreement",
-         .text = &flags.against},
-        {"against-dtype", NULL, "the reference's --dtype; without --against, of the same model",
-         .choice = &flags.against_dtype, .choices = dtype_choices,
-         .given = &flags.has_against_dtype},
-        {"per-token", NULL, "print a tab-separated row for each token", .flag = &flags.per_token},
-        {"json", NULL, "print JSON, with every token's logprob", .flag = &flags.json},
-        {0},
-    };
-    const usage syntax = {
-        .synopsis = "score -m MODEL [OPTIONS] FILE",
-        .about = "Measures the perplexity of a text, or of stdin for -. Each token is scored once, "
-                 "in the earliest window that holds it.",
-        .example =
-            "samebits score -m openai-community/gpt2 book.txt\n"
-            "samebits score -m openai-community/gpt2 --dtype q8_0 --against-dtype f32 book.txt",
-        .options = options,
-        .model = &flags.model,
-        .min_operands = 1,
-        .max_operands = 1,
-    };
-    arguments given;
-    if (!options_parse(&syntax, argv, &given))
-        return given.exit;
+static void print_model(const char *label, const model_session *session, const float *logprobs,
+                        size_t count) {
+    report_row(label, "%s, %s", session->name, sb_model_describe(session->model)->dtype);
+    print_estimate("perplexity", score_perplexity(logprobs, count));
+}
 
-    model_flags reference = flags.model;
+static void print_summary(const text_scores *scores) {
+    const text_walk *walk = scores->walk;
+    report_row("tokens", "%zu of %zu scored, in windows of %u every %u", scores->scored,
+               scores->token_count, scores->window, scores->stride);
+    print_model("model", &walk->session, scores->logprobs, scores->scored);
+    report_row("digest", "%s", scores->digest);
+    if (!walk->compares)
+        return;
+    putchar('\n');
+    print_model("against", &walk->reference, scores->reference_logprobs, scores->scored);
+    print_estimate("KL divergence", scores->divergence);
+    report_row("", "median %.4g, 99th percentile %.4g, largest %.4g", scores->median,
+               scores->percentile_99, scores->largest);
+    print_estimate("top-1 agreement", scores->agreement);
+}
+
+static int run(const arguments *given) {
+    model_settings reference = flags.model;
     reference.model = flags.against ? flags.against : flags.model.model;
     reference.dtype = flags.against_dtype;
     bool compares = flags.against || flags.has_against_dtype;
-    text_walk walk = {0};
-    exit_status status =
-        text_walk_open(given.operands[0], &flags.model, compares ? &reference : NULL, &walk);
-    if (status == EXIT_OK)
-        status = score(&walk, &flags);
+
+    text_walk walk;
+    text_scores scores = {0};
+    sb_error error;
+    exit_status status = EXIT_OK;
+    if (text_walk_open(given->operands[0], &flags.model, compares ? &reference : NULL, &walk,
+                       &error) != SB_OK ||
+        score_text(&walk, &flags.score, &scores, &error) != SB_OK)
+        status = report_error(&error);
+    else if (flags.json)
+        status = report_json(score_json(&scores));
+    else if (flags.per_token)
+        print_token_table(&scores);
+    else
+        print_summary(&scores);
+    score_free(&scores);
     text_walk_close(&walk);
     return status;
 }
+
+static const option options[] = {
+    {"window", "N", "tokens in a window (default 1024, or the context if that is less)",
+     .count = &flags.score.window, .min = 2},
+    {"stride", "N", "tokens from one window's start to the next (default: half a window)",
+     .count = &flags.score.stride, .min = 1},
+    {"max-tokens", "N", "score only the text's first N tokens (default: all)",
+     .count = &flags.score.max_tokens, .min = 2},
+    {"against", "MODEL", "compare with this reference model, by KL divergence and top-1 agreement",
+     .text = &flags.against},
+    {"against-dtype", NULL,
+     "the reference's --dtype (default auto); without --against, the reference is the same model",
+     .choice = &flags.against_dtype, .choices = dtype_choices, .given = &flags.has_against_dtype},
+    {"per-token", NULL, "print a tab-separated row for each token", .flag = &flags.per_token},
+    {"json", NULL, "print JSON, with every token's logprob", .flag = &flags.json},
+    {0},
+};
+
+const usage score_usage = {
+    .name = "score",
+    .summary = "Measure perplexity, or compare two models",
+    .synopsis = "score -m MODEL [OPTIONS] FILE",
+    .about = "Measures the perplexity of a text, or of stdin for -. Each token is scored once, "
+             "in the earliest window that holds it.",
+    .example = "samebits score -m openai-community/gpt2 book.txt\n"
+               "samebits score -m openai-community/gpt2 --dtype q8_0 --against-dtype f32 book.txt",
+    .options = options,
+    .model = &flags.model,
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

@@ -1,7 +1,11 @@
 #include "samebits/selftest.h"
 #include "cli/commands.h"
 #include "files/terminal.h"
-#include "models/session.h"
+
+static struct {
+    model_settings model;
+    bool json;
+} flags = {.model.tokenizer_is_optional = true};
 
 static const char *const OUTCOMES[] = {
     [SB_CASE_PASSED] = "passed", [SB_CASE_FAILED] = "failed", [SB_CASE_SKIPPED] = "skipped"};
@@ -57,44 +61,41 @@ static exit_status conclude(const sb_selftest_totals *totals, const case_log *lo
     return status == EXIT_OK && totals->failed ? EXIT_DIFFERENT : status;
 }
 
-static exit_status selftest(const sb_model *model, const model_flags *flags, bool json) {
-    case_log log = {.cases = json ? json_array() : NULL};
-    if (json && !log.cases)
+static int run(const arguments *given) {
+    (void)given;
+    case_log log = {.cases = flags.json ? json_array() : NULL};
+    if (flags.json && !log.cases)
         return report_no_memory();
-    sb_selftest_options options = {.compute = model_flags_engine_options(flags).compute,
-                                   .report = record_case,
-                                   .context = &log};
+    sb_selftest_options checks = {
+        .compute = model_compute_options(&flags.model), .report = record_case, .context = &log};
     sb_selftest_totals totals = {0};
+    model_session session = {0};
     sb_error error;
-    exit_status status = run_checks(model, &options, &totals, &error) == SB_OK
-                             ? conclude(&totals, &log)
-                             : report_error(&error);
+    sb_status ran =
+        flags.model.model ? session_open(&flags.model, SESSION_MODEL, &session, &error) : SB_OK;
+    if (ran == SB_OK)
+        ran = run_checks(session.model, &checks, &totals, &error);
+    exit_status status = ran == SB_OK ? conclude(&totals, &log) : report_error(&error);
+    session_close(&session);
     json_decref(log.cases);
     return status;
 }
 
-int command_selftest(char **argv) {
-    model_flags model = {.tokenizer_is_optional = true};
-    bool json = false;
-    const option options[] = {{"json", NULL, "print every case as JSON", .flag = &json}, {0}};
-    const usage syntax = {
-        .synopsis = "selftest [-m MODEL] [OPTIONS]",
-        .about = "Checks each kernel table against the scalar definition, and small generated "
-                 "models against the contract's digests. With -m, it runs that model under every "
-                 "kind of schedule instead. Exits with 1 if anything differs, as it must under "
-                 "--numerics drift.",
-        .example = "samebits selftest\nsamebits selftest -m HuggingFaceTB/SmolLM2-135M-Instruct",
-        .options = options,
-        .model = &model,
-    };
-    arguments given;
-    if (!options_parse(&syntax, argv, &given))
-        return given.exit;
+static const option options[] = {
+    {"json", NULL, "print every case as JSON", .flag = &flags.json},
+    {0},
+};
 
-    model_session session = {0};
-    exit_status status = model.model ? session_open(&model, SESSION_MODEL, &session) : EXIT_OK;
-    if (status == EXIT_OK)
-        status = selftest(session.model, &model, json);
-    session_close(&session);
-    return status;
-}
+const usage selftest_usage = {
+    .name = "selftest",
+    .summary = "Check that this machine computes the same bits as every other",
+    .synopsis = "selftest [-m MODEL] [OPTIONS]",
+    .about = "Checks this machine's SIMD kernels against their scalar definition, and the answers "
+             "of small generated models against stored digests. With -m, it checks instead that "
+             "this model gives the same bits however its requests are batched and scheduled. Exits "
+             "with 1 if anything differs, as it must under --numerics drift.",
+    .example = "samebits selftest\nsamebits selftest -m HuggingFaceTB/SmolLM2-135M-Instruct",
+    .options = options,
+    .model = &flags.model,
+    .run = run,
+};

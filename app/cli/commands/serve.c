@@ -5,14 +5,13 @@
 #include "net/supervisor.h"
 #include "server/api.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { DEFAULT_PORT = 8000 };
 
 typedef struct {
-    model_flags model;
+    model_settings model;
     guard_flags guard;
     const char *host, *audit_path;
     option_texts api_keys;
@@ -118,27 +117,25 @@ static exit_status open_port_and_log(server *self) {
     const serve_flags *flags = self->flags;
     sb_error error;
     if (listener_open(flags->host, (uint16_t)flags->port, &self->listening, &error) != SB_OK)
-        return report_external_error(&error);
+        return report_error(&error);
     snprintf(self->base_url, sizeof self->base_url, "%s/v1", self->listening.origin);
     if (self->listening.exposed && !self->key_count)
         report_note("warning: anyone who can reach %s can use this server; set --api-key or "
                     "SAMEBITS_API_KEY",
                     flags->host);
     if (flags->audit_path && audit_log_open(flags->audit_path, &self->audit, &error) != SB_OK)
-        return report_external_error(&error);
+        return report_error(&error);
     return EXIT_OK;
 }
 
 static exit_status load_model(server *self) {
     const serve_flags *flags = self->flags;
-    exit_status status = session_open(&flags->model, SESSION_ENGINE, &self->session);
-    if (status != EXIT_OK)
-        return status;
-    /* `verify` must find a local model from any working directory. */
-    char absolute[PATH_MAX];
-    sb_openai_options options = flags->service;
-    options.model_source = realpath(self->session.source.name, absolute);
-    return session_add_service(&self->session, &flags->model, options);
+    model_settings settings = flags->model;
+    settings.service = flags->service;
+    settings.records_full_path = true;
+    sb_error error;
+    sb_status status = session_open(&settings, SESSION_SERVICE, &self->session, &error);
+    return status == SB_OK ? EXIT_OK : report_error(&error);
 }
 
 static sb_status start_threads(server *self, sb_error *error) {
@@ -197,7 +194,7 @@ static int run(server *self) {
     if (start_threads(self, &error) == SB_OK &&
         supervisor_run(self->http, api_handle, self->routes, &options, &status, &error) == SB_OK)
         return status;
-    report_failure(&error);
+    report_error(&error);
     return status ? status : EXIT_FAILED;
 }
 

@@ -91,7 +91,7 @@ static exit_status show(endpoint *target, const endpoint_flags *flags, const end
     sb_error error;
     exit_status status = EXIT_OK;
     if (endpoint_ask(target, round, answers, &error) != SB_OK)
-        status = report_external_error(&error);
+        status = report_error(&error);
     size_t count = 0;
     while (count < round->count && answers[count].answered)
         count++;

@@ -1,17 +1,20 @@
 #include "cli/commands.h"
-#include "models/session.h"
 
 #include <stdio.h>
 
-static exit_status print_tokens(const sb_text *tokenizer, const char *text, size_t length,
-                                bool add_special, bool count_only) {
+static struct {
+    model_settings model;
+    bool add_special, count_only, json;
+} flags;
+
+static exit_status print_tokens(const sb_text *tokenizer, const char *text, size_t length) {
     sb_error error;
     sb_token *tokens;
     size_t count;
-    if (sb_text_encode(tokenizer, text, length, add_special ? SB_ENCODE_ADD_SPECIAL : 0, &tokens,
-                       &count, &error) != SB_OK)
+    if (sb_text_encode(tokenizer, text, length, flags.add_special ? SB_ENCODE_ADD_SPECIAL : 0,
+                       &tokens, &count, &error) != SB_OK)
         return report_error(&error);
-    if (count_only) {
+    if (flags.count_only) {
         printf("%zu\n", count);
     } else {
         putchar('[');
@@ -23,37 +26,39 @@ static exit_status print_tokens(const sb_text *tokenizer, const char *text, size
     return EXIT_OK;
 }
 
-int command_tokenize(char **argv) {
-    model_flags model = {0};
-    bool add_special = false, count_only = false, json = false;
-    const option options[] = {
-        {"add-special", NULL, "add what the model expects around a text, such as BOS",
-         .flag = &add_special},
-        {"count", NULL, "print only the number of tokens", .flag = &count_only},
-        {"json", NULL, "changes nothing: the output is always JSON", .flag = &json},
-        {0},
-    };
-    const usage syntax = {
-        .synopsis = "tokenize -m MODEL [OPTIONS] [TEXT]",
-        .about = "Prints the token ids of TEXT, or of stdin, as a JSON array. It loads no weights.",
-        .example = "samebits tokenize -m openai-community/gpt2 \"Hello world\"",
-        .options = options,
-        .model = &model,
-        .max_operands = 1,
-    };
-    arguments given;
-    if (!options_parse(&syntax, argv, &given))
-        return given.exit;
-
-    char *text = NULL;
-    size_t length = 0;
+static int run(const arguments *given) {
+    sb_error error;
     model_session session;
-    exit_status status = session_open(&model, SESSION_TEXT, &session);
+    if (session_open(&flags.model, SESSION_TEXT, &session, &error) != SB_OK)
+        return report_error(&error);
+    char *text;
+    size_t length;
+    exit_status status =
+        options_read_text(given->operand_count ? given->operands[0] : NULL, &text, &length);
     if (status == EXIT_OK)
-        status = options_read_text(given.operand_count ? given.operands[0] : NULL, &text, &length);
-    if (status == EXIT_OK)
-        status = print_tokens(session.text, text, length, add_special, count_only);
+        status = print_tokens(session.text, text, length);
     sb_free(text);
     session_close(&session);
     return status;
 }
+
+static const option options[] = {
+    {"add-special", NULL,
+     "add the special tokens that the model expects around a text, such as BOS",
+     .flag = &flags.add_special},
+    {"count", NULL, "print only the number of tokens", .flag = &flags.count_only},
+    {"json", NULL, "changes nothing, since the output is always JSON", .flag = &flags.json},
+    {0},
+};
+
+const usage tokenize_usage = {
+    .name = "tokenize",
+    .summary = "Print the token ids of a text",
+    .synopsis = "tokenize -m MODEL [OPTIONS] [TEXT]",
+    .about = "Prints the token ids of TEXT, or of stdin, as a JSON array. It loads no weights.",
+    .example = "samebits tokenize -m openai-community/gpt2 \"Hello world\"",
+    .options = options,
+    .model = &flags.model,
+    .max_operands = 1,
+    .run = run,
+};

@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "files/input.h"
 #include "files/terminal.h"
-#include "models/session.h"
+#include "models/registry.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -22,12 +22,12 @@ typedef struct {
 } pending_record;
 
 typedef struct {
-    model_flags given;
+    model_settings given;
     bool json, strict;
     verify_chain chain;
 
-    model_session session;
-    json_t *loaded_for; /* the `engine` of the record that the session was opened for */
+    model_registry models;
+    model_session *session; /* for the records in the window */
 
     pending_record window[WINDOW];
     uint64_t started, finished, counts[RESULT_COUNT];
@@ -122,65 +122,38 @@ static int choice_named(const option_choice *choices, const json_t *name) {
 
 /* The flags that were given, and the record's settings for those that were not. A record's
  * context is applied to it alone, so that needs no engine of its own. */
-static model_flags flags_for(const verifier *self, const json_t *engine) {
-    model_flags flags = self->given;
+static model_settings flags_for(const verifier *self, const json_t *engine) {
+    model_settings flags = self->given;
     if (!flags.model)
         flags.model = report_text(engine, "model");
     if (!flags.dtype)
         flags.dtype = choice_named(dtype_choices, json_object_get(engine, "dtype"));
     if (!flags.numerics)
         flags.numerics = choice_named(numerics_choices, json_object_get(engine, "numerics"));
+    flags.template_source = report_text(engine, "chat_template");
+    /* The server that wrote the record may have had higher limits than the defaults. */
+    flags.service = (sb_openai_options){
+        .max_prompts = 1 << 20, .max_depth = 1024 + 8, .reads_any_record = true};
     return flags;
 }
 
-static bool has_template_of(const verifier *self, const json_t *engine) {
-    const json_t *loaded = sb_json_member(self->loaded_for, "chat_template");
-    const json_t *wanted = sb_json_member(engine, "chat_template");
-    return self->given.chat_template || loaded == wanted || json_equal(loaded, wanted);
-}
-
-static bool is_loaded(const verifier *self, const model_flags *wanted, const json_t *engine) {
-    model_flags loaded = flags_for(self, self->loaded_for);
-    return self->session.service && strcmp(loaded.model, wanted->model) == 0 &&
-           loaded.dtype == wanted->dtype && loaded.numerics == wanted->numerics &&
-           has_template_of(self, engine);
-}
-
-static exit_status open_session(verifier *self, const model_flags *flags) {
-    model_session *session = &self->session;
-    exit_status status = session_open_with_template(
-        flags, report_text(self->loaded_for, "chat_template"), SESSION_ENGINE, session);
-    if (status != EXIT_OK)
-        return status;
-    sb_error error;
-    if (sb_engine_start(session->engine, &error) != SB_OK)
-        return report_error(&error);
-    /* The server that wrote the record may have had higher limits than the defaults. */
-    sb_openai_options limits = {
-        .max_prompts = 1 << 20, .max_depth = 1024 + 8, .reads_any_record = true};
-    return session_add_service(session, flags, limits);
-}
-
 static exit_status load_model_for(verifier *self, const verify_item *item) {
-    model_flags flags = flags_for(self, item->engine);
+    model_settings flags = flags_for(self, item->engine);
     if (!flags.model)
         return report_bad_input("%s:%" PRIu64 " names no model; give one with -m", item->path,
                                 item->line);
-    if (is_loaded(self, &flags, item->engine))
-        return EXIT_OK;
-    exit_status status = finish_all(self);
-    if (status != EXIT_OK)
-        return status;
-    session_close(&self->session);
-    json_decref(self->loaded_for);
-    self->loaded_for = json_deep_copy(item->engine);
-    if (item->engine && !self->loaded_for)
-        return report_no_memory();
-    progress_clear(&self->progress);
-    if (!self->given.model)
-        report_note("loading %s, which %s:%" PRIu64 " names (-m gives another)", flags.model,
-                    item->path, item->line);
-    return open_session(self, &flags);
+    if (!registry_has(&self->models, &flags)) {
+        exit_status status = finish_all(self);
+        if (status != EXIT_OK)
+            return status;
+        if (!self->given.model)
+            report_note("loading %s, which %s:%" PRIu64 " names (-m gives another)", flags.model,
+                        item->path, item->line);
+    }
+    registry_release(self->session);
+    sb_error error;
+    sb_status status = registry_acquire(&self->models, &flags, &self->session, &error);
+    return status == SB_OK ? EXIT_OK : report_error(&error);
 }
 
 /* A path, or a message that quotes bad input, need not be UTF-8. */
@@ -206,7 +179,7 @@ static exit_status take_item(void *context, const verify_item *item) {
         (json_int_t)item->line, "id", item->id, "result", result_names[item->finding], "field",
         item->field, "message", repaired_text(item->message ? item->message : ""));
     if (!record->report ||
-        (item->body && sb_exchange_start(self->session.service, "/v1/verify", item->body,
+        (item->body && sb_exchange_start(self->session->service, "/v1/verify", item->body,
                                          item->length, NULL, &record->exchange, NULL) != SB_OK))
         return report_no_memory();
     return EXIT_OK;
@@ -317,8 +290,8 @@ int command_verify(char **argv) {
 
     while (self.finished < self.started)
         release_oldest(&self);
-    session_close(&self.session);
-    json_decref(self.loaded_for);
+    registry_release(self.session);
+    registry_free(&self.models);
     json_decref(self.reports);
     return status;
 }

@@ -132,7 +132,7 @@ static sb_status write_whole(results_file *file, json_t *results, sb_error *erro
     sb_buffer_free(&text);
     json_decref(results);
     if (status == SB_OK && file->journal >= 0 && ftruncate(file->journal, 0) != 0)
-        return SB_FAIL_ERRNO(error, "write", file->journal_path.bytes);
+        return SB_FAIL_SYSTEM(error, "write", file->journal_path.bytes);
     return status;
 }
 
@@ -151,7 +151,7 @@ sb_status results_file_commit(results_file *file, json_t *settings, json_t *entr
         return SB_FAIL_NOMEM(error);
     SB_TRY(output_write(file->journal, path, file->lines.bytes, file->lines.length, error));
     sb_buffer_truncate(&file->lines, 0);
-    return fsync(file->journal) == 0 ? SB_OK : SB_FAIL_ERRNO(error, "write", path);
+    return fsync(file->journal) == 0 ? SB_OK : SB_FAIL_SYSTEM(error, "write", path);
 }
 
 sb_status results_file_write(results_file *file, json_t *settings, json_t *entries,

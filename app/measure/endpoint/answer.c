@@ -154,9 +154,9 @@ static void read_chunk(reader *r, const json_t *chunk) {
 static sb_status refuse(const char *problem, const char *body, size_t length, sb_error *error) {
     sb_buffer shown = {0};
     completion_append_error(&shown, body, length);
-    sb_error_set(error, SB_ERR_IO, "%s: %s", problem, sb_buffer_text(&shown));
+    sb_error_set(error, SB_ERR_SYSTEM, "%s: %s", problem, sb_buffer_text(&shown));
     sb_buffer_free(&shown);
-    return SB_ERR_IO;
+    return SB_ERR_SYSTEM;
 }
 
 /* Some servers cut a token's text inside a character. */
@@ -230,7 +230,8 @@ static sb_status read_events(reader *r, const char *body, size_t length, sb_erro
     }
     if (!has_event)
         return refuse("the reply is not JSON", body, length, error);
-    return *r->answer->finish_reason ? SB_OK : SB_FAIL(error, SB_ERR_IO, "the stream was cut off");
+    return *r->answer->finish_reason ? SB_OK
+                                     : SB_FAIL(error, SB_ERR_SYSTEM, "the stream was cut off");
 }
 
 sb_status completion_parse(const char *body, size_t length, completion *out, sb_error *error) {

@@ -44,7 +44,8 @@ typedef struct {
 } completion;
 
 /* Reads the first choice of a chat or plain completion, whole or as server-sent events. An error
- * event, or an answer that the server broke off, is SB_ERR_IO. Release *out whatever the result. */
+ * event, or an answer that the server broke off, is SB_ERR_SYSTEM. Release *out whatever the
+ * result. */
 sb_status completion_parse(const char *body, size_t length, completion *out, sb_error *error);
 
 void completion_free(completion *answer);

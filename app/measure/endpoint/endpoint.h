@@ -31,7 +31,7 @@ typedef struct {
 } endpoint_options;
 
 /* Failures that the user's input explains (a bad URL, key or request) are SB_ERR_ARGUMENT, here and
- * below. Those of the network or the server are SB_ERR_IO. */
+ * below. Those of the network or the server are SB_ERR_SYSTEM. */
 sb_status endpoint_new(const endpoint_options *options, endpoint **out, sb_error *error);
 void endpoint_free(endpoint *target);
 

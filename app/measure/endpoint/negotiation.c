@@ -21,7 +21,7 @@ static sb_status send_once(negotiator *self, http_client *client, const char *ro
         self->was_reached = true;
         tried->status = tried->reply.status;
     }
-    if (status == SB_OK || status == SB_ERR_IO)
+    if (status == SB_OK || status == SB_ERR_SYSTEM)
         tried->kind = retry_judge(&tried->reply, tried->status, self->was_reached);
     if (status == SB_OK && !http_succeeded(&tried->reply))
         return transport_refusal(&self->way, route, &tried->reply, tried->status, error);
@@ -68,7 +68,7 @@ static sb_status read_answer(negotiator *self, const char *route, attempt *tried
                              completion *answer, sb_error *error) {
     const sb_buffer *body = &tried->reply.body;
     sb_status status = completion_parse(sb_buffer_text(body), body->length, answer, error);
-    if (status != SB_ERR_IO)
+    if (status != SB_ERR_SYSTEM)
         return status;
     credentials_mask(&self->way.options, false, error->message, strlen(error->message));
     /* A web page in place of the first answer shows a wrong URL. */
@@ -99,7 +99,7 @@ static sb_status check_ending(negotiator *self, const negotiation *terms, const 
     tried->kind = *gives_reason ? SETBACK_PASSING : SETBACK_DOUBTFUL;
     if (!*gives_reason)
         tried->last_resort = self->ends_replies ? DIALECT_NO_STREAM : DIALECT_NO_FINISH_REASON;
-    return SB_FAIL(error, SB_ERR_IO, "the answer broke off without a finish_reason");
+    return SB_FAIL(error, SB_ERR_SYSTEM, "the answer broke off without a finish_reason");
 }
 
 static sb_status ask_once(negotiator *self, http_client *client, const negotiation *terms,

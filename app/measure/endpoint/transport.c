@@ -78,7 +78,7 @@ static sb_status send_remotely(const transport *way, http_client *client, const 
     };
     sb_status status = http_send(client, &request, reply, error);
     credentials_mask(&way->options, http_succeeded(reply), reply->body.bytes, reply->body.length);
-    if (status == SB_ERR_IO)
+    if (status == SB_ERR_SYSTEM)
         sb_error_prefix(error, "no reply from %s", way->shown.bytes);
     return status;
 }
@@ -119,7 +119,7 @@ static void append_advice(const transport *way, int status, sb_buffer *message) 
 sb_status transport_refusal(const transport *way, const char *route, const http_response *reply,
                             int status, sb_error *error) {
     bool is_servers_fault = status >= 500 || status == 408 || status == 409 || status == 429;
-    sb_status failure = is_servers_fault ? SB_ERR_IO : SB_ERR_ARGUMENT;
+    sb_status failure = is_servers_fault ? SB_ERR_SYSTEM : SB_ERR_ARGUMENT;
     sb_buffer message = {0};
     if (!way->options.service)
         sb_buffer_printf(&message,

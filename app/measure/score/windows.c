@@ -9,11 +9,12 @@
 /* A step's rows of logits are all held until they have been compared. */
 enum { COMPARISON_CHUNK = 128 };
 
-static exit_status open_model(model_flags flags, bool compares, model_session *session) {
+static sb_status open_model(model_settings flags, bool compares, model_session *session,
+                            sb_error *error) {
     flags.no_prefix_cache = true; /* no two windows begin alike, so it would only hold memory */
     if (compares && !flags.prefill_chunk)
         flags.prefill_chunk = COMPARISON_CHUNK;
-    return session_open(&flags, SESSION_ENGINE, session);
+    return session_open(&flags, SESSION_ENGINE, session, error);
 }
 
 static sb_status check_same_tokens(const text_walk *walk, const char *text, size_t length,
@@ -47,23 +48,22 @@ static sb_status tokenize(text_walk *walk, const char *text, size_t length, sb_e
     return walk->compares ? check_same_tokens(walk, text, length, error) : SB_OK;
 }
 
-exit_status text_walk_open(const char *path, const model_flags *model, const model_flags *reference,
-                           text_walk *walk) {
-    sb_error error;
+sb_status text_walk_open(const char *path, const model_settings *model,
+                         const model_settings *reference, text_walk *walk, sb_error *error) {
+    *walk = (text_walk){.compares = reference != NULL, .observer = model->observer};
     char *text;
     size_t length;
-    if (input_read_text(path, &text, &length, &error) != SB_OK)
-        return report_error(&error);
+    SB_TRY(input_read_text(path, &text, &length, error));
     if (memchr(text, '\r', length))
-        report_note("%s has carriage returns, which are scored like any other character",
-                    input_name(path));
+        observer_note(walk->observer,
+                      "%s has carriage returns, which are scored like any other character",
+                      input_name(path));
 
-    walk->compares = reference != NULL;
-    exit_status status = open_model(*model, walk->compares, &walk->session);
-    if (status == EXIT_OK && reference)
-        status = open_model(*reference, true, &walk->reference);
-    if (status == EXIT_OK && tokenize(walk, text, length, &error) != SB_OK)
-        status = report_error(&error);
+    sb_status status = open_model(*model, walk->compares, &walk->session, error);
+    if (status == SB_OK && reference)
+        status = open_model(*reference, true, &walk->reference, error);
+    if (status == SB_OK)
+        status = tokenize(walk, text, length, error);
     sb_free(text);
     return status;
 }

@@ -5,19 +5,19 @@
 
 #include "models/session.h"
 
-/* Start from {0}. */
 typedef struct {
     model_session session, reference;
-    bool compares; /* there is a reference */
+    bool compares;            /* there is a reference */
+    const observer *observer; /* the model's */
     sb_token *tokens;
     size_t token_count;
     bool has_start_token; /* the tokenizer puts tokens[0] before every text */
 } text_walk;
 
-/* Reads `path` ("-" is stdin), loads the models and tokenises. `reference` may be NULL. A failure
- * is reported. Close the walk whatever the result. */
-exit_status text_walk_open(const char *path, const model_flags *model, const model_flags *reference,
-                           text_walk *walk);
+/* Reads `path` ("-" is stdin), loads the models and tokenises. `reference` may be NULL.
+ * Close the walk whatever the result. */
+sb_status text_walk_open(const char *path, const model_settings *model,
+                         const model_settings *reference, text_walk *walk, sb_error *error);
 void text_walk_close(text_walk *walk);
 
 /* *window is the length that was asked for, or 0 for `usual` as far as the contexts allow. */

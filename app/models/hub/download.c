@@ -42,7 +42,8 @@ static sb_status begin_body(download *d, const http_response *response, sb_error
     if (response->status != 206)
         SB_TRY(start_over(d, error));
     else if (!range || strncmp(range, expected.text, strlen(expected.text)) != 0)
-        return SB_FAIL(error, SB_ERR_IO, "the server sent another part of the file than was asked");
+        return SB_FAIL(error, SB_ERR_SYSTEM,
+                       "the server sent another part of the file than was asked");
     d->receiving = true;
     d->bar =
         progress_start(d->repository->options.observer, d->file, NULL, d->have, d->wanted->size);
@@ -55,8 +56,8 @@ static sb_status store(download *d, const http_response *response, const char *b
         SB_TRY(begin_body(d, response, error));
     if (length > d->wanted->size - d->have) {
         unlink(d->partial_path.text);
-        return SB_FAIL(error, SB_ERR_IO, "the server sent more than the %" PRIu64 " bytes it named",
-                       d->wanted->size);
+        return SB_FAIL(error, SB_ERR_SYSTEM,
+                       "the server sent more than the %" PRIu64 " bytes it named", d->wanted->size);
     }
     SB_TRY(output_write(d->partial, d->partial_path.text, bytes, length, error));
     d->have += length;
@@ -91,7 +92,7 @@ static sb_status request_rest(download *d, sb_error *error) {
         status = hub_explain(d->repository, &response, error);
         d->broken = true;
     } else if (status == SB_OK && d->have < d->wanted->size) {
-        status = SB_FAIL(error, SB_ERR_IO, "it ended after %" PRIu64 " of %" PRIu64 " bytes",
+        status = SB_FAIL(error, SB_ERR_SYSTEM, "it ended after %" PRIu64 " of %" PRIu64 " bytes",
                          d->have, d->wanted->size);
     }
     http_response_free(&response);
@@ -108,7 +109,7 @@ static sb_status receive_rest(download *d, sb_error *error) {
             break;
         fruitless = d->have > most ? 0 : fruitless + 1;
         most = d->have > most ? d->have : most;
-        if (d->broken || status != SB_ERR_IO || fruitless == FRUITLESS_TRIES)
+        if (d->broken || status != SB_ERR_SYSTEM || fruitless == FRUITLESS_TRIES)
             return SB_FAIL(error, status, "%s", cause.message);
         observer_note(d->repository->options.observer, "%s: %s; resuming", d->file, cause.message);
         usleep(250000 * fruitless);
@@ -155,8 +156,9 @@ static sb_status check_room(const download *d, sb_error *error) {
         return SB_OK;
     uint64_t room = (uint64_t)disk.f_bavail * disk.f_frsize, rest = d->wanted->size - d->have;
     if (rest > room)
-        return SB_FAIL(error, SB_ERR_IO, "it needs %.0f MB, and the disk of %s has %.0f MB free",
-                       (double)rest / 1e6, d->repository->settings.cache.text, (double)room / 1e6);
+        return SB_FAIL(error, SB_ERR_SYSTEM,
+                       "it needs %.0f MB, and the disk of %s has %.0f MB free", (double)rest / 1e6,
+                       d->repository->settings.cache.text, (double)room / 1e6);
     return SB_OK;
 }
 
@@ -178,8 +180,8 @@ static sb_status complete(download *d, sb_error *error) {
     }
     unlink(d->partial_path.text);
     if (error)
-        error->status = SB_ERR_IO;
-    return SB_ERR_IO;
+        error->status = SB_ERR_SYSTEM;
+    return SB_ERR_SYSTEM;
 }
 
 /* A failed sync is reported once, and memory goes on showing the bytes that the disk lacks. They
@@ -188,7 +190,7 @@ static sb_status name_blob(const download *d, const char *blob, sb_error *error)
     if (fsync(d->partial) != 0) {
         sb_error_from_errno(error, "write", blob);
         unlink(d->partial_path.text);
-        return SB_ERR_IO;
+        return SB_ERR_SYSTEM;
     }
     return rename(d->partial_path.text, blob) == 0 ? SB_OK : SB_FAIL_ERRNO(error, "write", blob);
 }

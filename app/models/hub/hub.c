@@ -80,7 +80,7 @@ sb_status hub_resolve(const char *argument, const hub_options *options, hub_mode
     http_client_free(repository.client);
     if (status != SB_OK) {
         sb_error_prefix(error, "%s", argument);
-        return status;
+        return sb_blame_system(status, error);
     }
     hub_path pinned = hub_format("%s@%s%s%s", name->id, repository.commit,
                                  *name->variant ? ":" : "", name->variant);

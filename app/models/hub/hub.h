@@ -18,8 +18,8 @@ typedef struct {
 
 /* `argument` is a folder, a GGUF file or "owner/name[@revision][:Q4_K_M]". What the cache lacks is
  * downloaded. A name that is wrong, unknown or not accessible is SB_ERR_ARGUMENT, a repository
- * without usable weights SB_ERR_UNSUPPORTED, and a failure of the network or the disk SB_ERR_IO.
- * `options` may be NULL. On failure *model is zeroed. */
+ * without usable weights SB_ERR_UNSUPPORTED, and a failure of the network or the disk
+ * SB_ERR_SYSTEM. `options` may be NULL. On failure *model is zeroed. */
 sb_status hub_resolve(const char *argument, const hub_options *options, hub_model *model,
                       sb_error *error);
 

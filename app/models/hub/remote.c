@@ -61,7 +61,7 @@ sb_status hub_send(hub_repository *repository, http_request request, http_respon
     sb_status status = http_send(repository->client, &request, response, error);
     if (status == SB_OK && response->status == 401 && request.bearer_token)
         status = send_without_token(repository, request, response, error);
-    if (status == SB_ERR_IO && !response->status)
+    if (status == SB_ERR_SYSTEM && !response->status)
         sb_error_prefix(error, "cannot reach %s", repository->settings.endpoint.text);
     return status;
 }
@@ -103,9 +103,10 @@ sb_status hub_explain(const hub_repository *repository, const http_response *res
                        endpoint, status, message.text, advice);
     double wait = seconds_until_quota(response);
     if (wait >= 0)
-        return SB_FAIL(error, SB_ERR_IO, "the rate limit of %s is reached for the next %.0f s%s",
-                       endpoint, wait, message.text);
-    return SB_FAIL(error, SB_ERR_IO, "%s answers with HTTP status %d%s", endpoint, status,
+        return SB_FAIL(error, SB_ERR_SYSTEM,
+                       "the rate limit of %s is reached for the next %.0f s%s", endpoint, wait,
+                       message.text);
+    return SB_FAIL(error, SB_ERR_SYSTEM, "%s answers with HTTP status %d%s", endpoint, status,
                    message.text);
 }
 
@@ -130,7 +131,8 @@ hub_path hub_file_url(const hub_repository *repository, const char *file) {
 
 static sb_status fail_unlike_hub(const hub_repository *repository, const char *missing,
                                  sb_error *error) {
-    return SB_FAIL(error, SB_ERR_IO, "%s does not answer like a Hugging Face hub: it gives no %s",
+    return SB_FAIL(error, SB_ERR_SYSTEM,
+                   "%s does not answer like a Hugging Face hub: it gives no %s",
                    repository->settings.endpoint.text, missing);
 }
 
@@ -140,7 +142,7 @@ static sb_status take_commit(hub_repository *repository, const char *commit, sb_
         return fail_unlike_hub(repository, "commit", error);
     const char *asked = repository->name.revision;
     if (hub_is_hash(asked, HUB_SHA1_DIGITS) && strcmp(asked, commit) != 0)
-        return SB_FAIL(error, SB_ERR_IO, "%s offers commit %s instead",
+        return SB_FAIL(error, SB_ERR_SYSTEM, "%s offers commit %s instead",
                        repository->settings.endpoint.text, commit);
     memmove(repository->commit, commit, sizeof repository->commit);
     repository->fallback = HUB_FALLBACK_NONE; /* What the cache has may be out of date. */

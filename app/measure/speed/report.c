@@ -1,16 +1,15 @@
-#include "cli/bench.h"
+#include "measure/speed/speed.h"
 
 #include "base/util.h"
-#include "measure/statistics.h"
+#include "files/report_values.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
 /* Linux's getrusage() also counts the process that started this one, so /proc comes first. */
-static uint64_t peak_resident_bytes(void) {
+uint64_t speed_peak_resident_bytes(void) {
     static const char label[] = "VmHWM:";
     uint64_t kibibytes = 0;
     FILE *status = fopen("/proc/self/status", "r");
@@ -30,8 +29,8 @@ static uint64_t peak_resident_bytes(void) {
 #endif
 }
 
-static estimate median_and_range(const float *rates, uint32_t count) {
-    float sorted[BENCH_MAX_REPEAT];
+estimate speed_median(const float *rates, uint32_t count) {
+    float sorted[SPEED_MAX_REPEAT];
     memcpy(sorted, rates, count * sizeof *rates);
     statistics_sort(sorted, count);
     return (estimate){statistics_quantile(sorted, count, 0.5), (double)sorted[0],
@@ -43,11 +42,13 @@ static json_t *rates_json(const char *median_name, const char *runs_name, const 
     json_t *runs = json_array();
     for (uint32_t i = 0; i < count; i++)
         runs = report_append(runs, report_number((double)rates[i]));
-    return json_pack("{s:o, s:o}", median_name, report_number(median_and_range(rates, count).value),
+    return json_pack("{s:o, s:o}", median_name, report_number(speed_median(rates, count).value),
                      runs_name, runs);
 }
 
-json_t *bench_json(const model_session *session, const benchmark *bench, const workload *work) {
+json_t *speed_json(const benchmark *bench) {
+    const model_session *session = &bench->session;
+    const workload *work = &bench->work;
     const sb_model_info *model = sb_model_describe(session->model);
     const sb_engine_info *engine = sb_engine_describe(session->engine);
     json_t *report = json_pack(
@@ -69,31 +70,10 @@ json_t *bench_json(const model_session *session, const benchmark *bench, const w
         {"repeat", bench->repeat},
         {"speculate", (uint64_t)SB_MAX(engine->options.speculate, 0)},
         {"prefill_cached_tokens", bench->prefill_cache_hits},
-        {"peak_resident_bytes", peak_resident_bytes()},
+        {"peak_resident_bytes", speed_peak_resident_bytes()},
         {"weight_bytes", model->weight_bytes},
-        {"kv_bytes_in_use", bench->peak_kv_tokens * model->kv_bytes_per_token},
+        {"kv_bytes_in_use", bench->peak_kv_bytes},
         {0},
     };
     return report_add_counts(report, counts);
-}
-
-static void print_rate(const char *label, const float *rates, uint32_t count) {
-    estimate speed = median_and_range(rates, count);
-    if (!isnan(speed.value))
-        report_row(label, "%.1f tokens/s (median of %u, from %.1f to %.1f)", speed.value, count,
-                   speed.low, speed.high);
-}
-
-void bench_print(const model_session *session, const benchmark *bench, const workload *work) {
-    const sb_model_info *model = sb_model_describe(session->model);
-    const sb_engine_info *engine = sb_engine_describe(session->engine);
-    report_row("model", "%s, %s", session->name, model->dtype);
-    report_row("kernels", "%s, %u threads", engine->kernels, engine->options.compute.threads);
-    report_row("workload", "%u x (%u prompt + %u generated), at depth %u", work->parallel,
-               work->prompt, work->generate, work->depth);
-    print_rate("prefill", bench->prefill_rates, bench->repeat);
-    print_rate("decode", bench->decode_rates, bench->repeat);
-    report_row("peak memory", "%.0f MB, with %.0f MB of weights and %.0f MB of KV",
-               (double)peak_resident_bytes() / 1e6, (double)model->weight_bytes / 1e6,
-               (double)(bench->peak_kv_tokens * model->kv_bytes_per_token) / 1e6);
 }

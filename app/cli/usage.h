@@ -1,0 +1,83 @@
+/* A command describes itself once, in a `usage`. The parser, --help, the man page and the shells'
+ * completion all come from it. */
+#ifndef SB_CLI_USAGE_H
+#define SB_CLI_USAGE_H
+
+#include "models/session.h"
+
+typedef struct {
+    const char *name;
+    int value;
+} option_choice;
+
+enum { OPTION_MOST_TEXTS = 16 };
+
+typedef struct {
+    const char *items[OPTION_MOST_TEXTS];
+    size_t count;
+} option_texts;
+
+/* Set exactly one of the targets. It keeps its default unless the option is given. A second,
+ * different value is refused, except by `texts`. */
+typedef struct {
+    const char *name;  /* without the dashes */
+    const char *value; /* what help calls the value, as "N"; NULL for a flag or a choice */
+    const char *help;  /* say the default, if there is one; the limits are added */
+    char letter;       /* the short form, or 0 */
+
+    bool *flag;
+    const char **text;
+    option_texts *texts; /* for an option that may be repeated */
+    uint32_t *count;     /* from `min` to `max`; a `max` of 0 is no limit */
+    double *real;        /* the same, and finite */
+    int64_t *integer;    /* any signed 64-bit value, such as a seed */
+    int *choice;         /* one of `choices`, which ends with {0} */
+
+    const option_choice *choices;
+    double min, max;
+    bool *given; /* optional: set if the option appears */
+} option;
+
+typedef struct {
+    char **operands;
+    size_t operand_count;
+    char **command; /* NULL-terminated, for execvp(); NULL if there is none */
+    int exit;       /* when options_parse() returns false */
+} arguments;
+
+typedef struct {
+    const char *name;
+    const char *summary;          /* one line, for the list of commands */
+    const char *synopsis;         /* after "samebits ", as "run -m MODEL [OPTIONS] PROMPT" */
+    const char *about;            /* a paragraph; help wraps it */
+    const char *example;          /* one or more lines */
+    const option *options;        /* ends with {0}; may be NULL */
+    const option *shared_options; /* the same, for a table that several commands take */
+    model_settings *model;        /* if set, the command takes the model flags */
+    size_t min_operands, max_operands;
+    bool takes_command;                 /* what follows "--" is a command to run, not operands */
+    int (*run)(const arguments *given); /* once the options are stored; gives the exit status */
+    int (*legacy)(char **argv);
+} usage;
+
+/* For --dtype and --numerics. */
+extern const option_choice dtype_choices[], numerics_choices[];
+
+enum { USAGE_MOST_OPTIONS = 64 };
+
+typedef struct {
+    option entries[USAGE_MOST_OPTIONS]; /* ends with {0} */
+    size_t own_count;                   /* the model flags follow these */
+} option_list;
+
+option_list usage_options(const usage *syntax);
+
+/* "auto|f32|bf16", or the like with another separator, and an option's help with its limits. */
+typedef struct {
+    char text[512];
+} option_words;
+
+option_words option_choice_names(const option *entry, const char *separator);
+option_words option_help(const option *entry);
+
+#endif

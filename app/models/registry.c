@@ -1,0 +1,90 @@
+#include "models/registry.h"
+
+#include "base/alloc.h"
+
+#include <string.h>
+
+typedef struct registry_entry {
+    model_session session; /* first, so that it leads to its entry */
+    char *model, *template_path;
+    int dtype, numerics;
+    size_t holders;
+    struct registry_entry *next;
+} entry;
+
+static bool is_same_text(const char *a, const char *b) {
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static bool serves(const entry *loaded, const model_settings *wanted) {
+    return is_same_text(loaded->model, wanted->model) && loaded->dtype == wanted->dtype &&
+           loaded->numerics == wanted->numerics &&
+           is_same_text(loaded->template_path, wanted->chat_template) &&
+           (wanted->chat_template ||
+            is_same_text(loaded->session.chat_template, wanted->template_source));
+}
+
+static entry *find(const model_registry *registry, const model_settings *settings) {
+    entry *loaded = registry->first;
+    while (loaded && !serves(loaded, settings))
+        loaded = loaded->next;
+    return loaded;
+}
+
+bool registry_has(const model_registry *registry, const model_settings *settings) {
+    return find(registry, settings) != NULL;
+}
+
+static sb_status load(entry *added, const model_settings *settings, sb_error *error) {
+    *added = (entry){.dtype = settings->dtype, .numerics = settings->numerics};
+    SB_TRY(session_open(settings, SESSION_SERVICE, &added->session, error));
+    if (!(added->model = sb_strdup(settings->model)) ||
+        (settings->chat_template && !(added->template_path = sb_strdup(settings->chat_template))))
+        return SB_FAIL_NOMEM(error);
+    return sb_engine_start(added->session.engine, error);
+}
+
+static void unload(entry *loaded) {
+    session_close(&loaded->session);
+    sb_free(loaded->model);
+    sb_free(loaded->template_path);
+    sb_free(loaded);
+}
+
+sb_status registry_acquire(model_registry *registry, const model_settings *settings,
+                           model_session **session, sb_error *error) {
+    *session = NULL;
+    entry *found = find(registry, settings);
+    if (!found) {
+        registry_free(registry);
+        if (!(found = SB_NEW(entry)))
+            return SB_FAIL_NOMEM(error);
+        sb_status status = load(found, settings, error);
+        if (status != SB_OK) {
+            unload(found);
+            return status;
+        }
+        found->next = registry->first;
+        registry->first = found;
+    }
+    found->holders++;
+    *session = &found->session;
+    return SB_OK;
+}
+
+void registry_release(model_session *session) {
+    if (session)
+        ((entry *)session)->holders--;
+}
+
+void registry_free(model_registry *registry) {
+    for (entry **link = &registry->first; *link;) {
+        entry *loaded = *link;
+        if (loaded->holders) {
+            link = &loaded->next;
+        } else {
+            *link = loaded->next;
+            unload(loaded);
+        }
+    }
+}
