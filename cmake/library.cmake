@@ -15,7 +15,7 @@ endif()
 if(SB_CORE_ONLY)
   # What is left runs generated models: no file formats, no text and no JSON.
   list(FILTER library_sources EXCLUDE REGEX
-       "/src/(json|format|text|grammar|chat|api|records|model/files)/")
+       "/src/(json|format|text|grammar|chat|api|records|exchange|model/files)/")
 endif()
 include(cmake/kernels.cmake)
 set_source_files_properties(src/base/version.c PROPERTIES

@@ -38,6 +38,11 @@ typedef struct {
 typedef int32_t sb_token;
 
 typedef struct {
+    const char *bytes;
+    size_t length;
+} sb_string;
+
+typedef struct {
     uint64_t high, low;
 } sb_digest;
 

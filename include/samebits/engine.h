@@ -90,11 +90,6 @@ typedef struct {
     void (*release)(void *context);
 } sb_constraint;
 
-typedef struct {
-    const char *bytes;
-    size_t length;
-} sb_string;
-
 /* What starts and ends a part of the text. Zeroed: there is no such part. */
 typedef struct {
     sb_string open, close;

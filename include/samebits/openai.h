@@ -104,6 +104,20 @@ SB_API sb_status sb_exchange_start(sb_openai *service, const char *url, const ch
                                    size_t length, const sb_exchange_options *options,
                                    sb_exchange **out, sb_error *error);
 
+/* Why an exchange has an error for a reply. The HTTP status and the error's code follow from it. */
+typedef enum {
+    SB_FAILURE_NONE,
+    SB_FAILURE_BAD_REQUEST,
+    SB_FAILURE_UNSUPPORTED_PARAMETER,
+    SB_FAILURE_CONTEXT_LENGTH, /* it does not fit the context or the KV pool */
+    SB_FAILURE_UNKNOWN_URL,
+    SB_FAILURE_FINGERPRINT, /* "expect_fingerprint" names another */
+    SB_FAILURE_TEXT_RULES,  /* "expect_text_rules" names others */
+    SB_FAILURE_INTERNAL,    /* such as logits that are not finite */
+    SB_FAILURE_OUT_OF_MEMORY,
+    SB_FAILURE_CANCELLED, /* a verification, which has no partial result */
+} sb_failure;
+
 /* What is new since the last call. Its strings stay valid until the exchange is next pumped,
  * waited on or freed. */
 typedef struct {
@@ -122,6 +136,7 @@ typedef struct {
     int status;
     sb_string body;            /* JSON on one line, NUL-terminated; empty for a stream */
     const char *error_message; /* NULL with status 200 */
+    sb_failure failure;
 } sb_reply;
 
 /* Takes whatever the engine has produced. Never blocks. Call it once after starting, and again
@@ -132,6 +147,16 @@ SB_API sb_reply sb_exchange_pump(sb_exchange *exchange);
  * has no thread of its own, this steps it. */
 SB_API sb_reply sb_exchange_wait(sb_exchange *exchange);
 
+/* How a choice has ended. */
+typedef enum {
+    SB_ENDING_NONE, /* not yet */
+    SB_ENDING_STOP,
+    SB_ENDING_LENGTH,
+    SB_ENDING_CALLS, /* it stopped, and has tool calls to be run */
+    SB_ENDING_CANCELLED,
+    SB_ENDING_ERROR,
+} sb_ending;
+
 /* Facts for logs and metrics, as far as the exchange has been pumped. */
 typedef struct {
     uint64_t prompt_tokens, cached_tokens, completion_tokens;
@@ -139,6 +164,7 @@ typedef struct {
     /* Of the first choice: as in a reply, or "cancelled", "error", or "" so far. */
     const char *finish_reason;
     int64_t seed;
+    sb_ending ending; /* what `finish_reason` names */
 } sb_exchange_facts;
 
 SB_API sb_exchange_facts sb_exchange_describe(const sb_exchange *exchange);

@@ -3,27 +3,32 @@
 #ifndef SB_API_FAULT_H
 #define SB_API_FAULT_H
 
-#include "base/buffer.h"
+#include "base/error.h"
+#include "samebits/openai.h"
 
 enum { SB_PARAM_SIZE = 160 };
 
 typedef struct {
-    int status; /* as in HTTP; 0 while all is well */
-    const char *code;
+    sb_failure kind; /* SB_FAILURE_NONE, which is 0, while all is well */
     char param[SB_PARAM_SIZE];
     char message[768];
 } sb_fault;
 
-/* `code` and `param` may be NULL. */
-void sb_fault_set(sb_fault *fault, int status, const char *code, const char *param,
-                  const char *format, ...) SB_PRINTF(5);
+/* `param` may be NULL. */
+void sb_fault_set(sb_fault *fault, sb_failure kind, const char *param, const char *format, ...)
+    SB_PRINTF(4);
 
-/* A failure from a lower layer: 400 if the request is to blame, and otherwise 500. */
+/* A failure from a lower layer. `param` is named if the request is to blame. */
 void sb_fault_from_error(sb_fault *fault, const char *param, const sb_error *error);
 
 void sb_fault_out_of_memory(sb_fault *fault);
 
-/* {"error": {...}} */
-void sb_fault_write(sb_buffer *out, const sb_fault *fault);
+/* As in HTTP: 200 without a fault. */
+int sb_fault_status(const sb_fault *fault);
+
+/* The request is not to blame. */
+static inline bool sb_fault_is_ours(const sb_fault *fault) {
+    return sb_fault_status(fault) >= 500;
+}
 
 #endif

@@ -7,12 +7,14 @@
 
 static bool is_within(sb_json_size size, sb_json_size limits, sb_fault *fault) {
     if (size.depth > limits.depth)
-        sb_fault_set(fault, 400, NULL, NULL, "the body is nested more than %zu deep", limits.depth);
+        sb_fault_set(fault, SB_FAILURE_BAD_REQUEST, NULL, "the body is nested more than %zu deep",
+                     limits.depth);
     else if (size.values > limits.values)
-        sb_fault_set(fault, 400, NULL, NULL, "the body has %zu JSON values, and the limit is %zu",
-                     size.values, limits.values);
+        sb_fault_set(fault, SB_FAILURE_BAD_REQUEST, NULL,
+                     "the body has %zu JSON values, and the limit is %zu", size.values,
+                     limits.values);
     else if (size.token_ids > limits.token_ids)
-        sb_fault_set(fault, 400, NULL, NULL,
+        sb_fault_set(fault, SB_FAILURE_BAD_REQUEST, NULL,
                      "the body has %zu JSON values that are token ids, and the limit is %zu",
                      size.token_ids, limits.token_ids);
     else
@@ -31,7 +33,7 @@ json_t *sb_fields_parse(const char *text, size_t length, sb_json_size limits, sb
     }
     if (json_is_object(body))
         return body;
-    sb_fault_set(fault, 400, NULL, NULL, "the body must be a JSON object, not %s",
+    sb_fault_set(fault, SB_FAILURE_BAD_REQUEST, NULL, "the body must be a JSON object, not %s",
                  sb_json_type_name(body));
     json_decref(body);
     return NULL;
@@ -49,7 +51,7 @@ void sb_fields_close(sb_fields *fields) {
     json_t *value;
     json_object_foreach (fields->unread, key, value) {
         if (!json_is_null(value))
-            sb_fault_set(fields->fault, 400, "unsupported_parameter", key,
+            sb_fault_set(fields->fault, SB_FAILURE_UNSUPPORTED_PARAMETER, key,
                          "%s is not a supported parameter", key);
     }
     json_decref(fields->unread);
@@ -117,7 +119,7 @@ void sb_field_refuse(sb_fields *fields, const char *key, const char *format, ...
     va_start(arguments, format);
     vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
-    sb_fault_set(fields->fault, 400, NULL, path, "%s %s", path, reason);
+    sb_fault_set(fields->fault, SB_FAILURE_BAD_REQUEST, path, "%s %s", path, reason);
 }
 
 json_t *sb_field(sb_fields *fields, const char *key) {
@@ -261,7 +263,7 @@ sb_token *sb_field_tokens(sb_fields *fields, const char *key, const json_t *arra
         else if (id < 0 || id >= limit)
             sb_field_refuse(fields, key, "has the token id %" PRId64 ", out of the range 0 to %u",
                             id, limit - 1);
-        if (fields->fault->status)
+        if (fields->fault->kind)
             break;
         tokens[i] = (sb_token)id;
     }

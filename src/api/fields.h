@@ -5,7 +5,6 @@
 
 #include "api/fault.h"
 #include "base/arena.h"
-#include "samebits/engine.h"
 #include "json/json.h"
 #include "json/size.h"
 

@@ -58,11 +58,11 @@ static bool add_choices(sb_generation *generation, const sb_prompt *prompt) {
     sb_digest origin = hash_prompt(prompt);
     size_t echoed = request->echo ? sb_utf8_count(prompt->text.bytes, prompt->text.length) : 0;
     for (uint32_t i = 0; i < request->job.choices; i++, origin.low++) {
-        sb_choice *choice = &generation->choices[generation->choice_count];
-        *choice = (sb_choice){.index = (uint32_t)generation->choice_count++,
-                              .prompt = prompt,
-                              .prompt_scores = scores,
-                              .characters = echoed};
+        sb_reply_choice *choice = &generation->choices[generation->choice_count];
+        *choice = (sb_reply_choice){.index = (uint32_t)generation->choice_count++,
+                                    .prompt = prompt,
+                                    .prompt_scores = scores,
+                                    .characters = echoed};
         sb_output_start(&choice->output, &request->output, origin);
     }
     return true;
@@ -101,7 +101,7 @@ static void submit(sb_generation *generation, sb_request job, size_t first_choic
         generation->jobs[generation->job_count++] = running;
         generation->open_choices += job.choices;
     } else if (status == SB_ERR_LIMIT) {
-        sb_fault_set(fault, 400, "context_length_exceeded", NULL, "%s", error.message);
+        sb_fault_set(fault, SB_FAILURE_CONTEXT_LENGTH, NULL, "%s", error.message);
     } else {
         sb_fault_from_error(fault, NULL, &error);
     }
@@ -109,7 +109,7 @@ static void submit(sb_generation *generation, sb_request job, size_t first_choic
 
 static void submit_claim(sb_generation *generation, size_t index, const sb_claim *claim,
                          sb_grammar *grammar, sb_fault *fault) {
-    sb_choice *choice = &generation->choices[index];
+    sb_reply_choice *choice = &generation->choices[index];
     choice->claim = claim;
     choice->cancelled = claim->unfinished && !claim->count;
     if (choice->cancelled)
@@ -129,7 +129,7 @@ static void submit_claim(sb_generation *generation, size_t index, const sb_claim
 static void note_unenforced(sb_api_request *request, const sb_grammar *grammar, sb_fault *fault) {
     size_t count;
     const char *const *paths = sb_grammar_unenforced(grammar, &count);
-    for (size_t i = 0; i < count && !fault->status; i++)
+    for (size_t i = 0; i < count && !fault->kind; i++)
         sb_list_add(&request->unenforced, json_string_nocheck(paths[i]), fault);
 }
 
@@ -147,7 +147,7 @@ void sb_generation_submit(sb_generation *generation, const sb_claim *claims, sb_
     }
     sb_grammar *grammar = request->replayed ? NULL : sb_grammar_cache_get(request, fault);
     note_unenforced(request, grammar, fault);
-    for (size_t i = 0; i < count && !fault->status; i++) {
+    for (size_t i = 0; i < count && !fault->kind; i++) {
         if (claims)
             submit_claim(generation, i, &claims[i], grammar, fault);
         else if (i % request->job.choices == 0)
@@ -172,7 +172,7 @@ static bool keep_score(sb_arena *arena, const sb_event *event, sb_scored_token *
 }
 
 /* Finds the character in which a token starts, counting as the engine's text will have them. */
-static bool place_in_text(const sb_api_request *request, sb_choice *choice,
+static bool place_in_text(const sb_api_request *request, sb_reply_choice *choice,
                           sb_scored_token *score) {
     sb_token token = score->token;
     score->text_offset = choice->characters;
@@ -196,7 +196,7 @@ static bool place_in_text(const sb_api_request *request, sb_choice *choice,
     return !pending->failed;
 }
 
-static bool take_token(sb_api_request *request, sb_choice *choice, const sb_event *event) {
+static bool take_token(sb_api_request *request, sb_reply_choice *choice, const sb_event *event) {
     const sb_claim *claim = choice->claim;
     if (claim && claim->unfinished && choice->token_count == claim->count)
         return true;
@@ -211,7 +211,7 @@ static bool take_token(sb_api_request *request, sb_choice *choice, const sb_even
 
 /* Text that was held back when a choice is cancelled stays so. What it has is then exactly what its
  * tokens made certain, which is what lets its record be verified. */
-static void take_finish(sb_choice *choice, const sb_event *event) {
+static void take_finish(sb_reply_choice *choice, const sb_event *event) {
     choice->cancelled = event->reason == SB_FINISH_CANCELLED ||
                         event->reason == SB_FINISH_MISMATCH ||
                         (choice->claim && choice->claim->unfinished);
@@ -224,17 +224,10 @@ static void take_finish(sb_choice *choice, const sb_event *event) {
     choice->end.text = (sb_string){0};
 }
 
-static void report_failure(const sb_error *error, sb_fault *fault) {
-    if (error->status == SB_ERR_OUTGROWN)
-        sb_fault_set(fault, 400, "context_length_exceeded", NULL, "%s", error->message);
-    else
-        sb_fault_from_error(fault, NULL, error);
-}
-
 static void take_event(sb_generation *generation, sb_running_job *running, const sb_event *event,
                        sb_fault *fault) {
     sb_api_request *request = &generation->request;
-    sb_choice *choice = &generation->choices[running->first_choice];
+    sb_reply_choice *choice = &generation->choices[running->first_choice];
     bool kept = true;
     if (event->kind == SB_EVENT_PROMPT_TOKEN) {
         kept = keep_score(&request->arena, event, &choice->prompt_scores[event->position]);
@@ -247,7 +240,7 @@ static void take_event(sb_generation *generation, sb_running_job *running, const
         running->open_choices--;
         generation->open_choices--;
         if (event->reason == SB_FINISH_ERROR)
-            report_failure(event->error, fault);
+            sb_fault_from_error(fault, NULL, event->error);
     }
     if (!kept || choice->output.failed)
         sb_fault_out_of_memory(fault);
@@ -256,7 +249,7 @@ static void take_event(sb_generation *generation, sb_running_job *running, const
 static bool collect_from(sb_generation *generation, sb_running_job *running, bool block,
                          sb_fault *fault) {
     sb_event event;
-    if (!running->open_choices || fault->status ||
+    if (!running->open_choices || fault->kind ||
         !(block ? sb_job_wait : sb_job_poll)(running->job, &event))
         return false;
     take_event(generation, running, &event, fault);
@@ -294,30 +287,28 @@ void sb_generation_free(sb_generation *generation) {
     sb_api_request_free(&generation->request);
 }
 
-const char *sb_choice_finish_reason(const sb_choice *choice) {
+sb_ending sb_ending_of(const sb_reply_choice *choice) {
     if (!choice->finished)
-        return NULL;
+        return choice->cancelled ? SB_ENDING_CANCELLED : SB_ENDING_NONE;
     if (choice->end.reason == SB_FINISH_LENGTH)
-        return "length";
-    if (!choice->output.call_count || sb_choice_stopped_in_call(choice))
-        return "stop";
-    return choice->output.rules->legacy_calls ? "function_call" : "tool_calls";
+        return SB_ENDING_LENGTH;
+    return choice->output.call_count && !sb_stopped_in_call(choice) ? SB_ENDING_CALLS
+                                                                    : SB_ENDING_STOP;
 }
 
 sb_exchange_facts sb_generation_facts(const sb_generation *generation) {
     const sb_request *job = &generation->request.job;
     sb_exchange_facts facts = {.choices = (uint32_t)generation->choice_count,
-                               .finish_reason = "",
                                .seed = job->sampling.seed};
     for (size_t i = 0; i < generation->choice_count; i++) {
-        const sb_choice *choice = &generation->choices[i];
+        const sb_reply_choice *choice = &generation->choices[i];
         facts.completion_tokens += choice->token_count;
         if (i % job->choices == 0) {
             facts.prompt_tokens += choice->prompt->count;
             facts.cached_tokens += choice->end.cached_tokens;
         }
-        if (i == 0 && (choice->finished || choice->cancelled))
-            facts.finish_reason = choice->finished ? sb_choice_finish_reason(choice) : "cancelled";
+        if (i == 0)
+            facts.ending = sb_ending_of(choice);
     }
     return facts;
 }

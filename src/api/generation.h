@@ -43,7 +43,7 @@ typedef struct {
     bool cancelled;
     sb_event end;
     sb_sent sent;
-} sb_choice;
+} sb_reply_choice;
 
 typedef struct {
     sb_job *job;
@@ -54,7 +54,7 @@ typedef struct {
 /* Start from {0}. */
 typedef struct {
     sb_api_request request;
-    sb_choice *choices; /* prompt by prompt */
+    sb_reply_choice *choices; /* prompt by prompt */
     size_t choice_count, open_choices;
     sb_running_job *jobs;
     size_t job_count;
@@ -74,19 +74,19 @@ bool sb_generation_collect_one(sb_generation *generation, bool block, sb_fault *
 void sb_generation_cancel(sb_generation *generation);
 void sb_generation_free(sb_generation *generation);
 
+/* All but `finish_reason`, which is an API's word. */
 sb_exchange_facts sb_generation_facts(const sb_generation *generation);
 
-/* "stop", "length", "tool_calls" or "function_call"; NULL unless it is finished. */
-const char *sb_choice_finish_reason(const sb_choice *choice);
+sb_ending sb_ending_of(const sb_reply_choice *choice);
 
 /* A stop rule cut its last call, which a client must then not run. */
-static inline bool sb_choice_stopped_in_call(const sb_choice *choice) {
+static inline bool sb_stopped_in_call(const sb_reply_choice *choice) {
     return choice->output.cut_call && (choice->end.reason == SB_FINISH_STOP_STRING ||
                                        choice->end.reason == SB_FINISH_STOP_TOKEN);
 }
 
 /* From here on its prompt's logprobs are known. */
-static inline bool sb_choice_has_begun(const sb_choice *choice) {
+static inline bool sb_has_begun(const sb_reply_choice *choice) {
     return choice->token_count || choice->finished;
 }
 

@@ -45,7 +45,7 @@ static void read_bias_map(sb_fields *fields, uint32_t limit, sb_logit_bias *bias
 /* llama-server's form. */
 static void read_bias_pairs(sb_fields *fields, uint32_t limit, sb_logit_bias *biases) {
     const json_t *pairs = sb_field(fields, "logit_bias");
-    for (size_t i = 0; i < json_array_size(pairs) && !fields->fault->status; i++) {
+    for (size_t i = 0; i < json_array_size(pairs) && !fields->fault->kind; i++) {
         const json_t *pair = json_array_get(pairs, i), *id = json_array_get(pair, 0);
         json_int_t token = json_is_integer(id) ? json_integer_value(id) : -1;
         char key[40];
@@ -159,12 +159,12 @@ void sb_read_choice_count(sb_fields *fields, sb_api_request *request) {
 sb_string sb_decode_tokens(sb_fields *fields, const char *key, sb_api_request *request,
                            const sb_token *tokens, size_t count, unsigned flags) {
     const sb_text *text = request->service->text;
-    if (!fields->fault->status)
+    if (!fields->fault->kind)
         sb_count_decoded_bytes(fields, key, request, tokens, count);
     sb_buffer decoded = {0};
     sb_error error;
-    if (!fields->fault->status && sb_text_decode(text, tokens, count, flags, &decoded.bytes,
-                                                 &decoded.length, &error) != SB_OK)
+    if (!fields->fault->kind && sb_text_decode(text, tokens, count, flags, &decoded.bytes,
+                                               &decoded.length, &error) != SB_OK)
         sb_fault_from_error(fields->fault, key, &error);
     return sb_fields_keep(fields, &decoded);
 }
@@ -184,9 +184,9 @@ void sb_api_request_read_members(sb_api_request *request, const sb_openai *servi
 
 void sb_api_request_prepare(sb_api_request *request, sb_fault *fault) {
     sb_fields fields = {.object = request->body, .fault = fault, .arena = &request->arena};
-    if (!fault->status && request->conversation.message_count)
+    if (!fault->kind && request->conversation.message_count)
         sb_prepare_conversation(&fields, request);
-    if (!fault->status)
+    if (!fault->kind)
         sb_check_sizes(&fields, request);
 }
 

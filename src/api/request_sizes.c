@@ -39,7 +39,7 @@ void sb_prepare_conversation(sb_fields *fields, sb_api_request *request) {
     if (count <= SB_MAX_INNER_VALUES)
         sb_render_conversation(fields, request);
     else
-        sb_fault_set(fields->fault, 400, "context_length_exceeded", NULL,
+        sb_fault_set(fields->fault, SB_FAILURE_CONTEXT_LENGTH, NULL,
                      "the messages, tools and chat_template_kwargs come to %zu JSON values, and "
                      "the limit is %d",
                      count, SB_MAX_INNER_VALUES);
@@ -48,7 +48,7 @@ void sb_prepare_conversation(sb_fields *fields, sb_api_request *request) {
 void sb_check_prompt_length(sb_fields *fields, const sb_openai *service, const sb_prompt *prompt) {
     uint32_t context = service->engine_info->options.context;
     if (prompt->count > context)
-        sb_fault_set(fields->fault, 400, "context_length_exceeded", NULL,
+        sb_fault_set(fields->fault, SB_FAILURE_CONTEXT_LENGTH, NULL,
                      "the prompt has %zu tokens, but the context holds %u", prompt->count, context);
 }
 
@@ -71,7 +71,7 @@ static void check_rule_sizes(sb_fields *fields, const sb_api_request *request) {
                         "has too many bytes: times the number of prompts, at most %d",
                         MAX_STOP_BYTES);
     if (entries * request->prompt_count > MAX_RULE_ENTRIES)
-        sb_fault_set(fields->fault, 400, NULL, NULL,
+        sb_fault_set(fields->fault, SB_FAILURE_BAD_REQUEST, NULL,
                      "the entries of stop_token_ids and logit_bias, times the number of prompts, "
                      "must be at most %d in one request",
                      MAX_RULE_ENTRIES);
@@ -94,7 +94,7 @@ void sb_check_sizes(sb_fields *fields, const sb_api_request *request) {
     entries *= (uint64_t)job->choices * (uint64_t)(1 + SB_MAX(job->prompt_logprobs, 0));
     if (entries > MAX_PROMPT_ENTRIES)
         sb_fault_set(
-            fields->fault, 400, NULL, NULL,
+            fields->fault, SB_FAILURE_BAD_REQUEST, NULL,
             "prompt tokens times n times prompt logprobs must be at most %d in one request",
             MAX_PROMPT_ENTRIES);
     check_rule_sizes(fields, request);

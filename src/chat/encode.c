@@ -22,7 +22,7 @@ static void encode(sb_fields *fields, const char *key, const sb_api_request *req
     sb_status status = sb_text_encode_prompt(request->service->text, text.bytes, text.length,
                                              &rules, &tokens, &count, &error);
     if (count > rules.limit) {
-        sb_fault_set(fields->fault, 400, "context_length_exceeded", NULL,
+        sb_fault_set(fields->fault, SB_FAILURE_CONTEXT_LENGTH, NULL,
                      "the prompt has more than %zu tokens, but the context holds %u", rules.limit,
                      context);
     } else if (status != SB_OK) {

@@ -7,7 +7,6 @@
 #include "chat/custom_input.h"
 #include "chat/dialect.h"
 #include "chat/tool.h"
-#include "samebits/engine.h"
 #include "json/json.h"
 #include "json/nesting.h"
 

@@ -111,12 +111,12 @@ static void describe_loss(const renderer *r, sb_fault *fault) {
     while (!entry->lost)
         entry++;
     if (entry->message)
-        sb_fault_set(fault, 400, NULL, "messages",
+        sb_fault_set(fault, SB_FAILURE_BAD_REQUEST, "messages",
                      "the chat template leaves out message %zu of the conversation, and has no "
                      "other turn that can carry it",
                      (size_t)(entry->message - r->request->conversation.messages) + 1);
     else
-        sb_fault_set(fault, 400, NULL, "tools",
+        sb_fault_set(fault, SB_FAILURE_BAD_REQUEST, "tools",
                      "the chat template has no turn that can carry tools");
 }
 
@@ -145,12 +145,13 @@ static outcome try_layout(renderer *r, sb_fault *cause) {
 static void render_every_message(renderer *r) {
     sb_fault cause = {0}, *fault = r->fields->fault;
     outcome result = REARRANGED;
-    for (int round = 0; result == REARRANGED && !fault->status && round < MAX_ROUNDS; round++)
+    for (int round = 0; result == REARRANGED && !fault->kind && round < MAX_ROUNDS; round++)
         result = try_layout(r, &cause);
-    if (result == COMPLETE || fault->status)
+    if (result == COMPLETE || fault->kind)
         return;
     /* Rounds that only rewrote calls have noted no cause. */
-    sb_fault_set(&cause, 400, NULL, "messages", "the chat template leaves out earlier tool calls");
+    sb_fault_set(&cause, SB_FAILURE_BAD_REQUEST, "messages",
+                 "the chat template leaves out earlier tool calls");
     *fault = cause;
 }
 
@@ -193,7 +194,7 @@ static void set_output_rules(sb_fields *fields, sb_api_request *request,
 void sb_render_conversation(sb_fields *fields, sb_api_request *request) {
     const sb_openai *service = request->service;
     if (!sb_text_chat_template(service->text, request->output.tool_count)) {
-        sb_fault_set(fields->fault, 400, NULL, NULL,
+        sb_fault_set(fields->fault, SB_FAILURE_BAD_REQUEST, NULL,
                      "%s has no chat template: use /v1/completions, or give it one with "
                      "--chat-template",
                      service->model_name);
@@ -206,9 +207,9 @@ void sb_render_conversation(sb_fields *fields, sb_api_request *request) {
         return;
     request->prompt_count = 1;
     render_every_message(&r);
-    if (!fields->fault->status)
+    if (!fields->fault->kind)
         set_output_rules(fields, request, &r.prompt);
-    if (!fields->fault->status)
+    if (!fields->fault->kind)
         sb_encode_chat(fields, request, &r.prompt, request->prompts);
     sb_rendering_free(&r.prompt);
 }

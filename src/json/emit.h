@@ -3,7 +3,6 @@
 #ifndef SB_JSON_EMIT_H
 #define SB_JSON_EMIT_H
 
-#include "samebits/engine.h"
 #include "json/json.h"
 
 /* Starts a value that the caller appends. */

@@ -1,6 +1,5 @@
 #include "records/record.h"
 
-#include "api/routes.h"
 #include "base/util.h"
 #include "records/join.h"
 
@@ -41,7 +40,7 @@ static json_t *parse_outline(const sb_openai *service, sb_json_view whole, sb_fa
 /* A request is parsed whole: its schemas may have properties of any name. */
 static void take_texts(sb_record *record, const sb_openai *service, sb_json_view request,
                        sb_json_view response, sb_fault *fault) {
-    if (fault->status)
+    if (fault->kind)
         return;
     if (sb_view_is_object(request))
         record->request = parse_part(service, request, fault);
@@ -56,7 +55,7 @@ static void take_texts(sb_record *record, const sb_openai *service, sb_json_view
 /* The pieces of a stream can be added up only as a tree. */
 static void join_stream(sb_record *record, const sb_openai *service, sb_json_view whole,
                         sb_fault *fault) {
-    json_t *tree = fault->status ? NULL : parse_part(service, whole, fault);
+    json_t *tree = fault->kind ? NULL : parse_part(service, whole, fault);
     if (tree && !(record->joined = sb_join_events(json_object_get(tree, "events"))))
         sb_fault_out_of_memory(fault);
     record->response = record->joined;
@@ -111,23 +110,24 @@ static void read_batch_lines(sb_record *record, const sb_openai *service, sb_fie
 static const sb_api *find_api(const char *url) {
     char path[64];
     snprintf(path, sizeof path, "%.*s", (int)SB_MIN(strcspn(url, "?"), sizeof path - 1), url);
-    const sb_endpoint *endpoint = sb_endpoint_find(path);
-    return endpoint ? endpoint->api : NULL;
+    return sb_api_find(path);
 }
 
 const json_t *sb_response_choice(const sb_api *api, const json_t *response, size_t index) {
-    if (api == &sb_responses_api)
+    if (!api->choices_key)
         return index ? NULL : response;
-    return json_array_get(json_object_get(response, "choices"), index);
+    return json_array_get(json_object_get(response, api->choices_key), index);
 }
 
 /* What an answer says of itself outranks `engine`, which not every kind of record has. */
 static void read_answer(sb_record *record, sb_fields *fields) {
     if (!record->response)
         sb_field_refuse(fields, "response", "is required");
-    if (!record->api)
-        sb_fault_set(fields->fault, 400, NULL, "url", "%s does not generate an answer",
+    if (!record->api) {
+        sb_fault_set(fields->fault, SB_FAILURE_BAD_REQUEST, "url", "%s does not generate an answer",
                      record->url);
+        return;
+    }
     const char *stated = json_string_value(sb_json_member(record->response, "system_fingerprint"));
     record->fingerprint = stated ? stated : "no fingerprint";
     sb_fields response = {.object = record->response, .path = "response", .fault = fields->fault};
@@ -150,7 +150,7 @@ void sb_record_read(sb_record *record, const sb_openai *service, const char *tex
                     sb_fault *fault) {
     sb_json_view whole = sb_view_of(text, length);
     record->outline = parse_outline(service, whole, fault);
-    if (fault->status)
+    if (fault->kind)
         return;
     sb_fields fields = {.object = record->outline, .fault = fault};
     if (sb_field(&fields, "input") && sb_field(&fields, "output"))
@@ -173,9 +173,9 @@ void sb_record_free(sb_record *record) {
 }
 
 sb_json_walk sb_response_walk_choices(const sb_api *api, sb_json_view response) {
-    if (api == &sb_responses_api)
+    if (!api->choices_key)
         return (sb_json_walk){response.bytes, response.bytes + response.length};
-    return sb_view_walk(sb_view_member(response, "choices"));
+    return sb_view_walk(sb_view_member(response, api->choices_key));
 }
 
 static bool read_id(sb_json_view item, uint32_t limit, sb_token *token) {
@@ -224,9 +224,7 @@ bool sb_record_take_prompts(const sb_record *record, sb_api_request *request, sb
 static bool is_unfinished(const sb_record *record, const json_t *choice) {
     if (!sb_json_member(choice, "token_ids"))
         return false;
-    if (record->api == &sb_responses_api)
-        return sb_json_is_text(json_object_get(choice, "status"), "cancelled");
-    return json_is_null(json_object_get(choice, "finish_reason"));
+    return record->api->is_cancelled(choice);
 }
 
 /* An answer that the recorded context cut short must end at the same place. */
@@ -240,7 +238,7 @@ static void fit_claim_to_context(const sb_openai *service, const sb_prompt *prom
     if (context < ours)
         claim->room = context - (uint32_t)prompt->count;
     if (prompt->count + claim->count > ours)
-        sb_fault_set(fault, 400, "context_length_exceeded", NULL,
+        sb_fault_set(fault, SB_FAILURE_CONTEXT_LENGTH, NULL,
                      "the record needs a context of %zu tokens, and this engine has %u",
                      prompt->count + claim->count, ours);
 }
@@ -251,7 +249,7 @@ sb_claim *sb_record_claims(const sb_record *record, sb_api_request *request, sb_
     if (!claims)
         sb_fault_out_of_memory(fault);
     sb_json_walk choices = sb_response_walk_choices(record->api, sb_record_response(record));
-    for (size_t i = 0; claims && i < count && !fault->status; i++) {
+    for (size_t i = 0; claims && i < count && !fault->kind; i++) {
         sb_json_view ids = sb_view_member(sb_walk_next(&choices), "token_ids");
         claims[i] = read_ids(ids, request->job.max_tokens, request, fault);
         claims[i].unfinished =
@@ -259,7 +257,7 @@ sb_claim *sb_record_claims(const sb_record *record, sb_api_request *request, sb_
         fit_claim_to_context(request->service, &request->prompts[i / request->job.choices],
                              record->context, &claims[i], fault);
     }
-    return fault->status ? NULL : claims;
+    return fault->kind ? NULL : claims;
 }
 
 sb_buffer sb_record_recompute(const sb_record *record, sb_generation *generation) {

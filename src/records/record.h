@@ -3,7 +3,8 @@
 #ifndef SB_RECORDS_RECORD_H
 #define SB_RECORDS_RECORD_H
 
-#include "api/openai/reply.h"
+#include "api/api.h"
+#include "json/emit.h"
 #include "json/view.h"
 
 enum { SB_RECORD_VERSION = 1 };

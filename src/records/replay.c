@@ -45,9 +45,9 @@ static void render_as_sent(sb_api_request *request, sb_fault *fault) {
     request->conversation.as_sent = request->conversation.special_tokens_in_content = true;
     sb_fault refusal = {0};
     sb_api_request_prepare(request, &refusal);
-    if (refusal.status >= 500) {
+    if (sb_fault_is_ours(&refusal)) {
         *fault = refusal;
-    } else if (refusal.status && request->conversation.message_count) {
+    } else if (refusal.kind && request->conversation.message_count) {
         request->prompt_count = 1;
         if (!(request->prompts = sb_arena_alloc(&request->arena, 1, sizeof *request->prompts)))
             sb_fault_out_of_memory(fault);
@@ -125,8 +125,7 @@ static bool was_text(const sb_record *record, const json_t *choice, const sb_cla
         return true;
     if (at + 1 == claim->count && ended_by_itself(choice))
         return false;
-    const json_t *words =
-        record->api == &sb_responses_api ? json_object_get(choice, "output") : choice;
+    const json_t *words = !record->api->choices_key ? json_object_get(choice, "output") : choice;
     sb_buffer text = {0};
     if (words)
         sb_json_write(&text, words, NULL);
@@ -183,7 +182,7 @@ static void submit(sb_replay *replay, const sb_record *record, sb_fault *fault) 
         !sb_language_is_needed(request) && (replay->same_fingerprint || !request->job.min_tokens);
     request->job.imposed = !replay->checks_picks;
     request->replayed = true;
-    if (!fault->status)
+    if (!fault->kind)
         sb_generation_submit(&replay->generation, claims, fault);
 }
 
@@ -200,19 +199,19 @@ void sb_replay_start(sb_replay *replay, const sb_record *record, const sb_openai
     sb_fault refusal = {0};
     sb_api_request_read_members(request, service, replay->body, record->api->read,
                                 sb_record_seed(record), &refusal);
-    if (!refusal.status && record->text_rules == 1)
+    if (!refusal.kind && record->text_rules == 1)
         undo_later_defaults(request);
-    if (!refusal.status)
+    if (!refusal.kind)
         render_as_sent(request, &refusal);
-    if (refusal.status >= 500)
+    if (sb_fault_is_ours(&refusal))
         *fault = refusal;
-    else if (refusal.status)
+    else if (refusal.kind)
         sb_buffer_printf(sb_difference_at(&replay->difference, "request"),
                          "the record has an answer, but its request is refused: %s",
                          refusal.message);
     else
         take_prompts(replay, record, fault);
-    if (refusal.status || fault->status || !request->prompt_count)
+    if (refusal.kind || fault->kind || !request->prompt_count)
         return;
     sb_asker_sign(asker, request);
     submit(replay, record, fault);
@@ -221,7 +220,7 @@ void sb_replay_start(sb_replay *replay, const sb_record *record, const sb_openai
 static bool has_a_recorded_digest(const sb_replay *replay, const sb_record *record) {
     const sb_generation *generation = &replay->generation;
     for (size_t i = 0; i < generation->choice_count; i++) {
-        const sb_choice *choice = &generation->choices[i];
+        const sb_reply_choice *choice = &generation->choices[i];
         const json_t *recorded = sb_response_choice(record->api, record->response, i);
         char digest[SB_DIGEST_TEXT_SIZE];
         sb_digest_format(choice->token_count ? choice->end.digest : choice->end.prompt_digest,
@@ -236,7 +235,7 @@ static bool has_a_recorded_digest(const sb_replay *replay, const sb_record *reco
 /* Whether an answer has all its recorded tokens, and no reason to end after them. */
 static bool has_a_false_ending(const sb_generation *generation) {
     for (size_t i = 0; i < generation->choice_count; i++) {
-        const sb_choice *choice = &generation->choices[i];
+        const sb_reply_choice *choice = &generation->choices[i];
         const sb_claim *claim = choice->claim;
         size_t same = 0;
         while (claim && same < SB_MIN(claim->count, choice->token_count) &&
@@ -262,7 +261,7 @@ static void compare_words(sb_replay *replay, const sb_record *record, sb_json_vi
     sb_json_walk ours = sb_response_walk_choices(record->api, recomputed);
     for (size_t i = 0; i < generation->choice_count && !replay->difference.found; i++) {
         sb_difference found = {0};
-        if (record->api != &sb_responses_api)
+        if (record->api->choices_key)
             sb_buffer_printf(&found.path, "choices[%zu]", i);
         sb_find_difference(sb_walk_next(&theirs), sb_walk_next(&ours),
                            (sb_comparison){worded, except}, &found);
@@ -275,7 +274,7 @@ static void compare_words(sb_replay *replay, const sb_record *record, sb_json_vi
                                           sb_response_choice(record->api, outline, i), fault))) {
             sb_difference_free(&replay->difference);
             replay->difference = found;
-            replay->difference.choice = record->api == &sb_responses_api ? -1 : (int64_t)i;
+            replay->difference.choice = !record->api->choices_key ? -1 : (int64_t)i;
         } else {
             sb_difference_free(&found);
         }

@@ -14,7 +14,7 @@ typedef struct {
 
 static bool has_computed(const sb_generation *generation) {
     for (size_t i = 0; generation && i < generation->choice_count; i++) {
-        const sb_choice *choice = &generation->choices[i];
+        const sb_reply_choice *choice = &generation->choices[i];
         if (choice->token_count || (choice->finished && choice->prompt_scores))
             return true;
     }
@@ -149,9 +149,9 @@ static void try_submitting(const sb_record *record, sb_generation *generation, s
     const sb_api_request *request = &generation->request;
     for (size_t i = 0; record->context && i < request->prompt_count; i++)
         if (request->prompts[i].count > record->context - (request->job.max_tokens > 0))
-            sb_fault_set(refusal, 400, NULL, NULL, "the prompt does not fit a context of %u tokens",
-                         record->context);
-    if (!refusal->status)
+            sb_fault_set(refusal, SB_FAILURE_BAD_REQUEST, NULL,
+                         "the prompt does not fit a context of %u tokens", record->context);
+    if (!refusal->kind)
         sb_generation_submit(generation, NULL, refusal);
     sb_generation_free(generation);
     *generation = (sb_generation){0};
@@ -171,11 +171,11 @@ static void judge_failure(sb_verification *verification, const sb_fault *refusal
         pronounce_difference(verification, &verification->difference);
         return;
     }
-    bool repeated = status && status == refusal->status;
+    bool repeated = refusal->kind && status == sb_fault_status(refusal);
     verdict found = {.result = repeated ? "match" : "incomplete"};
     if (repeated)
         sb_buffer_printf(&found.message, "refused then as now: %s", refusal->message);
-    else if (status >= 400 && status < 500 && !refusal->status)
+    else if (status >= 400 && status < 500 && !refusal->kind)
         sb_buffer_append_text(&found.message, "the request was refused then, but is accepted here");
     else
         sb_buffer_append_text(&found.message, "the request failed, so there is no answer to check");
@@ -201,7 +201,7 @@ void sb_verification_start(sb_verification *verification, const sb_openai *servi
     verification->asker = sb_asker_of(options);
     sb_record *record = &verification->record;
     sb_record_read(record, service, text, length, fault);
-    if (fault->status)
+    if (fault->kind)
         return;
     if (is_of_another_model(verification)) {
         pronounce_other_model(verification);
@@ -210,20 +210,20 @@ void sb_verification_start(sb_verification *verification, const sb_openai *servi
 
     sb_fault refusal = {0};
     if (!record->request)
-        sb_fault_set(&refusal, 400, NULL, NULL, "the body is not a JSON object");
+        sb_fault_set(&refusal, SB_FAILURE_BAD_REQUEST, NULL, "the body is not a JSON object");
     else if (record->api)
         sb_api_request_read(&generation->request, service, record->request, record->api->read,
                             sb_record_seed(record), &refusal);
-    if (record->status == 400 && record->api && !refusal.status)
+    if (record->status == 400 && record->api && !refusal.kind)
         try_submitting(record, generation, &refusal);
-    if (record->status == 200 && !refusal.status)
+    if (record->status == 200 && !refusal.kind)
         submit_claims(verification, generation, &refusal, fault);
 
-    if (refusal.status >= 500) {
+    if (sb_fault_is_ours(&refusal)) {
         *fault = refusal;
     } else if (record->status != 200) {
         judge_failure(verification, &refusal);
-    } else if (refusal.status) {
+    } else if (refusal.kind) {
         sb_generation_cancel(generation);
         sb_buffer_printf(sb_difference_at(&verification->difference, "request"),
                          "its request is refused: %s", refusal.message);
@@ -287,7 +287,7 @@ static void judge_replay(sb_verification *verification, sb_fault *fault) {
 }
 
 static bool is_over(const sb_verification *verification, const sb_fault *fault) {
-    return fault->status || verification->verdict.length || verification->verdict.failed;
+    return fault->kind || verification->verdict.length || verification->verdict.failed;
 }
 
 bool sb_verification_advance(sb_verification *verification, sb_generation *generation, bool block,
@@ -296,7 +296,7 @@ bool sb_verification_advance(sb_verification *verification, sb_generation *gener
         sb_generation *running =
             verification->replays ? &verification->replay.generation : generation;
         sb_generation_collect(running, block, fault);
-        if (running->open_choices || fault->status)
+        if (running->open_choices || fault->kind)
             break;
         if (verification->replays)
             judge_replay(verification, fault);

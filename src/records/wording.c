@@ -335,7 +335,7 @@ static void collect(words *found, const json_t *value, size_t name) {
         found->used[name] = (size_t)(at - sb_buffer_text(found->spoken)) + piece.length;
 }
 
-bool sb_answer_is_read_otherwise(const sb_api_request *request, const sb_choice *choice,
+bool sb_answer_is_read_otherwise(const sb_api_request *request, const sb_reply_choice *choice,
                                  const json_t *recorded, const json_t *recomputed,
                                  sb_fault *fault) {
     sb_buffer spoken = {0};

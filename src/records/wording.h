@@ -15,7 +15,7 @@ bool sb_check_prompt_wording(const sb_api_request *request, const sb_prompt *rec
 
 /* Whether the two choices hold different words, and all of the recorded ones appear in the tokens
  * of `choice`. `recomputed` is what today's rules read from those tokens. */
-bool sb_answer_is_read_otherwise(const sb_api_request *request, const sb_choice *choice,
+bool sb_answer_is_read_otherwise(const sb_api_request *request, const sb_reply_choice *choice,
                                  const json_t *recorded, const json_t *recomputed, sb_fault *fault);
 
 #endif

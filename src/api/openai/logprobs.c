@@ -53,7 +53,7 @@ static void emit_token_members(sb_buffer *out, const sb_api_request *request, sb
 }
 
 void sb_emit_token_logprobs(sb_buffer *out, const char *key, const sb_api_request *request,
-                            const sb_choice *choice, size_t first, size_t end) {
+                            const sb_reply_choice *choice, size_t first, size_t end) {
     sb_emit_array(out, key);
     for (size_t i = first; i < end && request->job.logprobs != SB_NO_LOGPROBS; i++) {
         const sb_scored_token *score = &choice->tokens[i];
@@ -128,7 +128,7 @@ static void emit_cell(sb_buffer *out, const sb_api_request *request, enum column
 }
 
 void sb_emit_completion_logprobs(sb_buffer *out, const char *key, const sb_api_request *request,
-                                 const sb_choice *choice, bool with_prompt, size_t first) {
+                                 const sb_reply_choice *choice, bool with_prompt, size_t first) {
     static const char *const names[] = {"tokens", "token_logprobs", "top_logprobs", "text_offset"};
     sb_emit_object(out, key);
     for (enum column column = 0; column < COLUMN_COUNT; column++) {
@@ -161,7 +161,7 @@ static void emit_ranked_candidates(sb_buffer *out, const sb_api_request *request
 }
 
 void sb_emit_prompt_logprobs(sb_buffer *out, const sb_api_request *request,
-                             const sb_choice *choice) {
+                             const sb_reply_choice *choice) {
     sb_emit_array(out, "prompt_logprobs");
     sb_emit_raw(out, NULL, "null");
     for (size_t i = 1; i < choice->prompt->count; i++)
@@ -169,7 +169,7 @@ void sb_emit_prompt_logprobs(sb_buffer *out, const sb_api_request *request,
     sb_emit_array_end(out);
 }
 
-void sb_emit_token_ids(sb_buffer *out, const sb_choice *choice, size_t first) {
+void sb_emit_token_ids(sb_buffer *out, const sb_reply_choice *choice, size_t first) {
     sb_emit_array(out, "token_ids");
     for (size_t i = first; i < choice->token_count; i++)
         sb_emit_integer(out, NULL, choice->tokens[i].token);

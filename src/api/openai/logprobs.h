@@ -6,17 +6,17 @@
 
 /* Tokens `first` up to `end` of a choice, as chat's and Responses' array of objects. */
 void sb_emit_token_logprobs(sb_buffer *out, const char *key, const sb_api_request *request,
-                            const sb_choice *choice, size_t first, size_t end);
+                            const sb_reply_choice *choice, size_t first, size_t end);
 
 /* Completions' parallel arrays, for the prompt if asked, and the tokens from `first` on. */
 void sb_emit_completion_logprobs(sb_buffer *out, const char *key, const sb_api_request *request,
-                                 const sb_choice *choice, bool with_prompt, size_t first);
+                                 const sb_reply_choice *choice, bool with_prompt, size_t first);
 
 /* vLLM's "prompt_logprobs". */
 void sb_emit_prompt_logprobs(sb_buffer *out, const sb_api_request *request,
-                             const sb_choice *choice);
+                             const sb_reply_choice *choice);
 
 /* The ids of the tokens from `first` on, as "token_ids". */
-void sb_emit_token_ids(sb_buffer *out, const sb_choice *choice, size_t first);
+void sb_emit_token_ids(sb_buffer *out, const sb_reply_choice *choice, size_t first);
 
 #endif

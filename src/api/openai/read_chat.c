@@ -56,7 +56,7 @@ sb_string sb_read_content(sb_fields *fields, const char *key) {
     if (json_array_size(content) == 1)
         return read_part(fields, key, 0);
     sb_buffer joined = {0};
-    for (size_t i = 0; i < json_array_size(content) && !fields->fault->status; i++) {
+    for (size_t i = 0; i < json_array_size(content) && !fields->fault->kind; i++) {
         sb_string text = read_part(fields, key, i);
         if (i)
             sb_buffer_append_byte(&joined, '\n');
@@ -91,11 +91,11 @@ static void read_past_calls(sb_fields *fields, sb_message *message) {
     size_t count = json_array_size(sb_field_array(fields, "tool_calls"));
     sb_fields legacy = sb_field_object(fields, "function_call");
     message->calls = sb_fields_alloc(fields, count + 1, sizeof *message->calls);
-    for (size_t i = 0; i < count && !fields->fault->status; i++) {
+    for (size_t i = 0; i < count && !fields->fault->kind; i++) {
         sb_fields call = sb_field_item(fields, "tool_calls", i);
         message->calls[message->call_count++] = read_past_call(&call);
     }
-    if (legacy.object && !fields->fault->status)
+    if (legacy.object && !fields->fault->kind)
         message->calls[message->call_count++] = read_past_call(&legacy);
 }
 
@@ -126,7 +126,7 @@ static void read_messages(sb_fields *fields, sb_api_request *request) {
     if (!count)
         sb_field_refuse(fields, "messages", "is required, with at least one message");
     conversation->messages = sb_fields_alloc(fields, count, sizeof *conversation->messages);
-    for (size_t i = 0; i < count && !fields->fault->status; i++) {
+    for (size_t i = 0; i < count && !fields->fault->kind; i++) {
         sb_fields message = sb_field_item(fields, "messages", i);
         read_message(&message, &conversation->messages[conversation->message_count++]);
     }

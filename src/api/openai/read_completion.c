@@ -36,7 +36,7 @@ static void read_prompts(sb_fields *fields, sb_api_request *request) {
         return;
     }
     request->prompts = sb_fields_alloc(fields, count, sizeof *request->prompts);
-    for (size_t i = 0; i < count && !fields->fault->status; i++)
+    for (size_t i = 0; i < count && !fields->fault->kind; i++)
         read_prompt(fields, batched ? json_array_get(prompt, i) : prompt, request,
                     &request->prompts[request->prompt_count++]);
 }

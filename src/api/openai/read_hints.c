@@ -54,11 +54,11 @@ static void check_expectations(sb_fields *fields, const sb_openai *service) {
     const char *ours = service->engine_info->fingerprint;
     const char *expected = sb_field_text(fields, "expect_fingerprint", ours);
     if (strcmp(expected, ours) != 0)
-        sb_fault_set(fields->fault, 409, "fingerprint_mismatch", "expect_fingerprint",
+        sb_fault_set(fields->fault, SB_FAILURE_FINGERPRINT, "expect_fingerprint",
                      "the fingerprint here is %s, and expect_fingerprint is %s", ours, expected);
     int64_t rules = sb_field_integer(fields, "expect_text_rules", 0, INT32_MAX, SB_TEXT_RULES);
     if (rules != SB_TEXT_RULES)
-        sb_fault_set(fields->fault, 409, "text_rules_mismatch", "expect_text_rules",
+        sb_fault_set(fields->fault, SB_FAILURE_TEXT_RULES, "expect_text_rules",
                      "the text rules here are %d, and expect_text_rules is %d", SB_TEXT_RULES,
                      (int)rules);
 }

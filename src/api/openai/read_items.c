@@ -156,7 +156,7 @@ static void read_item(sb_fields *item, item_reader *reader) {
 static void put_instructions_first(sb_fields *fields, sb_conversation *conversation) {
     sb_string instructions = sb_field_string(fields, "instructions");
     sb_message *first = conversation->messages;
-    if (!instructions.length || fields->fault->status)
+    if (!instructions.length || fields->fault->kind)
         return;
     if (conversation->message_count && first->role == SB_ROLE_SYSTEM) {
         sb_buffer joined = {0};
@@ -184,7 +184,7 @@ void sb_read_input(sb_fields *fields, sb_api_request *request) {
         return;
     if (json_is_string(input))
         add_message(&reader, SB_ROLE_USER)->content = sb_field_string(fields, "input");
-    for (size_t i = 0; i < count && !fields->fault->status; i++) {
+    for (size_t i = 0; i < count && !fields->fault->kind; i++) {
         sb_fields item = sb_field_item(fields, "input", i);
         read_item(&item, &reader);
     }

@@ -63,7 +63,7 @@ static void read_allowed_tools(sb_fields *choice, sb_api_request *request) {
     size_t count = json_array_size(sb_field_array(&allowed, "tools"));
     if (count > SB_MAX_TOOLS)
         sb_field_refuse(&allowed, "tools", "has more than %d tools", SB_MAX_TOOLS);
-    for (size_t i = 0; i < count && !choice->fault->status; i++) {
+    for (size_t i = 0; i < count && !choice->fault->kind; i++) {
         sb_fields tool = sb_field_item(&allowed, "tools", i);
         allow_tool(&tool, request);
     }

@@ -21,9 +21,9 @@ static void read_list(sb_fields *fields, tool_reader *reader);
 
 static bool has_room(sb_fields *fields, const sb_api_request *request) {
     if (request->tool_count + json_array_size(request->omitted_tools) >= SB_MAX_TOOLS)
-        sb_fault_set(fields->fault, 400, NULL, "tools", "tools has more than %d tools",
+        sb_fault_set(fields->fault, SB_FAILURE_BAD_REQUEST, "tools", "tools has more than %d tools",
                      SB_MAX_TOOLS);
-    return !fields->fault->status;
+    return !fields->fault->kind;
 }
 
 static void add_tool(sb_fields *details, const tool_reader *reader, const sb_tool *tool) {
@@ -132,7 +132,7 @@ static void read_function(sb_fields *details, tool_reader *reader, bool custom) 
                     .custom = custom};
     tool.name = sb_qualified_name(details, tool.namespace_name, tool.own_name);
     json_t *definition = sb_list_add(&request->made, json_object(), details->fault);
-    if (details->fault->status)
+    if (details->fault->kind)
         return;
     if (!custom)
         define_function(details, definition, &tool);
@@ -173,7 +173,7 @@ static void read_tool(sb_fields *fields, tool_reader *reader) {
 
 static void read_list(sb_fields *fields, tool_reader *reader) {
     size_t count = json_array_size(sb_field_array(fields, "tools"));
-    for (size_t i = 0; i < count && !fields->fault->status; i++) {
+    for (size_t i = 0; i < count && !fields->fault->kind; i++) {
         sb_fields tool = sb_field_item(fields, "tools", i);
         read_tool(&tool, reader);
     }
@@ -192,7 +192,7 @@ void sb_read_legacy_functions(sb_fields *fields, sb_api_request *request) {
     if (count && request->tool_count)
         sb_field_refuse(fields, "functions", "cannot be given together with tools");
     request->output.legacy_calls = count;
-    for (size_t i = 0; i < count && !fields->fault->status; i++) {
+    for (size_t i = 0; i < count && !fields->fault->kind; i++) {
         sb_fields function = sb_field_item(fields, "functions", i);
         read_function(&function, &(tool_reader){.request = request}, false);
     }

@@ -1,6 +1,7 @@
 #include "api/openai/reply.h"
 
 #include "api/openai/logprobs.h"
+#include "base/util.h"
 
 void sb_emit_id(sb_buffer *out, const char *key, const char *prefix, sb_digest id) {
     char digits[SB_DIGEST_TEXT_SIZE];
@@ -25,15 +26,30 @@ void sb_write_omissions(sb_writer *writer) {
         sb_emit_json(writer->out, "unenforced", request->unenforced, NULL);
 }
 
-void sb_write_prompt_details(sb_writer *writer, const sb_choice *choice) {
+void sb_write_prompt_details(sb_writer *writer, const sb_reply_choice *choice) {
     if (writer->token_ids)
         sb_emit_tokens(writer->out, "prompt_token_ids", choice->prompt->tokens,
                        choice->prompt->count);
-    if (writer->request->prompt_logprobs != SB_NO_LOGPROBS && sb_choice_has_begun(choice))
+    if (writer->request->prompt_logprobs != SB_NO_LOGPROBS && sb_has_begun(choice))
         sb_emit_prompt_logprobs(writer->out, writer->request, choice);
 }
 
-void sb_write_ending(sb_writer *writer, const sb_choice *choice) {
+const char *sb_ending_name(const sb_api_request *request, sb_ending ending) {
+    static const char *const names[] = {"", "stop", "length", "tool_calls", "cancelled", "error"};
+    return ending == SB_ENDING_CALLS && request->output.legacy_calls ? "function_call"
+                                                                     : names[ending];
+}
+
+void sb_write_finish_reason(sb_writer *writer, const sb_reply_choice *choice) {
+    sb_emit_text(writer->out, "finish_reason",
+                 choice->finished ? sb_ending_name(writer->request, sb_ending_of(choice)) : NULL);
+}
+
+bool sb_has_no_finish_reason(const json_t *choice) {
+    return json_is_null(json_object_get(choice, "finish_reason"));
+}
+
+void sb_write_ending(sb_writer *writer, const sb_reply_choice *choice) {
     const sb_request *job = &writer->request->job;
     const sb_event *end = &choice->end;
     if (!choice->finished)
@@ -50,7 +66,7 @@ void sb_write_ending(sb_writer *writer, const sb_choice *choice) {
 bool sb_stream_may_send(const sb_writer *writer, size_t choice) {
     if (!writer->reproducible || choice == 0)
         return true;
-    const sb_choice *own = &writer->generation->choices[choice], *before = own - 1;
+    const sb_reply_choice *own = &writer->generation->choices[choice], *before = own - 1;
     return (own->finished || own->cancelled) && (before->sent.finished || before->cancelled);
 }
 
@@ -103,9 +119,9 @@ void sb_write_chunk_end(sb_writer *writer) {
 
 void sb_write_last_chunks(sb_writer *writer, const sb_envelope *envelope, const sb_fault *fault) {
     sb_buffer *out = writer->out;
-    if (fault->status) {
+    if (fault->kind) {
         sb_buffer_append_text(out, "data: ");
-        sb_fault_write(out, fault);
+        sb_write_openai_error(out, fault);
         sb_buffer_append_text(out, "\n\n");
     } else if (writer->request->stream_usage) {
         sb_write_chunk_start(writer, envelope);
@@ -114,4 +130,48 @@ void sb_write_last_chunks(sb_writer *writer, const sb_envelope *envelope, const 
         sb_buffer_append_text(out, "}\n\n");
     }
     sb_buffer_append_text(out, "data: [DONE]\n\n");
+}
+
+const char *sb_openai_error_code(const sb_fault *fault) {
+    static const char *const codes[] = {
+        [SB_FAILURE_UNSUPPORTED_PARAMETER] = "unsupported_parameter",
+        [SB_FAILURE_CONTEXT_LENGTH] = "context_length_exceeded",
+        [SB_FAILURE_UNKNOWN_URL] = "unknown_url",
+        [SB_FAILURE_FINGERPRINT] = "fingerprint_mismatch",
+        [SB_FAILURE_TEXT_RULES] = "text_rules_mismatch",
+        [SB_FAILURE_OUT_OF_MEMORY] = "out_of_memory",
+    };
+    return fault->kind < SB_COUNT(codes) ? codes[fault->kind] : NULL;
+}
+
+static const char *error_type(int status) {
+    if (status == 401)
+        return "authentication_error";
+    if (status == 429)
+        return "rate_limit_error";
+    return status < 500 ? "invalid_request_error" : "server_error";
+}
+
+static void write_error(sb_buffer *out, int status, const char *code, const char *param,
+                        const char *message) {
+    sb_emit_object(out, NULL);
+    sb_emit_object(out, "error");
+    sb_emit_text(out, "message", message);
+    sb_emit_text(out, "type", error_type(status));
+    sb_emit_text(out, "param", param);
+    sb_emit_text(out, "code", code);
+    sb_emit_object_end(out);
+    sb_emit_object_end(out);
+}
+
+void sb_write_openai_error(sb_buffer *out, const sb_fault *fault) {
+    write_error(out, sb_fault_status(fault), sb_openai_error_code(fault),
+                fault->param[0] ? fault->param : NULL, fault->message);
+}
+
+char *sb_openai_error_body(int status, const char *code, const char *message) {
+    sb_buffer out = {0};
+    write_error(&out, status, code, NULL, message);
+    char *body;
+    return sb_buffer_take(&out, &body, NULL, NULL) == SB_OK ? body : NULL;
 }

@@ -72,7 +72,7 @@ static void write_message(sb_writer *writer, const sb_output *output) {
 }
 
 /* The logprobs and ids of the tokens from `first` on. */
-static void write_tokens(sb_writer *writer, const sb_choice *choice, size_t first) {
+static void write_tokens(sb_writer *writer, const sb_reply_choice *choice, size_t first) {
     sb_buffer *out = writer->out;
     if (writer->request->job.logprobs == SB_NO_LOGPROBS) {
         sb_emit_raw(out, "logprobs", "null");
@@ -88,17 +88,17 @@ static void write_tokens(sb_writer *writer, const sb_choice *choice, size_t firs
 
 static void write_whole(sb_writer *writer) {
     sb_buffer *out = writer->out;
-    const sb_choice *choices = writer->generation->choices, *begun = choices;
+    const sb_reply_choice *choices = writer->generation->choices, *begun = choices;
     sb_write_envelope(writer, &whole_envelope);
     for (size_t i = 0; i < writer->generation->choice_count; i++) {
         sb_emit_object(out, NULL);
         sb_emit_integer(out, "index", choices[i].index);
         write_message(writer, &choices[i].output);
         write_tokens(writer, &choices[i], 0);
-        sb_emit_text(out, "finish_reason", sb_choice_finish_reason(&choices[i]));
+        sb_write_finish_reason(writer, &choices[i]);
         sb_write_ending(writer, &choices[i]);
         sb_emit_object_end(out);
-        if (sb_choice_has_begun(&choices[i]))
+        if (sb_has_begun(&choices[i]))
             begun = &choices[i];
     }
     sb_emit_array_end(out);
@@ -108,7 +108,7 @@ static void write_whole(sb_writer *writer) {
     sb_emit_object_end(out);
 }
 
-static void open_delta(sb_writer *writer, const sb_choice *choice) {
+static void open_delta(sb_writer *writer, const sb_reply_choice *choice) {
     sb_write_chunk_start(writer, &chunk_envelope);
     sb_emit_object(writer->out, NULL);
     sb_emit_integer(writer->out, "index", choice->index);
@@ -117,7 +117,7 @@ static void open_delta(sb_writer *writer, const sb_choice *choice) {
 
 typedef enum { ROLE_CHUNK, CONTENT_CHUNK, FINISH_CHUNK } chunk_kind;
 
-static void close_delta(sb_writer *writer, sb_choice *choice, chunk_kind kind) {
+static void close_delta(sb_writer *writer, sb_reply_choice *choice, chunk_kind kind) {
     sb_buffer *out = writer->out;
     sb_emit_object_end(out);
     if (kind == CONTENT_CHUNK) {
@@ -126,10 +126,12 @@ static void close_delta(sb_writer *writer, sb_choice *choice, chunk_kind kind) {
     } else {
         sb_emit_raw(out, "logprobs", "null");
     }
-    sb_emit_text(out, "finish_reason",
-                 kind == FINISH_CHUNK ? sb_choice_finish_reason(choice) : NULL);
-    if (kind == FINISH_CHUNK)
+    if (kind == FINISH_CHUNK) {
+        sb_write_finish_reason(writer, choice);
         sb_write_ending(writer, choice);
+    } else {
+        sb_emit_raw(out, "finish_reason", "null");
+    }
     sb_emit_object_end(out);
     sb_emit_array_end(out);
     if (!writer->events)
@@ -137,7 +139,7 @@ static void close_delta(sb_writer *writer, sb_choice *choice, chunk_kind kind) {
     sb_write_chunk_end(writer);
 }
 
-static void write_event(sb_writer *writer, sb_choice *choice, const sb_output_event *event) {
+static void write_event(sb_writer *writer, sb_reply_choice *choice, const sb_output_event *event) {
     sb_buffer *out = writer->out;
     open_delta(writer, choice);
     if (event->part->kind == SB_PART_REASONING) {
@@ -157,7 +159,7 @@ static void write_event(sb_writer *writer, sb_choice *choice, const sb_output_ev
     close_delta(writer, choice, CONTENT_CHUNK);
 }
 
-static void write_choice_news(sb_writer *writer, sb_choice *choice) {
+static void write_choice_news(sb_writer *writer, sb_reply_choice *choice) {
     sb_sent *sent = &choice->sent;
     if (!sent->started) {
         open_delta(writer, choice);
@@ -183,8 +185,8 @@ static void write_choice_news(sb_writer *writer, sb_choice *choice) {
 
 static void write_news(sb_writer *writer) {
     for (size_t i = 0; i < writer->generation->choice_count && sb_stream_may_send(writer, i); i++) {
-        sb_choice *choice = &writer->generation->choices[i];
-        if (sb_choice_has_begun(choice) && !choice->sent.finished)
+        sb_reply_choice *choice = &writer->generation->choices[i];
+        if (sb_has_begun(choice) && !choice->sent.finished)
             write_choice_news(writer, choice);
     }
 }
@@ -193,4 +195,13 @@ static void write_end(sb_writer *writer, const sb_fault *fault) {
     sb_write_last_chunks(writer, &chunk_envelope, fault);
 }
 
-const sb_api sb_chat_api = {sb_read_chat, write_whole, write_news, write_end};
+const sb_api sb_chat_api = {
+    .route = {"/v1/chat/completions", "POST", true, true},
+    .read = sb_read_chat,
+    .write_whole = write_whole,
+    .write_news = write_news,
+    .write_end = write_end,
+    .write_error = sb_write_openai_error,
+    .choices_key = "choices",
+    .is_cancelled = sb_has_no_finish_reason,
+};

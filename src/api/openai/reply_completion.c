@@ -5,7 +5,7 @@
 static const sb_envelope envelope = {"cmpl-", "text_completion"};
 
 /* Writes what comes after `sent`, and moves it on. A whole choice is what comes after nothing. */
-static void write_choice(sb_writer *writer, const sb_choice *choice, sb_sent *sent) {
+static void write_choice(sb_writer *writer, const sb_reply_choice *choice, sb_sent *sent) {
     sb_buffer *out = writer->out;
     const sb_api_request *request = writer->request;
     bool echoes = request->echo && !sent->started;
@@ -18,11 +18,11 @@ static void write_choice(sb_writer *writer, const sb_choice *choice, sb_sent *se
     sb_emit_object(out, NULL);
     sb_emit_integer(out, "index", choice->index);
     sb_emit_scratch(out, "text", &text);
-    if (request->job.logprobs != SB_NO_LOGPROBS && sb_choice_has_begun(choice))
+    if (request->job.logprobs != SB_NO_LOGPROBS && sb_has_begun(choice))
         sb_emit_completion_logprobs(out, "logprobs", request, choice, echoes, sent->tokens);
     else
         sb_emit_raw(out, "logprobs", "null");
-    sb_emit_text(out, "finish_reason", sb_choice_finish_reason(choice));
+    sb_write_finish_reason(writer, choice);
     if (!sent->started)
         sb_write_prompt_details(writer, choice);
     if (writer->token_ids)
@@ -47,7 +47,7 @@ static void write_whole(sb_writer *writer) {
 
 static void write_news(sb_writer *writer) {
     for (size_t i = 0; i < writer->generation->choice_count && sb_stream_may_send(writer, i); i++) {
-        sb_choice *choice = &writer->generation->choices[i];
+        sb_reply_choice *choice = &writer->generation->choices[i];
         if (choice->sent.tokens == choice->token_count && choice->sent.finished == choice->finished)
             continue;
         sb_write_chunk_start(writer, &envelope);
@@ -61,4 +61,13 @@ static void write_end(sb_writer *writer, const sb_fault *fault) {
     sb_write_last_chunks(writer, &envelope, fault);
 }
 
-const sb_api sb_completion_api = {sb_read_completion, write_whole, write_news, write_end};
+const sb_api sb_completion_api = {
+    .route = {"/v1/completions", "POST", true, true},
+    .read = sb_read_completion,
+    .write_whole = write_whole,
+    .write_news = write_news,
+    .write_end = write_end,
+    .write_error = sb_write_openai_error,
+    .choices_key = "choices",
+    .is_cancelled = sb_has_no_finish_reason,
+};

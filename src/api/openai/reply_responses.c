@@ -27,17 +27,17 @@ static const item_kind *kind_of(const sb_part *part) {
     return part->tool && part->tool->custom ? &custom_call : &item_kinds[part->kind];
 }
 
-static sb_choice *the_choice(const sb_writer *writer) {
+static sb_reply_choice *the_choice(const sb_writer *writer) {
     return writer->generation->choices;
 }
 
-static const char *final_status(const sb_choice *choice) {
+static const char *final_status(const sb_reply_choice *choice) {
     if (!choice->finished)
         return "cancelled";
     return choice->end.reason == SB_FINISH_LENGTH ? "incomplete" : "completed";
 }
 
-static bool is_complete(const sb_choice *choice) {
+static bool is_complete(const sb_reply_choice *choice) {
     return choice->finished && choice->end.reason != SB_FINISH_LENGTH;
 }
 
@@ -63,11 +63,11 @@ static void write_content(sb_writer *writer, const char *key, const sb_part *par
     sb_emit_object_end(out);
 }
 
-static const char *item_status(const sb_choice *choice, const sb_part *part, bool whole) {
+static const char *item_status(const sb_reply_choice *choice, const sb_part *part, bool whole) {
     if (!whole)
         return "in_progress";
     bool is_last = part == &choice->output.parts[choice->output.part_count - 1];
-    bool is_cut = !is_complete(choice) || sb_choice_stopped_in_call(choice);
+    bool is_cut = !is_complete(choice) || sb_stopped_in_call(choice);
     return is_last && is_cut ? "incomplete" : "completed";
 }
 
@@ -117,7 +117,7 @@ static void write_usage(sb_writer *writer) {
 
 static void write_response(sb_writer *writer, const char *key, bool whole) {
     sb_buffer *out = writer->out;
-    const sb_choice *choice = the_choice(writer);
+    const sb_reply_choice *choice = the_choice(writer);
     bool truncated = whole && choice->finished && !is_complete(choice);
     sb_emit_object(out, key);
     sb_emit_id(out, "id", "resp_", writer->id);
@@ -211,7 +211,7 @@ static void send_done(sb_writer *writer, const sb_output_event *event) {
 }
 
 static void write_news(sb_writer *writer) {
-    sb_choice *choice = the_choice(writer);
+    sb_reply_choice *choice = the_choice(writer);
     if (!writer->events) {
         send_response(writer, "response.created", false);
         send_response(writer, "response.in_progress", false);
@@ -232,7 +232,7 @@ static void write_news(sb_writer *writer) {
 }
 
 static void write_end(sb_writer *writer, const sb_fault *fault) {
-    if (!fault->status) {
+    if (!fault->kind) {
         send_response(
             writer, is_complete(the_choice(writer)) ? "response.completed" : "response.incomplete",
             true);
@@ -240,7 +240,7 @@ static void write_end(sb_writer *writer, const sb_fault *fault) {
     }
     /* The schema has the message at the top, but it is "error" that makes a client raise. */
     open_event(writer, "error");
-    sb_emit_text(writer->out, "code", fault->code);
+    sb_emit_text(writer->out, "code", sb_openai_error_code(fault));
     sb_emit_text(writer->out, "message", fault->message);
     sb_emit_raw(writer->out, "param", "null");
     sb_emit_object(writer->out, "error");
@@ -249,4 +249,16 @@ static void write_end(sb_writer *writer, const sb_fault *fault) {
     close_event(writer);
 }
 
-const sb_api sb_responses_api = {sb_read_responses, write_whole, write_news, write_end};
+static bool is_cancelled(const json_t *response) {
+    return sb_json_is_text(json_object_get(response, "status"), "cancelled");
+}
+
+const sb_api sb_responses_api = {
+    .route = {"/v1/responses", "POST", true, true},
+    .read = sb_read_responses,
+    .write_whole = write_whole,
+    .write_news = write_news,
+    .write_end = write_end,
+    .write_error = sb_write_openai_error,
+    .is_cancelled = is_cancelled,
+};

@@ -1,10 +1,9 @@
-#include "api/routes.h"
+#include "api/openai/lookups.h"
 
 #include "base/util.h"
+#include "json/emit.h"
 
-#include <string.h>
-
-static void describe_model(sb_buffer *out, const sb_openai *service, sb_fields *fields) {
+void sb_describe_model(sb_buffer *out, const sb_openai *service, sb_fields *fields) {
     (void)fields;
     sb_emit_object(out, NULL);
     sb_emit_text(out, "id", service->model_name);
@@ -17,11 +16,11 @@ static void describe_model(sb_buffer *out, const sb_openai *service, sb_fields *
     sb_emit_object_end(out);
 }
 
-static void list_models(sb_buffer *out, const sb_openai *service, sb_fields *fields) {
+void sb_list_models(sb_buffer *out, const sb_openai *service, sb_fields *fields) {
     sb_emit_object(out, NULL);
     sb_emit_text(out, "object", "list");
     sb_emit_array(out, "data");
-    describe_model(out, service, fields);
+    sb_describe_model(out, service, fields);
     sb_emit_array_end(out);
     sb_emit_object_end(out);
 }
@@ -31,20 +30,20 @@ static sb_prompt read_text_to_tokenize(sb_fields *fields, sb_api_request *reques
     sb_prompt prompt = {0};
     if (sb_field(fields, "messages")) {
         sb_read_conversation(fields, request);
-        if (!fields->fault->status)
+        if (!fields->fault->kind)
             sb_prepare_conversation(fields, request);
-        return fields->fault->status ? prompt : request->prompts[0];
+        return fields->fault->kind ? prompt : request->prompts[0];
     }
     sb_field_require(fields, "prompt");
     prompt.text = sb_field_string(fields, "prompt");
     request->add_special_tokens = sb_field_bool(fields, "add_special_tokens", true);
     sb_field_only(fields, "special_tokens_in_content", "true");
-    if (!fields->fault->status)
+    if (!fields->fault->kind)
         sb_encode_prompt(fields, "prompt", request, &prompt);
     return prompt;
 }
 
-static void tokenize(sb_buffer *out, const sb_openai *service, sb_fields *fields) {
+void sb_tokenize(sb_buffer *out, const sb_openai *service, sb_fields *fields) {
     sb_api_request request = {.service = service};
     sb_read_hints(fields, &request);
     sb_prompt prompt = read_text_to_tokenize(fields, &request);
@@ -56,7 +55,7 @@ static void tokenize(sb_buffer *out, const sb_openai *service, sb_fields *fields
     sb_api_request_free(&request);
 }
 
-static void detokenize(sb_buffer *out, const sb_openai *service, sb_fields *fields) {
+void sb_detokenize(sb_buffer *out, const sb_openai *service, sb_fields *fields) {
     sb_api_request request = {.service = service};
     sb_read_hints(fields, &request);
     sb_field_require(fields, "tokens");
@@ -72,7 +71,7 @@ static void detokenize(sb_buffer *out, const sb_openai *service, sb_fields *fiel
     sb_emit_object_end(out);
 }
 
-static void describe_tokenizer(sb_buffer *out, const sb_openai *service, sb_fields *fields) {
+void sb_describe_tokenizer(sb_buffer *out, const sb_openai *service, sb_fields *fields) {
     static const char *const names[] = {"bos_token", "eos_token", "pad_token", "unk_token"};
     (void)fields;
     sb_emit_object(out, NULL);
@@ -82,31 +81,4 @@ static void describe_tokenizer(sb_buffer *out, const sb_openai *service, sb_fiel
     sb_emit_integer(out, "vocab_size", service->vocabulary->count);
     sb_emit_integer(out, "model_max_length", service->engine_info->options.context);
     sb_emit_object_end(out);
-}
-
-static const sb_endpoint endpoints[] = {
-    {{"/v1/chat/completions", "POST", true, true}, &sb_chat_api, NULL},
-    {{"/v1/completions", "POST", true, true}, &sb_completion_api, NULL},
-    {{"/v1/responses", "POST", true, true}, &sb_responses_api, NULL},
-    {{"/v1/verify", "POST", false, true}, NULL, NULL},
-    {{"/v1/models", "GET", false, false}, NULL, list_models},
-    {{"/v1/models/", "GET", false, false}, NULL, describe_model},
-    {{"/tokenize", "POST", false, false}, NULL, tokenize},
-    {{"/detokenize", "POST", false, false}, NULL, detokenize},
-    {{"/tokenizer_info", "GET", false, false}, NULL, describe_tokenizer},
-};
-
-const sb_endpoint *sb_endpoint_find(const char *url) {
-    for (size_t i = 0; i < SB_COUNT(endpoints); i++) {
-        const char *known = endpoints[i].route.url;
-        size_t length = strlen(known);
-        if (strncmp(url, known, length) == 0 && (!url[length] || known[length - 1] == '/'))
-            return &endpoints[i];
-    }
-    return NULL;
-}
-
-const sb_route *sb_openai_route(const char *url) {
-    const sb_endpoint *endpoint = sb_endpoint_find(url);
-    return endpoint ? &endpoint->route : NULL;
 }

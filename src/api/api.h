@@ -1,0 +1,33 @@
+/* An API that generates is a reader and a writer, with a row in apis.c. */
+#ifndef SB_API_API_H
+#define SB_API_API_H
+
+#include "api/generation.h"
+
+typedef struct {
+    sb_generation *generation;
+    const sb_api_request *request;
+    sb_buffer *out;
+    sb_digest id;
+    int64_t created;
+    bool reproducible, token_ids;
+    int64_t events; /* written so far */
+} sb_writer;
+
+typedef struct {
+    sb_route route;
+    sb_request_reader *read;
+    void (*write_whole)(sb_writer *writer);
+    void (*write_news)(sb_writer *writer); /* a stream's events since the last call */
+    void (*write_end)(sb_writer *writer, const sb_fault *fault); /* of a stream */
+    void (*write_error)(sb_buffer *out, const sb_fault *fault);
+
+    /* For reading a stored reply. Without a list of choices, the reply itself is its one choice. */
+    const char *choices_key;
+    bool (*is_cancelled)(const json_t *choice);
+} sb_api;
+
+/* NULL if no API has this path. */
+const sb_api *sb_api_find(const char *url);
+
+#endif

@@ -1,0 +1,192 @@
+#include "api/openai/reply.h"
+#include "base/alloc.h"
+#include "base/fpenv.h"
+#include "base/hash.h"
+#include "base/util.h"
+#include "exchange/routes.h"
+
+#include <string.h>
+
+#define OUT_OF_MEMORY                                                                              \
+    "{\"error\":{\"message\":\"out of memory\",\"type\":\"server_error\",\"param\":null,"          \
+    "\"code\":\"out_of_memory\"}}"
+
+static sb_digest make_id(const sb_exchange_options *options, const char *body, size_t length) {
+    if (options->id)
+        return sb_hash(options->id, strlen(options->id));
+    sb_hasher hasher;
+    sb_hasher_start(&hasher);
+    sb_hasher_add_field(&hasher, body, length);
+    sb_hasher_add_u64(&hasher, (uint64_t)options->seed);
+    return sb_hasher_digest(&hasher);
+}
+
+sb_status sb_exchange_start(sb_openai *service, const char *url, const char *body, size_t length,
+                            const sb_exchange_options *options, sb_exchange **out,
+                            sb_error *error) {
+    *out = NULL;
+    sb_exchange_options given = options ? *options : (sb_exchange_options){0};
+    body = length ? body : "";
+    sb_exchange *exchange = SB_NEW(sb_exchange);
+    char *url_copy = sb_strdup(url);
+    if (!exchange || !url_copy) {
+        sb_free(exchange);
+        sb_free(url_copy);
+        return SB_FAIL_NOMEM(error);
+    }
+    exchange->service = service;
+    exchange->endpoint = sb_endpoint_find(url);
+    exchange->url = url_copy;
+    exchange->writer = (sb_writer){.generation = &exchange->generation,
+                                   .request = &exchange->generation.request,
+                                   .id = make_id(&given, body, length),
+                                   .created = given.created,
+                                   .reproducible = given.reproducible};
+    sb_fpenv saved = sb_fpenv_enter();
+    if (exchange->endpoint.route)
+        exchange->endpoint.handler.start(exchange, (sb_string){body, length}, &given);
+    else
+        sb_fault_set(&exchange->fault, SB_FAILURE_UNKNOWN_URL, NULL, "there is no route %s", url);
+    sb_fpenv_leave(saved);
+    if (exchange->fault.kind)
+        sb_generation_cancel(&exchange->generation);
+    *out = exchange;
+    return SB_OK;
+}
+
+static void write_error(sb_buffer *out, const sb_exchange *exchange) {
+    const sb_api *api = exchange->endpoint.api;
+    (api ? api->write_error : sb_write_openai_error)(out, &exchange->fault);
+}
+
+static void advance(sb_exchange *exchange, bool block) {
+    sb_fault *fault = &exchange->fault;
+    const sb_handler *handler = &exchange->endpoint.handler;
+    bool over = !handler->advance || handler->advance(exchange, block);
+    if (exchange->events.failed || exchange->reasoning.failed || exchange->text.failed)
+        sb_fault_out_of_memory(fault);
+    exchange->done = fault->kind || over;
+    if (!exchange->done)
+        return;
+    if (fault->kind)
+        sb_generation_cancel(&exchange->generation);
+    if (handler->write)
+        handler->write(exchange);
+    if (exchange->body.failed)
+        sb_fault_out_of_memory(fault);
+    if (fault->kind && !exchange->streamed) {
+        sb_buffer_free(&exchange->body);
+        write_error(&exchange->body, exchange);
+    }
+    if (exchange->events.failed || exchange->body.failed) {
+        *fault = (sb_fault){0}; /* an earlier one could not be written, so this is the reply */
+        sb_fault_out_of_memory(fault);
+    }
+}
+
+static sb_string string_or(const sb_buffer *buffer, const char *on_failure) {
+    return buffer->failed ? (sb_string){on_failure, strlen(on_failure)}
+                          : sb_string_of_buffer(buffer);
+}
+
+static sb_reply pump(sb_exchange *exchange, bool block) {
+    sb_buffer *news[] = {&exchange->events, &exchange->reasoning, &exchange->text};
+    for (size_t i = 0; i < SB_COUNT(news); i++) {
+        if (exchange->done)
+            sb_buffer_free(news[i]);
+        else
+            sb_buffer_truncate(news[i], 0);
+    }
+    sb_fpenv saved = sb_fpenv_enter();
+    while (!exchange->done) {
+        advance(exchange, block);
+        if (!block || exchange->events.length || exchange->reasoning.length ||
+            exchange->text.length)
+            break;
+    }
+    sb_fpenv_leave(saved);
+
+    return (sb_reply){
+        .done = exchange->done,
+        .streamed = exchange->streamed,
+        .events = string_or(&exchange->events, "data: " OUT_OF_MEMORY "\n\n"),
+        .reasoning = string_or(&exchange->reasoning, ""),
+        .text = string_or(&exchange->text, ""),
+        .status = sb_fault_status(&exchange->fault),
+        .body = string_or(&exchange->body, OUT_OF_MEMORY),
+        .error_message = exchange->fault.kind ? exchange->fault.message : NULL,
+        .failure = exchange->fault.kind,
+    };
+}
+
+sb_reply sb_exchange_pump(sb_exchange *exchange) {
+    return pump(exchange, false);
+}
+
+sb_reply sb_exchange_wait(sb_exchange *exchange) {
+    return pump(exchange, true);
+}
+
+sb_exchange_facts sb_exchange_describe(const sb_exchange *exchange) {
+    sb_exchange_facts facts = sb_generation_facts(&exchange->generation);
+    if (exchange->fault.kind)
+        facts.ending = SB_ENDING_ERROR;
+    facts.finish_reason = sb_ending_name(&exchange->generation.request, facts.ending);
+    return facts;
+}
+
+static void write_recorded_response(sb_buffer *out, sb_exchange *exchange) {
+    sb_emit_key(out, "response");
+    if (exchange->fault.kind) {
+        write_error(out, exchange);
+        return;
+    }
+    sb_writer writer = exchange->writer;
+    writer.out = out;
+    writer.token_ids = true;
+    exchange->endpoint.api->write_whole(&writer);
+}
+
+sb_status sb_exchange_record(sb_exchange *exchange, const char *previous, char **record,
+                             size_t *length, sb_error *error) {
+    *record = NULL;
+    if (!exchange->endpoint.api)
+        return SB_FAIL(error, SB_ERR_ARGUMENT, "%s generates nothing to record", exchange->url);
+    sb_buffer out = {.failed = exchange->unparsed.failed};
+    sb_fpenv saved = sb_fpenv_enter();
+    sb_emit_object(&out, NULL);
+    sb_emit_integer(&out, "version", SB_RECORD_VERSION);
+    sb_emit_text(&out, "url", exchange->url);
+    if (exchange->request)
+        sb_emit_json(&out, "request", exchange->request, NULL);
+    else
+        sb_emit_string(&out, "request", sb_string_of_buffer(&exchange->unparsed));
+    sb_emit_integer(&out, "status", sb_fault_status(&exchange->fault));
+    write_recorded_response(&out, exchange);
+    sb_record_write_engine(&out, exchange->service);
+    if (previous)
+        sb_emit_text(&out, "previous", previous);
+    sb_emit_object_end(&out);
+    sb_fpenv_leave(saved);
+    return sb_buffer_take(&out, record, length, error);
+}
+
+void sb_exchange_cancel(sb_exchange *exchange) {
+    atomic_store(&exchange->cancelled, true);
+    sb_generation_cancel(&exchange->generation);
+}
+
+void sb_exchange_free(sb_exchange *exchange) {
+    if (!exchange)
+        return;
+    sb_generation_free(&exchange->generation);
+    sb_verification_free(&exchange->verification);
+    json_decref(exchange->request);
+    sb_buffer_free(&exchange->unparsed);
+    sb_buffer_free(&exchange->events);
+    sb_buffer_free(&exchange->reasoning);
+    sb_buffer_free(&exchange->text);
+    sb_buffer_free(&exchange->body);
+    sb_free(exchange->url);
+    sb_free(exchange);
+}

@@ -1,0 +1,140 @@
+#include "exchange/routes.h"
+
+#include "base/util.h"
+
+#include <string.h>
+
+/* Escaping can make bytes that are not JSON six times as long in a record. */
+enum { MAX_UNPARSED_KEPT = 64 << 10 };
+
+static bool parse_body(sb_exchange *exchange, sb_string body) {
+    sb_json_size limits = {exchange->service->max_depth, SB_MAX_REQUEST_VALUES,
+                           SB_MAX_REQUEST_TOKEN_IDS};
+    exchange->request = sb_fields_parse(body.bytes, body.length, limits, &exchange->fault);
+    if (!exchange->request)
+        sb_buffer_append(&exchange->unparsed, body.bytes,
+                         SB_MIN(body.length, (size_t)MAX_UNPARSED_KEPT));
+    return exchange->request;
+}
+
+static void start_generating(sb_exchange *exchange, sb_string body,
+                             const sb_exchange_options *options) {
+    if (!parse_body(exchange, body))
+        return;
+    sb_api_request *request = &exchange->generation.request;
+    sb_fault *fault = &exchange->fault;
+    sb_api_request_read(request, exchange->service, exchange->request, exchange->endpoint.api->read,
+                        options->seed, fault);
+    sb_asker asker = sb_asker_of(options);
+    sb_asker_sign(&asker, request);
+    if (!fault->kind)
+        sb_generation_submit(&exchange->generation, NULL, fault);
+    exchange->writer.token_ids = request->return_token_ids || options->token_ids;
+    exchange->streamed = !fault->kind && options->form == SB_REPLY_AS_ASKED && request->stream;
+    exchange->gives_text = !fault->kind && options->form == SB_REPLY_TEXT;
+    exchange->writer.out = exchange->streamed ? &exchange->events : &exchange->body;
+}
+
+static void write_news(sb_exchange *exchange) {
+    if (exchange->streamed && !exchange->fault.kind)
+        exchange->endpoint.api->write_news(&exchange->writer);
+}
+
+static void take_text(sb_exchange *exchange) {
+    const sb_output *output = &exchange->generation.choices[0].output;
+    for (sb_output_event event; sb_output_next(output, &exchange->text_cursor, &event);) {
+        sb_buffer *out = event.part->kind == SB_PART_TEXT ? &exchange->text : &exchange->reasoning;
+        if (event.part->kind != SB_PART_CALL)
+            sb_buffer_append(out, event.text.bytes, event.text.length);
+    }
+}
+
+static bool advance_generating(sb_exchange *exchange, bool block) {
+    sb_generation *generation = &exchange->generation;
+    if (exchange->streamed && exchange->writer.reproducible) {
+        /* The stream is cut after each token, and not where the pumps happen to fall. */
+        for (; sb_generation_collect_one(generation, block, &exchange->fault); block = false)
+            write_news(exchange);
+    } else {
+        sb_generation_collect(generation, block, &exchange->fault);
+    }
+    write_news(exchange);
+    if (exchange->gives_text)
+        take_text(exchange);
+    return !generation->open_choices;
+}
+
+static void write_generated(sb_exchange *exchange) {
+    if (exchange->streamed)
+        exchange->endpoint.api->write_end(&exchange->writer, &exchange->fault);
+    else if (!exchange->fault.kind)
+        exchange->endpoint.api->write_whole(&exchange->writer);
+}
+
+static void start_verifying(sb_exchange *exchange, sb_string body,
+                            const sb_exchange_options *options) {
+    sb_verification_start(&exchange->verification, exchange->service, body.bytes, body.length,
+                          options, &exchange->generation, &exchange->fault);
+}
+
+static bool advance_verifying(sb_exchange *exchange, bool block) {
+    sb_fault *fault = &exchange->fault;
+    bool over =
+        sb_verification_advance(&exchange->verification, &exchange->generation, block, fault);
+    if (atomic_load(&exchange->cancelled))
+        sb_fault_set(fault, SB_FAILURE_CANCELLED, NULL, "the verification was cancelled");
+    return over;
+}
+
+static void write_verdict(sb_exchange *exchange) {
+    exchange->body = exchange->verification.verdict;
+    exchange->verification.verdict = (sb_buffer){0};
+}
+
+/* This does all the work, which may be long, so that none falls to the thread that pumps. */
+static void start_lookup(sb_exchange *exchange, sb_string body,
+                         const sb_exchange_options *options) {
+    (void)options;
+    if (strcmp(exchange->endpoint.route->method, "POST") == 0 && !parse_body(exchange, body))
+        return;
+    sb_arena arena = {0};
+    sb_fields fields = sb_fields_open(exchange->request, &arena, &exchange->fault);
+    exchange->endpoint.lookup(&exchange->body, exchange->service, &fields);
+    sb_fields_close(&fields);
+    sb_arena_free(&arena);
+}
+
+static const sb_handler generating = {start_generating, advance_generating, write_generated};
+static const sb_handler verifying = {start_verifying, advance_verifying, write_verdict};
+static const sb_handler looking_up = {.start = start_lookup};
+
+/* Beside these, each sb_api has a route. */
+static const struct {
+    sb_route route;
+    const sb_handler *handler;
+    sb_lookup *lookup;
+} routes[] = {
+    {{"/v1/verify", "POST", false, true}, &verifying, NULL},
+    {{"/v1/models", "GET", false, false}, &looking_up, sb_list_models},
+    {{"/v1/models/", "GET", false, false}, &looking_up, sb_describe_model},
+    {{"/tokenize", "POST", false, false}, &looking_up, sb_tokenize},
+    {{"/detokenize", "POST", false, false}, &looking_up, sb_detokenize},
+    {{"/tokenizer_info", "GET", false, false}, &looking_up, sb_describe_tokenizer},
+};
+
+sb_endpoint sb_endpoint_find(const char *url) {
+    const sb_api *api = sb_api_find(url);
+    if (api)
+        return (sb_endpoint){&api->route, generating, .api = api};
+    for (size_t i = 0; i < SB_COUNT(routes); i++) {
+        const char *known = routes[i].route.url;
+        size_t length = strlen(known);
+        if (strncmp(url, known, length) == 0 && (!url[length] || known[length - 1] == '/'))
+            return (sb_endpoint){&routes[i].route, *routes[i].handler, .lookup = routes[i].lookup};
+    }
+    return (sb_endpoint){0};
+}
+
+const sb_route *sb_openai_route(const char *url) {
+    return sb_endpoint_find(url).route;
+}

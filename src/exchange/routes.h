@@ -1,0 +1,47 @@
+/* What an exchange does at each stage of its life, according to its route. */
+#ifndef SB_EXCHANGE_ROUTES_H
+#define SB_EXCHANGE_ROUTES_H
+
+#include "api/openai/lookups.h"
+#include "records/verify.h"
+
+#include <stdatomic.h>
+
+/* A route that is answered as it starts has nothing but `start`. */
+typedef struct {
+    void (*start)(sb_exchange *exchange, sb_string body, const sb_exchange_options *options);
+    /* Takes what the engine has produced, and returns whether its work is over. */
+    bool (*advance)(sb_exchange *exchange, bool block);
+    /* Writes the body or the end of the stream. After a fault, an error replaces the body. */
+    void (*write)(sb_exchange *exchange);
+} sb_handler;
+
+typedef struct {
+    const sb_route *route;
+    sb_handler handler;
+    const sb_api *api; /* what the handler works with: this if it generates, */
+    sb_lookup *lookup; /* and this if it needs no engine */
+} sb_endpoint;
+
+/* Zeroed if there is none. */
+sb_endpoint sb_endpoint_find(const char *url);
+
+struct sb_exchange {
+    const sb_openai *service;
+    sb_endpoint endpoint;
+    char *url;
+    json_t *request;
+    sb_buffer unparsed; /* the body, if it could not be read as an object */
+    sb_fault fault;
+
+    sb_generation generation;
+    sb_verification verification;
+    sb_writer writer;
+    bool streamed, gives_text, done;
+    atomic_bool cancelled;
+
+    sb_output_cursor text_cursor;
+    sb_buffer events, reasoning, text, body;
+};
+
+#endif
