@@ -14,12 +14,12 @@ const usage *const command_table[] = {
 
     LEGACY(verify, "Recompute recorded answers"),
 
-    LEGACY(probe, "Find out whether an endpoint drifts, and why"),
-    LEGACY(ties, "Mark the near-ties in an answer"),
+    &probe_usage,
+    &ties_usage,
     &score_usage,
-    LEGACY(fliprate, "Measure how often tokens flip, and tests flake"),
+    &fliprate_usage,
     &tokenize_usage,
-    LEGACY(agree, "Score cases over repeated runs, or compare two results"),
+    &agree_usage,
 
     LEGACY(proxy, "Record and replay an API for a test suite"),
     &pull_usage,

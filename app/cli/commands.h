@@ -11,19 +11,11 @@ extern const usage agree_usage, batch_usage, bench_usage, chat_usage, completion
 /* In the order of --help. Ends with NULL. */
 extern const usage *const command_table[];
 
-int command_agree(char **argv);
-
 int command_batch(char **argv);
-
-int command_fliprate(char **argv);
-
-int command_probe(char **argv);
 
 int command_proxy(char **argv);
 
 int command_serve(char **argv);
-
-int command_ties(char **argv);
 
 int command_verify(char **argv);
 

@@ -18,6 +18,14 @@ void observer_note(const observer *to, const char *format, ...) {
     to->note(line);
 }
 
+sb_status observer_add_failure(const observer *to, sb_status status, sb_error *error,
+                               const sb_error *later) {
+    if (status == SB_OK)
+        return SB_FAIL(error, later->status, "%s", later->message);
+    observer_note(to, "%s", later->message);
+    return status;
+}
+
 progress_bar progress_start(const observer *to, const char *label, const char *unit, uint64_t done,
                             uint64_t total) {
     return (progress_bar){to, label, unit, total, done, sb_clock_seconds()};

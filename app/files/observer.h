@@ -25,6 +25,11 @@ struct progress_bar {
 /* One line, without its newline. The bar need not be cleared first. */
 void observer_note(const observer *to, const char *format, ...) SB_PRINTF(2);
 
+/* For work that goes on after a failure, to save what it has. If `status` is SB_OK, `later` becomes
+ * the failure in *error. Otherwise the first failure stands, and `later` is a note. */
+sb_status observer_add_failure(const observer *to, sb_status status, sb_error *error,
+                               const sb_error *later);
+
 /* `label` and `unit` ("lines") are borrowed. A NULL unit means bytes. `done` is what an earlier run
  * finished: it does not count towards the rate. */
 progress_bar progress_start(const observer *to, const char *label, const char *unit, uint64_t done,

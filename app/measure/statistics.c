@@ -109,3 +109,7 @@ double statistics_divergence(const float *reference, const float *logits, size_t
     }
     return fmax(0, weighted_gap / reference_total + log(total / reference_total));
 }
+
+double flip_chance(double gap, double noise) {
+    return noise > 0 ? erfc(gap / (noise * sqrt(M_PI))) / 2 : 0;
+}

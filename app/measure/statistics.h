@@ -1,4 +1,4 @@
-/* Summaries of a series of `count` > 0 values. */
+/* The statistics that the measuring commands share. A series has `count` > 0 values. */
 #ifndef SB_MEASURE_STATISTICS_H
 #define SB_MEASURE_STATISTICS_H
 
@@ -40,5 +40,10 @@ double statistics_divergence(const float *reference, const float *logits, size_t
 
 /* The index of the largest value; the lowest among equals, as in the sampler. */
 size_t statistics_argmax(const float *values, size_t count);
+
+/* The chance that a rerun picks the runner-up, which trails by `gap`. `noise` is E|Δ|, the mean
+ * size of the change in a gap between two runs, as `fliprate` reports it. The change is taken to be
+ * normal, with a deviation of noise·sqrt(π/2). Without noise even an exact tie stays as it is. */
+double flip_chance(double gap, double noise);
 
 #endif

@@ -64,9 +64,9 @@ static http_client *client(void) {
 
 /* ---- Two answers of an endpoint that is being measured ---- */
 
-static bool read_answer(sb_string body, completion *answer) {
+static bool read_answer(sb_string body, endpoint_answer *answer) {
     sb_error error = {0};
-    if (!fuzz_succeeded(completion_parse(body.bytes, body.length, answer, &error), &error))
+    if (!fuzz_succeeded(answer_parse(body.bytes, body.length, answer, &error), &error))
         return false;
     fuzz_require_utf8(answer->output.bytes, answer->output.length);
     for (size_t i = 0; i < answer->token_count; i++)
@@ -82,7 +82,7 @@ static bool read_answer(sb_string body, completion *answer) {
 }
 
 static bool measure(sb_string input) {
-    completion a = {0}, b = {0};
+    endpoint_answer a = {0}, b = {0};
     bool are_answers = read_answer(fuzz_next_part(&input), &a) && read_answer(input, &b);
     if (are_answers) {
         require(compare_answers(&a, &b).splits == compare_answers(&b, &a).splits, "");
@@ -93,8 +93,8 @@ static bool measure(sb_string input) {
         require(log.groups->pairs->compared <= log.groups->pairs->count, "");
         gap_log_free(&log);
     }
-    completion_free(&a);
-    completion_free(&b);
+    answer_free(&a);
+    answer_free(&b);
     return are_answers;
 }
 

@@ -10,7 +10,6 @@
 #include "files/input.h"
 #include "measure/agree/agreement.h"
 #include "measure/agree/cases.h"
-#include "measure/agree/comparison.h"
 #include "measure/flips/gap_file.h"
 #include "measure/flips/report.h"
 #include "measure/inputs/prompts.h"
@@ -178,7 +177,7 @@ static bool batch(sb_string file) {
 static bool prompts(sb_string file) {
     json_t *list;
     sb_error error = {0};
-    if (!fuzz_succeeded(prompts_read(fuzz_write("file", file), &list, &error), &error))
+    if (!fuzz_succeeded(prompts_read(fuzz_write("file", file), 0, &list, &error), &error))
         return false;
     for (size_t i = 0; i < json_array_size(list); i++)
         require(prompt_text(json_array_get(list, i)), "");
@@ -189,9 +188,9 @@ static bool prompts(sb_string file) {
 static bool results(sb_string file) {
     json_t *read, *report = NULL;
     sb_error error = {0};
-    bool are_results =
-        fuzz_succeeded(agreement_read(fuzz_write("file", file), true, &read, &error), &error);
-    if (are_results && fuzz_succeeded(agreement_compare(read, read, &report, &error), &error))
+    const char *path = fuzz_write("file", file);
+    bool are_results = fuzz_succeeded(agreement_read(path, true, &read, &error), &error);
+    if (are_results && fuzz_succeeded(agreement_compare(path, path, &report, &error), &error))
         require(json_is_false(json_object_get(report, "significant")),
                 "they differ from themselves");
     json_decref(report);
@@ -201,7 +200,7 @@ static bool results(sb_string file) {
 
 static bool grade(case_set *set, const char *text) {
     text_span span = {text, sb_utf8_valid_prefix(text, strlen(text))};
-    completion answer = {.text = span, .output = span, .finish_reason = "", .fingerprint = ""};
+    endpoint_answer answer = {.text = span, .output = span, .finish_reason = "", .fingerprint = ""};
     sb_error error = {0};
     for (size_t i = 0; i < json_array_size(set->entries); i++)
         if (!fuzz_succeeded(cases_add_answer(set, i, 0, &answer, &error), &error))

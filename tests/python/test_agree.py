@@ -164,7 +164,7 @@ def test_bad_cases_are_named_before_any_request(agree, tmp_path):
         assert cause in result.stderr and not calls
     for cause, flags in {
         "needs 5 requests": ["--max-requests", 4],
-        "would overwrite the cases": ["-o", tmp_path / "cases.jsonl"],
+        "would overwrite the input": ["-o", tmp_path / "cases.jsonl"],
         "cannot create": ["-o", tmp_path / "no" / "folder"],
     }.items():
         result, calls = agree(good, None, *flags, status=2)

@@ -240,7 +240,7 @@ def test_a_bad_file_of_gaps_is_refused(samebits, line, words):
         ("{url} --reference {text}/model", "book.txt/model"),
         ("{url} --reference {model} --numerics drift", "must not vary"),
         ("-m {model} {text} --runs 3", "--runs does not go with a text"),
-        ("-m {model} {text} --save {text}", "would be overwritten"),
+        ("-m {model} {text} --save {text}", "would overwrite the input"),
         ("-m {model} {text} --window 2000", "and a --window has 2000"),
         ("-m {model} {text} --window 4", "leaves nothing"),
     ],

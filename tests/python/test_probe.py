@@ -125,7 +125,7 @@ def test_one_stray_answer_spends_the_reserve_and_names_nothing(samebits, tmp_pat
         '    1 went on with " New York City" (load 1)\n'
     ) in result.stdout
     # 8 trials of 9 comparisons, and 7 between trials: five words each, but three in the stray one.
-    assert f"1 in {79 * 5 - 2} words before a split" in result.stdout
+    assert f"1 in {79 * 5 - 2} words before diverging" in result.stdout
 
 
 def test_with_no_flip_it_gives_the_rule_of_three(probe):

@@ -3,7 +3,7 @@
 
 #include "base/random.h"
 #include "base/util.h"
-#include "measure/flips/chance.h"
+#include "measure/flips/background_temperature.h"
 #include "measure/flips/report.h"
 
 #include <math.h>

@@ -22,7 +22,7 @@ static double uniform(uint64_t *random) {
 }
 
 static void simulate(const server *s, size_t number, size_t slot, uint64_t *random,
-                     completion *out) {
+                     endpoint_answer *out) {
     static const char *const fingerprints[] = {"a", "b", "c"};
     bool loaded = slot >= SLOT_LOADED, sampled = slot >= SLOT_SEEDED && !loaded;
     bool cold =

@@ -1,142 +1,193 @@
-#include "base/util.h"
+#include "measure/probe/probe.h"
 #include "cli/commands.h"
-#include "cli/endpoint_session.h"
-#include "cli/probe_summary.h"
-#include "measure/probe/report.h"
+#include "cli/excerpt.h"
+#include "cli/measure_flags.h"
+#include "files/terminal.h"
 
-enum { TOP_LOGPROBS = 5, MOST_ROUNDS = 250 };
+#include <math.h>
 
-typedef struct {
-    size_t trials;
-    size_t reserve; /* more trials, in case the first leave a cause in doubt */
-} probe_plan;
+enum { MOST_ROUNDS = 250 };
+enum { MOST_TREES = 2, MOST_TREE_LINES = 8, MOST_BRANCHES = 4, MOST_BACKENDS = 4 };
 
-static exit_status make_plan(const endpoint_flags *flags, const probe_trials *trials,
-                             uint32_t rounds, probe_plan *plan) {
-    size_t size = probe_trial_size(trials), wanted = (size_t)rounds * PROBE_ROUND_TRIALS;
-    size_t affordable = flags->max_requests ? flags->max_requests / size : SIZE_MAX;
-    if (affordable == 0)
-        return report_bad_input("asking one prompt under every condition takes %zu requests, and "
-                                "--max-requests is %u",
-                                size, flags->max_requests);
-    plan->trials = SB_MIN(wanted, affordable);
-    plan->reserve = SB_MIN(wanted, affordable - plan->trials);
-    return EXIT_OK;
+static void print_verdict(const json_t *report) {
+    bool drifts = !json_is_true(json_object_get(report, "deterministic"));
+    double distinct = report_get(report, "distinct_completions");
+    if (!drifts)
+        printf("No drift in %.0f requests.\n", report_get(report, "requests"));
+    else if (distinct > 1)
+        printf("It drifts: one request got %.0f different answers.\n", distinct);
+    else
+        puts("It drifts: the text held, but the logprobs differ.");
+    if (!json_is_true(json_object_get(report, "logprobs")))
+        puts("Without logprobs this rests on the text alone, which hides small drift.");
+    if (json_is_true(json_object_get(report, "only_seeded")))
+        puts("There is no temperature 0 here, so only requests with a seed were judged.");
+    if (drifts)
+        putchar('\n');
+
+    size_t i;
+    const json_t *entry;
+    json_array_foreach (json_object_get(report, "evidence"), i, entry) {
+        const json_t *verdict = json_object_get(entry, "verdict");
+        if (!sb_json_is_text(verdict, "not shown"))
+            printf("%s: %s\n  %s\n", sb_json_is_text(verdict, "named") ? "Cause" : "Suspected",
+                   report_text(entry, "cause"), report_text(entry, "summary"));
+    }
+    if (drifts && json_array_size(json_object_get(report, "causes")) == 0)
+        puts("Too few answers differ to name a cause. Try more --rounds or --max-tokens.");
 }
 
-static exit_status announce(endpoint_session *session, const endpoint_flags *flags,
-                            const probe_trials *trials, probe_plan plan) {
-    size_t size = probe_trial_size(trials), prompts = json_array_size(trials->prompts);
-    exit_status status = endpoint_session_budget(
-        session, flags, (plan.trials + plan.reserve) * size, trials->max_tokens);
-    if (plan.reserve)
-        report_note("it stops after %zu unless a cause is in doubt", plan.trials * size);
-    if (flags->prompts && prompts > plan.trials)
-        report_note("that covers the first %zu of the %zu prompts; all would take --rounds %zu",
-                    plan.trials, prompts, sb_divide_up(prompts, PROBE_ROUND_TRIALS));
-    return status;
+static void print_conditions(const json_t *report) {
+    bool has_logprobs = json_is_true(json_object_get(report, "logprobs"));
+    printf("\ncondition  compared  text differs%s\n",
+           has_logprobs ? "  only logprobs  largest difference" : "");
+    size_t i;
+    const json_t *row;
+    json_array_foreach (json_object_get(report, "conditions"), i, row) {
+        printf("%-9s %9.0f %13.0f", report_text(row, "name"), report_get(row, "compared"),
+               report_get(row, "text_differs"));
+        if (!isnan(report_get(row, "largest_difference")))
+            printf(" %14.0f %19.2g", report_get(row, "only_logprobs_differ"),
+                   report_get(row, "largest_difference"));
+        putchar('\n');
+    }
 }
 
-static bool is_in_doubt(const probe_findings *findings) {
-    for (probe_cause cause = 0; cause < CAUSE_COUNT; cause++)
-        if (findings->of[cause].verdict == VERDICT_SUSPECTED)
-            return true;
-    return false;
+static void print_flips(const json_t *flips) {
+    const char *unit = report_text(flips, "unit");
+    double seen = report_get(flips, "seen"), compared = report_get(flips, "compared");
+    if (seen > 0)
+        report_row("flips", "%.0f in %.0f %ss before diverging: %.2g a %s", seen, compared, unit,
+                   report_get(flips, "rate"), unit);
+    else
+        report_row("flips", "none in %.0f %ss: under %.2g a %s on these prompts (95%%)", compared,
+                   unit, report_get(flips, "upper_bound"), unit);
 }
 
-/* After a failure, *findings covers the rounds that were finished. */
-static exit_status run_trials(endpoint *target, probe_trials *trials, size_t count,
-                              probe_findings *findings) {
+static void print_backends(const json_t *backends) {
+    size_t count = json_array_size(backends);
+    for (size_t i = 0; i < count && i < MOST_BACKENDS; i++) {
+        const json_t *entry = json_array_get(backends, i);
+        const json_t *fingerprint = json_object_get(entry, "fingerprint");
+        excerpt name = excerpt_start(fingerprint, EXCERPT_MOST_CHARACTERS);
+        const char *shown = json_string_length(fingerprint) ? name.text : "none";
+        const json_t *provider = json_object_get(entry, "provider");
+        char rules[48] = "";
+        if (json_object_get(entry, "text_rules"))
+            snprintf(rules, sizeof rules, ", text rules %.0f", report_get(entry, "text_rules"));
+        if (count == 1)
+            report_row("fingerprint", "%s throughout", shown);
+        else
+            report_row(i ? "" : "fingerprints", "%s of %s%s%s%s: %.0f answers", shown,
+                       excerpt_start(json_object_get(entry, "model"), 40).text,
+                       provider ? " at " : "", provider ? excerpt_start(provider, 40).text : "",
+                       rules, report_get(entry, "answers"));
+    }
+    if (count > MOST_BACKENDS)
+        report_row("", "and %zu more", count - MOST_BACKENDS);
+}
+
+static void print_split(const json_t *node, const char *unit, int indent, int *lines_left) {
+    const json_t *branches = json_object_get(node, "branches"), *branch;
+    if (!branches || *lines_left <= 0)
+        return;
+    printf("%*sat %s %.0f", indent, "", unit, report_get(node, "at"));
+    if (json_string_length(json_object_get(node, "text")))
+        terminal_printf(stdout, ", after %s", excerpt_end(json_object_get(node, "text"), 32).text);
+    putchar('\n');
+    size_t i;
+    json_array_foreach (branches, i, branch) {
+        if (i == MOST_BRANCHES) {
+            printf("%*s  and %zu more\n", indent, "", json_array_size(branches) - i);
+            break;
+        }
+        const json_t *text = json_object_get(branch, "text");
+        terminal_printf(stdout, "%*s  %.0f %s%s", indent, "", report_get(branch, "count"),
+                        json_string_length(text) ? "went on with " : "stopped",
+                        json_string_length(text) ? excerpt_start(text, 32).text : "");
+        const char *name, *separator = " (";
+        const json_t *count;
+        json_object_foreach (json_object_get(branch, "conditions"), name, count) {
+            printf("%s%s %.0f", separator, name, json_number_value(count));
+            separator = ", ";
+        }
+        puts(")");
+        *lines_left -= 2;
+        print_split(branch, unit, indent + 4, lines_left);
+    }
+}
+
+static void print_trees(const json_t *trees) {
+    size_t i, split = 0;
+    const json_t *entry;
+    json_array_foreach (trees, i, entry) {
+        if (report_get(entry, "distinct") < 2 || ++split > MOST_TREES)
+            continue;
+        const json_t *kind = json_object_get(entry, "kind");
+        terminal_printf(stdout, "\n%s%s: %.0f distinct in %.0f answers\n",
+                        excerpt_start(json_object_get(entry, "prompt"), 48).text,
+                        sb_json_is_text(kind, "tagged")   ? " behind a tag"
+                        : sb_json_is_text(kind, "seeded") ? " with a seed"
+                                                          : "",
+                        report_get(entry, "distinct"), report_get(entry, "answers"));
+        int lines_left = MOST_TREE_LINES;
+        print_split(json_object_get(entry, "tree"), report_text(entry, "unit"), 2, &lines_left);
+    }
+    if (split > MOST_TREES)
+        printf("\n--html and --json have these trees in full, and %zu more.\n", split - MOST_TREES);
+}
+
+static void print_report(const json_t *report) {
+    print_verdict(report);
+    print_conditions(report);
+    putchar('\n');
+    print_flips(json_object_get(report, "flips"));
+    print_backends(json_object_get(report, "backends"));
+    print_trees(json_object_get(report, "trees"));
+}
+
+static probe_options settings = {.rounds = 3, .load = 16, .max_tokens = 64};
+
+static int run(const arguments *given) {
+    settings.prompts = measuring.prompts;
+    exit_status settled = measure_flags_settle(given->operands[0], measuring.prompts);
+    if (settled != EXIT_OK)
+        return settled;
+
+    json_t *report;
     sb_error error;
-    exit_status status = EXIT_OK;
-    endpoint_expect(target, trials->count ? "confirming" : "probing",
-                    count * probe_trial_size(trials));
-    if (probe_trials_run(trials, target, count, &error) != SB_OK)
-        status = report_error(&error);
-    if (trials->count && probe_find_causes(trials, findings, &error) != SB_OK)
-        status = report_error(&error);
-    return status;
-}
-
-static bool has_any_text(const probe_trials *trials) {
-    for (size_t i = 0; i < trials->count * probe_trial_size(trials); i++)
-        if (trials->answers[i].output.length)
-            return true;
-    return false;
-}
-
-static exit_status probe(endpoint *target, const endpoint_flags *flags, probe_trials *trials,
-                         probe_plan plan) {
-    probe_findings findings = {0};
-    exit_status status = run_trials(target, trials, plan.trials, &findings);
-    if (status == EXIT_OK && plan.reserve && is_in_doubt(&findings))
-        status = run_trials(target, trials, plan.reserve, &findings);
-    if (trials->count == 0)
-        return status;
-    if (!has_any_text(trials))
-        return report_bad_input("every answer was empty, so there is nothing to compare; a model "
-                                "that reasons in private needs more --max-tokens");
-    if (status != EXIT_OK)
-        report_note("the report covers only the rounds that were finished");
-
-    json_t *report = report_merge(probe_report(trials, &findings, endpoint_describe(target)),
-                                  json_pack("{s:b}", "complete", status == EXIT_OK));
+    sb_status status = probe_run(&measuring.endpoint, &settings, &report, &error);
     bool drifts = json_is_false(json_object_get(report, "deterministic"));
-    exit_status shown = endpoint_report(flags, "probe", report, probe_print_summary);
-    if (status != EXIT_OK || shown != EXIT_OK)
-        return status != EXIT_OK ? status : shown;
-    return drifts ? EXIT_DIFFERENT : EXIT_OK;
+    exit_status shown = measure_report(status, &error, report, print_report, "probe");
+    return shown == EXIT_OK && drifts ? EXIT_DIFFERENT : (int)shown;
 }
 
-int command_probe(char **argv) {
-    endpoint_flags flags = {0};
-    probe_trials trials = {.load = 16, .max_tokens = 64};
-    uint32_t rounds = 3;
-    bool text_only = false;
-    const option options[] = {
-        {"rounds", "N", "each asks four prompts under every condition (default 3)",
-         .count = &rounds, .min = 1, .max = MOST_ROUNDS},
-        {"load", "N", "requests in flight under load (default 16)", .count = &trials.load, .min = 2,
-         .max = ENDPOINT_MOST_CONCURRENCY},
-        {"max-tokens", "N", "the longest answer (default 64)", .count = &trials.max_tokens,
-         .min = 1},
-        {"no-logprobs", NULL, "judge by the text alone", .flag = &text_only},
-        {0},
-    };
-    endpoint_option_table shared =
-        endpoint_flags_options(&flags, ENDPOINT_TAKES_PROMPTS | ENDPOINT_TAKES_HTML);
-    const usage syntax = {
-        .synopsis = "probe [OPTIONS] URL",
-        .about = "Finds out whether an OpenAI-compatible endpoint repeats its answers, and if not, "
-                 "why not. It asks each prompt alone and under load, cold and warm, streamed and "
-                 "not, and sampled with a seed. Exits with 1 if "
-                 "any text or logprob differs.",
-        .example = "samebits probe http://localhost:8000/v1 --html probe.html",
-        .options = options,
-        .shared_options = shared.entries,
-        .min_operands = 1,
-        .max_operands = 1,
-    };
-    arguments given;
-    if (!options_parse(&syntax, argv, &given))
-        return given.exit;
-    trials.top_logprobs = text_only ? 0 : TOP_LOGPROBS;
+static const option options[] = {
+    {"rounds", "N", "how often to ask four prompts under every condition (default 3)",
+     .count = &settings.rounds, .min = 1, .max = MOST_ROUNDS},
+    {"load", "N", "the number of requests in flight under load (default 16)",
+     .count = &settings.load, .min = 2, .max = ENDPOINT_MOST_CONCURRENCY},
+    {"max-tokens", "N", "the longest answer (default 64)", .count = &settings.max_tokens, .min = 1},
+    {"no-logprobs", NULL, "compare only the text of the answers", .flag = &settings.text_only},
+    {"model", "NAME", "the model to ask for (default: the first that the server lists)",
+     .letter = 'm', .text = &measuring.endpoint.local.model},
+    MEASURE_PROMPTS_OPTION,
+    MEASURE_HTML_OPTION,
+    {0},
+};
 
-    probe_plan plan = {0};
-    json_t *prompts = NULL;
-    endpoint_session session = {0};
-    exit_status status = make_plan(&flags, &trials, rounds, &plan);
-    if (status == EXIT_OK)
-        status = endpoint_flags_prompts(&flags, PROBE_ROUND_TRIALS, &prompts);
-    trials.prompts = prompts;
-    if (status == EXIT_OK)
-        status = endpoint_session_open(&flags, given.operands[0], &session);
-    if (status == EXIT_OK)
-        status = announce(&session, &flags, &trials, plan);
-    if (status == EXIT_OK)
-        status = probe(session.target, &flags, &trials, plan);
-    probe_trials_free(&trials);
-    endpoint_session_close(&session);
-    json_decref(prompts);
-    return status;
-}
+const usage probe_usage = {
+    .name = "probe",
+    .summary = "Find out whether an endpoint drifts, and why",
+    .synopsis = "probe [OPTIONS] URL",
+    .about = "Finds out whether an OpenAI-compatible endpoint repeats its answers, and if not, "
+             "why they diverge. It asks each prompt alone and under load, with a cold and a warm "
+             "cache, streamed and "
+             "whole, and sampled with a seed. It exits with 1 if any text or logprob differs.",
+    .example = "samebits probe http://localhost:8000/v1 --html probe.html",
+    .options = options,
+    .shared_options = measure_options,
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

@@ -2,16 +2,16 @@
 #include "base/alloc.h"
 #include "base/util.h"
 #include "cli/commands.h"
-#include "cli/endpoint_session.h"
 #include "cli/excerpt.h"
+#include "cli/measure_flags.h"
 #include "files/terminal.h"
 #include "measure/inputs/prompts.h"
+#include "net/url.h"
 
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
-enum { TOP_LOGPROBS = 2, TOKEN_COLUMNS = 20 };
+enum { TOKEN_COLUMNS = 20 };
 
 static void print_marked(const json_t *answer) {
     const json_t *ties = json_object_get(answer, "ties"), *token;
@@ -73,78 +73,12 @@ static void print_summary(const json_t *report) {
     }
 }
 
-static exit_status check_gaps(const completion *answers, size_t count) {
-    bool has_text = false;
-    for (size_t i = 0; i < count; i++) {
-        if (answers[i].token_count && answers[i].tokens[0].top_count >= 2)
-            return EXIT_OK;
-        has_text |= answers[i].output.length > 0;
-    }
-    return report_bad_input(has_text ? "the server gives no top logprobs, so near-ties cannot be "
-                                       "seen; `samebits probe` can work from the text"
-                                     : "the answer is empty");
-}
-
-/* After a failure, it still shows the answers that came before it. */
-static exit_status show(endpoint *target, const endpoint_flags *flags, const endpoint_round *round,
-                        completion *answers, const tie_options *options) {
+static exit_status read_prompts(const char *operand, json_t **prompts) {
     sb_error error;
-    exit_status status = EXIT_OK;
-    if (endpoint_ask(target, round, answers, &error) != SB_OK)
-        status = report_error(&error);
-    size_t count = 0;
-    while (count < round->count && answers[count].answered)
-        count++;
-    if (count == 0)
-        return status;
-    if (check_gaps(answers, count) != EXIT_OK)
-        return EXIT_BAD_INPUT;
-
-    json_t *list = json_array();
-    for (size_t i = 0; i < count; i++)
-        list = report_append(list, ties_describe(round->queries[i].prompt, &answers[i], options));
-    endpoint_facts facts = endpoint_describe(target);
-    json_t *report = json_pack(
-        "{s:o, s:s, s:o, s:o, s:o}", "url",
-        facts.url ? report_string(facts.url, strlen(facts.url)) : json_null(), "model", facts.model,
-        "threshold", report_number(options->threshold), "noise",
-        report_number(options->noise > 0 ? options->noise : (double)NAN), "answers", list);
-    exit_status shown = endpoint_report(flags, "ties", report, print_summary);
-    return status != EXIT_OK ? status : shown;
-}
-
-static exit_status find_ties(endpoint_session *session, const endpoint_flags *flags,
-                             const json_t *prompts, uint32_t max_tokens,
-                             const tie_options *options) {
-    size_t count = json_array_size(prompts);
-    if (flags->max_requests && count > flags->max_requests) {
-        report_note("--max-requests covers the first %u of the %zu prompts", flags->max_requests,
-                    count);
-        count = flags->max_requests;
-    }
-    endpoint_query *queries = sb_alloc(count, sizeof *queries);
-    completion *answers = sb_alloc_zeroed(count, sizeof *answers);
-    for (size_t i = 0; queries && i < count; i++)
-        queries[i] = (endpoint_query){.prompt = json_array_get(prompts, i),
-                                      .max_tokens = max_tokens,
-                                      .top_logprobs = TOP_LOGPROBS,
-                                      .must_repeat = true};
-    exit_status status = EXIT_OK;
-    if (!queries || !answers)
-        status = report_no_memory();
-    else if ((status = endpoint_session_budget(session, flags, count, max_tokens)) == EXIT_OK)
-        status = show(session->target, flags, &(endpoint_round){.queries = queries, .count = count},
-                      answers, options);
-    completions_free(answers, count);
-    sb_free(queries);
-    return status;
-}
-
-static exit_status read_prompts(const endpoint_flags *flags, const char *operand,
-                                json_t **prompts) {
     if (!operand)
-        return endpoint_flags_prompts(flags, 1, prompts);
-    if (flags->prompts)
+        return prompts_read(measuring.prompts, 1, prompts, &error) == SB_OK ? EXIT_OK
+                                                                            : report_error(&error);
+    if (measuring.prompts)
         return report_bad_input("give a prompt or --prompts, not both");
     char *text;
     size_t length;
@@ -155,55 +89,57 @@ static exit_status read_prompts(const endpoint_flags *flags, const char *operand
     return status;
 }
 
-static bool starts_with_url(const arguments *given, const endpoint_flags *flags) {
+static bool starts_with_url(const arguments *given) {
     if (given->operand_count != 1)
         return given->operand_count == 2;
     const char *word = given->operands[0];
-    return strncasecmp(word, "http://", 7) == 0 || strncasecmp(word, "https://", 8) == 0 ||
-           (!flags->local.model && strchr(word, ':') && !strchr(word, ' '));
+    return url_is_http(word) ||
+           (!measuring.endpoint.local.model && strchr(word, ':') && !strchr(word, ' '));
 }
 
-int command_ties(char **argv) {
-    endpoint_flags flags = {0};
-    tie_options settings = {.threshold = 0.05};
-    uint32_t max_tokens = 200;
-    const option options[] = {
-        {"threshold", "GAP", "mark top-two gaps under this, in nats (default 0.05)",
-         .real = &settings.threshold},
-        {"noise", "E", "the mean change of a gap between runs: fliprate's gap error",
-         .real = &settings.noise},
-        {"max-tokens", "N", "the longest answer (default 200)", .count = &max_tokens, .min = 1},
-        {0},
-    };
-    endpoint_option_table shared = endpoint_flags_options(
-        &flags, ENDPOINT_TAKES_PROMPTS | ENDPOINT_TAKES_HTML | ENDPOINT_TAKES_LOCAL);
-    const usage syntax = {
-        .synopsis = "ties (URL | -m MODEL) [OPTIONS] [PROMPT]",
-        .about =
-            "Shows the greedy answer with its near-ties marked: the tokens that a little noise "
-            "could change, each with its runner-up. With a URL, --model is the name to ask "
-            "for. A PROMPT of - is read from stdin.",
-        .example = "samebits ties http://localhost:8000/v1 \"Tell me about Richard Feynman.\"\n"
-                   "samebits ties -m HuggingFaceTB/SmolLM2-135M-Instruct --noise 0.02 \"Why?\"",
-        .options = options,
-        .shared_options = shared.entries,
-        .model = &flags.local,
-        .max_operands = 2,
-    };
-    arguments given;
-    if (!options_parse(&syntax, argv, &given))
-        return given.exit;
-    size_t urls = starts_with_url(&given, &flags);
+static tie_options settings = {.threshold = 0.05, .max_tokens = 200};
+
+static int run(const arguments *given) {
+    size_t urls = starts_with_url(given);
 
     json_t *prompts = NULL;
-    endpoint_session session = {0};
-    exit_status status =
-        read_prompts(&flags, urls < given.operand_count ? given.operands[urls] : NULL, &prompts);
+    exit_status status = measure_flags_settle(urls ? given->operands[0] : NULL, measuring.prompts);
     if (status == EXIT_OK)
-        status = endpoint_session_open(&flags, urls ? given.operands[0] : NULL, &session);
-    if (status == EXIT_OK)
-        status = find_ties(&session, &flags, prompts, max_tokens, &settings);
-    endpoint_session_close(&session);
+        status = read_prompts(urls < given->operand_count ? given->operands[urls] : NULL, &prompts);
+    if (status != EXIT_OK)
+        return status;
+    json_t *report;
+    sb_error error;
+    sb_status found = ties_find(&measuring.endpoint, prompts, &settings, &report, &error);
     json_decref(prompts);
-    return status;
+    return measure_report(found, &error, report, print_summary, "ties");
 }
+
+static const option options[] = {
+    {"threshold", "GAP",
+     "mark a token that leads the runner-up by less than this, in nats (default 0.05)",
+     .real = &settings.threshold},
+    {"noise", "E", "estimate the chance of a flip from this gap error, which fliprate measures",
+     .real = &settings.noise},
+    {"max-tokens", "N", "the longest answer (default 200)", .count = &settings.max_tokens,
+     .min = 1},
+    MEASURE_PROMPTS_OPTION,
+    MEASURE_HTML_OPTION,
+    {0},
+};
+
+const usage ties_usage = {
+    .name = "ties",
+    .summary = "Mark the near-ties in an answer",
+    .synopsis = "ties (URL | -m MODEL) [OPTIONS] [PROMPT]",
+    .about = "Shows the greedy answer with its near-ties marked: the tokens that a little noise "
+             "could change, each with its runner-up. With a URL, --model is the name to ask "
+             "for. A PROMPT of - is read from stdin.",
+    .example = "samebits ties http://localhost:8000/v1 \"Tell me about Richard Feynman.\"\n"
+               "samebits ties -m HuggingFaceTB/SmolLM2-135M-Instruct --noise 0.02 \"Why?\"",
+    .options = options,
+    .shared_options = measure_options,
+    .model = &measuring.endpoint.local,
+    .max_operands = 2,
+    .run = run,
+};

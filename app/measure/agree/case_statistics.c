@@ -17,10 +17,6 @@ static double rerun_variance(case_tally tally) {
     return tally.runs > 1 ? share * (1 - share) * tally.runs / (tally.runs - 1) : (double)NAN;
 }
 
-estimate case_statistics_share(double share, double trials) {
-    return statistics_wilson(share, trials, NORMAL_975);
-}
-
 /* Agresti and Coull's. Wilson's covers too seldom where only a few cases pass, or only a few fail.
  */
 static estimate score_interval(double score, double trials) {

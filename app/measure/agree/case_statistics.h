@@ -19,9 +19,6 @@ typedef struct {
 
 case_score case_statistics_score(const case_tally *cases, size_t count);
 
-/* Wilson's interval. */
-estimate case_statistics_share(double share, double trials);
-
 typedef struct {
     estimate difference;    /* the second score less the first */
     double p_value;         /* two-sided; NaN without memory */

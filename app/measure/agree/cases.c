@@ -200,7 +200,7 @@ static sb_status grade(case_set *cases, size_t index, size_t run, json_t *outcom
     return json_object_update_new(outcome, verdict) == 0 ? SB_OK : SB_FAIL_NOMEM(error);
 }
 
-sb_status cases_add_answer(case_set *cases, size_t index, size_t run, const completion *answer,
+sb_status cases_add_answer(case_set *cases, size_t index, size_t run, const endpoint_answer *answer,
                            sb_error *error) {
     if (answer->refusal) {
         json_t *why = report_string(answer->refusal, strlen(answer->refusal));

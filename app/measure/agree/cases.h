@@ -31,7 +31,7 @@ void cases_fill_query(const case_set *cases, size_t index, endpoint_query *query
 bool cases_has_answer(const case_set *cases, size_t index, size_t run);
 
 /* Grades and keeps it. A request that the server refused counts as a wrong answer. */
-sb_status cases_add_answer(case_set *cases, size_t index, size_t run, const completion *answer,
+sb_status cases_add_answer(case_set *cases, size_t index, size_t run, const endpoint_answer *answer,
                            sb_error *error);
 
 /* Takes over the answers in the entries of earlier results, and grades them anew. It fails rather

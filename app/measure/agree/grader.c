@@ -194,10 +194,11 @@ static sb_status check_number(const grader *self, const data_record *from, const
     if (from->has_decimal_commas && !is_worked && digits && digits <= 3 && length == lead + 4 &&
         start[lead - digits] != '0' && strchr(",.", start[lead]) &&
         strspn(start + lead + 1, "0123456789") == 3)
-        return SB_FAIL(error, SB_ERR_FORMAT,
-                       "in a table with semicolons, the mark in %.*s could set off thousands or "
-                       "decimals: leave it out, or add a 0 to the decimals",
-                       (int)length, start);
+        return SB_FAIL(
+            error, SB_ERR_FORMAT,
+            "in a table with semicolons, the separator in %.*s could set off thousands or "
+            "decimals: leave it out, or add a 0 to the decimals",
+            (int)length, start);
     return SB_OK;
 }
 

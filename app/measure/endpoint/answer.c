@@ -4,6 +4,7 @@
 #include "base/utf8.h"
 #include "base/util.h"
 #include "net/failures.h"
+#include "net/sse.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -12,10 +13,13 @@
 
 enum { SHOWN_ERROR_BYTES = 300 };
 
-/* A whole reply is read as a stream of one chunk. */
+/* A whole reply is read as a stream of one chunk. sb_join_events() would not do in its place: it
+ * lets the last chunk's empty model or finish_reason replace the real one, and keeps only the last
+ * piece of a refusal or of a tool's name. */
 typedef struct {
-    completion *answer;
+    endpoint_answer *answer;
     sb_buffer reasoning, text, calls;
+    sse_reader events;
     size_t token_capacity;
     bool has_choice, failed;
 } reader;
@@ -59,9 +63,9 @@ static token_candidate read_candidate(reader *r, const json_t *entry) {
 }
 
 /* `top` has one place to spare, where the least likely of too many falls off. */
-static void insert_candidate(completion_token *token, token_candidate candidate) {
+static void insert_candidate(answer_token *token, token_candidate candidate) {
     size_t at = token->top_count;
-    token->top_count += at < COMPLETION_MOST_CANDIDATES;
+    token->top_count += at < ANSWER_MOST_CANDIDATES;
     for (; at > 0 && token->top[at - 1].logprob < candidate.logprob; at--)
         token->top[at] = token->top[at - 1];
     token->top[at] = candidate;
@@ -69,10 +73,10 @@ static void insert_candidate(completion_token *token, token_candidate candidate)
 
 /* `top` is a list of candidates, or an object from their texts to their logprobs. */
 static void add_token(reader *r, token_candidate chosen, json_t *top) {
-    completion *answer = r->answer;
-    size_t count = SB_MIN(json_array_size(top) + json_object_size(top), COMPLETION_MOST_CANDIDATES);
-    completion_token token = {.chosen = chosen,
-                              .top = sb_arena_alloc(&answer->memory, count + 1, sizeof *token.top)};
+    endpoint_answer *answer = r->answer;
+    size_t count = SB_MIN(json_array_size(top) + json_object_size(top), ANSWER_MOST_CANDIDATES);
+    answer_token token = {.chosen = chosen,
+                          .top = sb_arena_alloc(&answer->memory, count + 1, sizeof *token.top)};
     if (!token.top || !SB_RESERVE(answer->tokens, r->token_capacity, answer->token_count + 1)) {
         r->failed = true;
         return;
@@ -123,7 +127,7 @@ static void read_count(int64_t *count, const json_t *object, const char *name) {
 }
 
 static void read_chunk(reader *r, const json_t *chunk) {
-    completion *answer = r->answer;
+    endpoint_answer *answer = r->answer;
     const json_t *usage = json_object_get(chunk, "usage");
     keep_name(r, &answer->fingerprint, json_object_get(chunk, "system_fingerprint"));
     keep_name(r, &answer->model, json_object_get(chunk, "model"));
@@ -132,7 +136,6 @@ static void read_chunk(reader *r, const json_t *chunk) {
     if (!answer->text_rules && strncmp(answer->fingerprint, "sb-", 3) == 0)
         answer->text_rules = 1; /* which replies did not name */
     read_count(&answer->text_rules, chunk, "text_rules");
-    read_count(&answer->prompt_tokens, usage, "prompt_tokens");
     read_count(&answer->completion_tokens, usage, "completion_tokens");
     read_count(&answer->cached_tokens, json_object_get(chunk, "timings"), "cache_n");
     read_count(&answer->cached_tokens, json_object_get(usage, "prompt_tokens_details"),
@@ -153,7 +156,7 @@ static void read_chunk(reader *r, const json_t *chunk) {
 
 static sb_status refuse(const char *problem, const char *body, size_t length, sb_error *error) {
     sb_buffer shown = {0};
-    completion_append_error(&shown, body, length);
+    answer_append_error(&shown, body, length);
     sb_error_set(error, SB_ERR_SYSTEM, "%s: %s", problem, sb_buffer_text(&shown));
     sb_buffer_free(&shown);
     return SB_ERR_SYSTEM;
@@ -170,7 +173,7 @@ static json_t *parse_repaired(const char *text, size_t length) {
     return value;
 }
 
-/* An answer that the server gave up on would pass for one that split. */
+/* An answer that the server gave up on would pass for one that diverged. */
 static bool was_broken_off(const char *finish_reason) {
     static const char *const words[] = {"abort",        "cancel",    "error",    "fail",
                                         "insufficient", "interrupt", "overload", "timeout"};
@@ -207,26 +210,24 @@ static bool starts_with(const char *text, size_t length, const char *prefix) {
     return length >= strlen(prefix) && memcmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* A stream that was cut must not pass for a shorter answer. */
+/* Each line of data is a chunk, since not every server puts a blank line after it. A stream that
+ * was cut must not pass for a shorter answer. */
 static sb_status read_events(reader *r, const char *body, size_t length, sb_error *error) {
-    bool has_event = false;
-    for (const char *line = body, *next; line < body + length; line = next) {
-        const char *end = memchr(line, '\n', (size_t)(body + length - line));
-        next = end ? end + 1 : body + length;
-        size_t size = (size_t)(next - line);
-        if (starts_with(line, size, "error:") || starts_with(line, size, "event: error") ||
-            starts_with(line, size, "event:error"))
-            return refuse("the answer ended in an error", line, (size_t)(body + length - line),
-                          error);
-        if (!starts_with(line, size, "data:"))
-            continue;
-        has_event = true;
-        for (line += strlen("data:"); line < next && (uint8_t)*line <= ' ';)
-            line++;
-        if (starts_with(line, (size_t)(next - line), "[DONE]"))
+    sse_feed(&r->events, body, length);
+    sse_finish(&r->events);
+    bool has_event = false, is_error = false;
+    for (sse_line line; sse_next(&r->events, &line);) {
+        size_t blanks = strspn(line.value, " \t"), size = line.value_length - blanks;
+        const char *value = line.value + blanks;
+        bool is_data = sse_is_field(&line, "data");
+        if (sse_is_field(&line, "error") || (is_error && (is_data || !line.name_length)))
+            return refuse("the answer ended in an error", value, size, error);
+        is_error |= sse_is_field(&line, "event") && starts_with(value, size, "error");
+        has_event |= is_data;
+        if (is_data && starts_with(value, size, "[DONE]"))
             return SB_OK;
-        if (line < next)
-            SB_TRY(read_json(r, line, (size_t)(next - line), error));
+        if (is_data && size)
+            SB_TRY(read_json(r, value, size, error));
     }
     if (!has_event)
         return refuse("the reply is not JSON", body, length, error);
@@ -234,13 +235,13 @@ static sb_status read_events(reader *r, const char *body, size_t length, sb_erro
                                      : SB_FAIL(error, SB_ERR_SYSTEM, "the stream was cut off");
 }
 
-sb_status completion_parse(const char *body, size_t length, completion *out, sb_error *error) {
-    *out = (completion){.finish_reason = "", .fingerprint = "", .model = ""};
-    out->prompt_tokens = out->completion_tokens = out->cached_tokens = -1;
+sb_status answer_parse(const char *body, size_t length, endpoint_answer *out, sb_error *error) {
+    *out = (endpoint_answer){.finish_reason = "", .fingerprint = "", .model = ""};
+    out->completion_tokens = out->cached_tokens = -1;
     reader r = {.answer = out};
-    size_t mark = starts_with(body, length, "\xEF\xBB\xBF") ? 3 : 0, start = 0;
-    body += mark;
-    length -= mark;
+    size_t bom = starts_with(body, length, "\xEF\xBB\xBF") ? 3 : 0, start = 0;
+    body += bom;
+    length -= bom;
     while (start < length && (uint8_t)body[start] <= ' ')
         start++;
     sb_status status = starts_with(body + start, length - start, "{")
@@ -254,8 +255,9 @@ sb_status completion_parse(const char *body, size_t length, completion *out, sb_
     sb_buffer_append(whole, sb_buffer_text(&r.calls), r.calls.length);
     out->text = keep(&r, r.text.bytes, r.text.length);
     out->output = keep(&r, whole->bytes, whole->length);
-    if (r.failed || whole->failed || r.text.failed || r.calls.failed)
+    if (r.failed || whole->failed || r.text.failed || r.calls.failed || r.events.unread.failed)
         status = SB_FAIL_NOMEM(error);
+    sse_free(&r.events);
     sb_buffer_free(whole);
     sb_buffer_free(&r.text);
     sb_buffer_free(&r.calls);
@@ -263,19 +265,19 @@ sb_status completion_parse(const char *body, size_t length, completion *out, sb_
     return status;
 }
 
-void completion_free(completion *answer) {
+void answer_free(endpoint_answer *answer) {
     sb_free(answer->tokens);
     sb_arena_free(&answer->memory);
-    *answer = (completion){0};
+    *answer = (endpoint_answer){0};
 }
 
-void completions_free(completion *answers, size_t count) {
+void answers_free(endpoint_answer *answers, size_t count) {
     for (size_t i = 0; answers && i < count; i++)
-        completion_free(&answers[i]);
+        answer_free(&answers[i]);
     sb_free(answers);
 }
 
-void completion_append_error(sb_buffer *message, const char *body, size_t length) {
+void answer_append_error(sb_buffer *message, const char *body, size_t length) {
     static const char *const wrappers[] = {"error", "detail", "message"};
     json_t *reply = parse_repaired(body, length);
     const json_t *value = json_is_array(reply) ? json_array_get(reply, 0) : reply;
@@ -301,13 +303,13 @@ static bool names_agree(const char *a, const char *b) {
     return !a || !b || !*a || !*b || strcmp(a, b) == 0;
 }
 
-bool same_backend(const completion *a, const completion *b) {
+bool answers_share_backend(const endpoint_answer *a, const endpoint_answer *b) {
     return names_agree(a->fingerprint, b->fingerprint) && names_agree(a->model, b->model) &&
            names_agree(a->provider, b->provider) &&
            (!a->text_rules || !b->text_rules || a->text_rules == b->text_rules);
 }
 
-json_t *completion_backend(const completion *answer) {
+json_t *answer_backend(const endpoint_answer *answer) {
     return json_pack("{s:s, s:s?, s:s*, s:o*}", "fingerprint", answer->fingerprint, "model",
                      answer->model, "provider", answer->provider, "text_rules",
                      answer->text_rules ? json_integer(answer->text_rules) : NULL);
@@ -324,18 +326,18 @@ size_t span_shared_length(text_span a, text_span b) {
     return length;
 }
 
-double token_gap(const completion_token *token) {
+double token_gap(const answer_token *token) {
     return token->top_count < 2 ? (double)NAN : token->top[0].logprob - token->top[1].logprob;
 }
 
-const token_candidate *token_find(const completion_token *token, text_span text) {
+const token_candidate *token_find(const answer_token *token, text_span text) {
     for (size_t i = 0; i < token->top_count; i++)
         if (span_equal(token->top[i].text, text))
             return &token->top[i];
     return NULL;
 }
 
-size_t completion_shared_tokens(const completion *a, const completion *b) {
+size_t answers_shared_tokens(const endpoint_answer *a, const endpoint_answer *b) {
     size_t count = 0;
     while (count < a->token_count && count < b->token_count &&
            span_equal(a->tokens[count].chosen.text, b->tokens[count].chosen.text))

@@ -17,51 +17,52 @@ typedef struct {
 } token_candidate;
 
 /* Far more than we ask for. Sorting and comparing take the square of a token's candidates. */
-enum { COMPLETION_MOST_CANDIDATES = 64 };
+enum { ANSWER_MOST_CANDIDATES = 64 };
 
 typedef struct {
     token_candidate chosen;
     token_candidate *top; /* the likeliest first */
     size_t top_count;
-} completion_token;
+} answer_token;
 
 /* Start from {0}. Once answered, a string that the server left out is "". */
 typedef struct {
     bool answered;
-    const char *refusal; /* why not, for a request that an endpoint_round let fail; or NULL */
+    const char *refusal;      /* why not, for a request that an endpoint_round let fail; or NULL */
+    bool refuses_temperature; /* the refusal seems to be of that */
 
     text_span text;   /* the answer proper */
     text_span output; /* all that the model wrote: reasoning, the answer, then tool calls */
-    completion_token *tokens;
+    answer_token *tokens;
     size_t token_count; /* 0 without logprobs */
 
     const char *finish_reason, *fingerprint, *model;
     const char *provider; /* who answered for a router such as OpenRouter, or NULL */
     int64_t text_rules;   /* of a samebits server, or 0 */
-    int64_t prompt_tokens, completion_tokens, cached_tokens; /* -1 where the server does not say */
+    int64_t completion_tokens, cached_tokens; /* -1 where the server does not say */
     int error_status; /* the HTTP status in an error that came in place of any answer, or 0 */
     sb_arena memory;
-} completion;
+} endpoint_answer;
 
 /* Reads the first choice of a chat or plain completion, whole or as server-sent events. An error
  * event, or an answer that the server broke off, is SB_ERR_SYSTEM. Release *out whatever the
  * result. */
-sb_status completion_parse(const char *body, size_t length, completion *out, sb_error *error);
+sb_status answer_parse(const char *body, size_t length, endpoint_answer *out, sb_error *error);
 
-void completion_free(completion *answer);
+void answer_free(endpoint_answer *answer);
 
 /* Releases each, then the array, which came from sb_alloc_zeroed(). NULL is allowed. */
-void completions_free(completion *answers, size_t count);
+void answers_free(endpoint_answer *answers, size_t count);
 
 /* The message in an error reply, whichever server wrote it. */
-void completion_append_error(sb_buffer *message, const char *body, size_t length);
+void answer_append_error(sb_buffer *message, const char *body, size_t length);
 
 /* Whether the server gives no sign that these came from different models or machines. */
-bool same_backend(const completion *a, const completion *b);
+bool answers_share_backend(const endpoint_answer *a, const endpoint_answer *b);
 
 /* Those signs as an object: "fingerprint", "model", and if given "provider" and "text_rules". NULL
  * without memory. */
-json_t *completion_backend(const completion *answer);
+json_t *answer_backend(const endpoint_answer *answer);
 
 bool span_equal(text_span a, text_span b);
 
@@ -69,12 +70,12 @@ bool span_equal(text_span a, text_span b);
 size_t span_shared_length(text_span a, text_span b);
 
 /* The logprob of the likeliest token less that of the second, or NaN without two. */
-double token_gap(const completion_token *token);
+double token_gap(const answer_token *token);
 
 /* The candidate with this text, or NULL. */
-const token_candidate *token_find(const completion_token *token, text_span text);
+const token_candidate *token_find(const answer_token *token, text_span text);
 
 /* How many tokens both answers begin with. */
-size_t completion_shared_tokens(const completion *a, const completion *b);
+size_t answers_shared_tokens(const endpoint_answer *a, const endpoint_answer *b);
 
 #endif

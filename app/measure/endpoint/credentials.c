@@ -23,7 +23,7 @@ static void take(sweep *self, bool is_key, const char *value, size_t length) {
 
 /* The key is the last word, after a scheme such as "Bearer". */
 static void take_headers(sweep *self, const char *const *lines) {
-    for (; lines && *lines; lines++) {
+    for (; *lines; lines++) {
         const char *word = *lines + strlen(*lines);
         while (word > *lines && word[-1] != ' ' && word[-1] != ':')
             word--;
@@ -32,20 +32,14 @@ static void take_headers(sweep *self, const char *const *lines) {
     }
 }
 
-static void take_url(sweep *self, const char *url) {
-    const char *host = url ? strstr(url, "//") : NULL;
-    if (!host)
-        return;
-    host += 2;
-    const char *user_end = host + strcspn(host, "/?");
-    while (user_end > host && *user_end != '@')
-        user_end--;
-    const char *colon = memchr(host, ':', (size_t)(user_end - host));
-    const char *password = colon ? colon + 1 : host;
-    if (user_end > host)
-        take(self, true, password, (size_t)(user_end - password));
-    for (const char *field = strchr(host, '?'); field; field = strchr(field, '&')) {
-        size_t name_length = strcspn(++field, "=&");
+static void take_url(sweep *self, const url_parts *url) {
+    const char *user = sb_buffer_text(&url->user), *colon = strchr(user, ':');
+    const char *password = colon ? colon + 1 : user;
+    if (*user)
+        take(self, true, password, strlen(password));
+    for (const char *field = url->query.bytes; field; field = strchr(field, '&')) {
+        field += *field == '&';
+        size_t name_length = strcspn(field, "=&");
         const char *value = field + name_length + 1;
         if (field[name_length] == '=' && api_key_is_named(field, name_length))
             take(self, true, value, strcspn(value, "&"));
@@ -69,23 +63,23 @@ static void take_members(sweep *self, json_t *value) {
         take_members(self, json_array_get(value, i));
 }
 
-bool credentials_are_given(const endpoint_options *options) {
+bool credentials_are_given(const credentials *given) {
     sweep count = {0};
-    take_headers(&count, options->headers);
-    take_url(&count, options->url);
+    take_headers(&count, given->headers);
+    take_url(&count, given->url);
     return count.keys > 0;
 }
 
-void credentials_mask(const endpoint_options *options, bool is_answer, char *text, size_t length) {
+void credentials_mask(const credentials *given, bool is_answer, char *text, size_t length) {
     sweep mask = {.length = length,
                   .shortest = is_answer ? SHORTEST_IN_AN_ANSWER : SHORTEST_SECRET,
                   .masks_all_values = !is_answer};
     mask.text = text;
-    if (options->key.value)
-        take(&mask, true, options->key.value, strlen(options->key.value));
-    take_headers(&mask, options->headers);
-    take_url(&mask, options->url);
-    take_members(&mask, (json_t *)options->extra);
+    if (given->key.value)
+        take(&mask, true, given->key.value, strlen(given->key.value));
+    take_headers(&mask, given->headers);
+    take_url(&mask, given->url);
+    take_members(&mask, given->extra);
 }
 
 static void remove_keys(json_t *value) {

@@ -1,8 +1,8 @@
 #include "measure/endpoint/endpoint.h"
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/util.h"
+#include "files/interrupt.h"
 #include "measure/endpoint/negotiation.h"
 #include "measure/endpoint/quirks.h"
 
@@ -10,24 +10,21 @@
 #include <pthread.h>
 #include <string.h>
 
-static const double QUIET_SECONDS = 10; /* between two notes about retries */
-
 struct endpoint {
     negotiator server;
+    const observer *observer;
     char *model;
     http_client *clients[ENDPOINT_MOST_CONCURRENCY]; /* one for each worker, kept across rounds */
 
     pthread_mutex_t lock; /* guards the rest, and the round under way */
-    unsigned dialect;
-    uint64_t requests, retries, requests_before_bar;
-    double next_retry_note;
+    unsigned quirks;
+    uint64_t requests, requests_before_bar;
     progress_bar bar;
 };
 
 typedef struct {
     endpoint *target;
     const endpoint_round *round;
-    completion *answers;
     size_t next;
     sb_error failure; /* the first */
 } running_round;
@@ -37,22 +34,6 @@ typedef struct {
     http_client *client;
     pthread_t thread;
 } worker;
-
-static void note(endpoint *target, const char *message) {
-    if (message)
-        observer_note(target->server.way.options.observer, "%s", message);
-}
-
-static void on_retry(void *context, const char *message) {
-    endpoint *target = context;
-    pthread_mutex_lock(&target->lock);
-    target->retries++;
-    if (sb_clock_seconds() >= target->next_retry_note) {
-        note(target, message);
-        target->next_retry_note = sb_clock_seconds() + QUIET_SECONDS;
-    }
-    pthread_mutex_unlock(&target->lock);
-}
 
 static sb_status take_first_model(endpoint *target, const http_response *reply, sb_error *error) {
     json_t *list = NULL;
@@ -69,14 +50,12 @@ static sb_status take_first_model(endpoint *target, const http_response *reply, 
     return status;
 }
 
-static sb_status connect_to(endpoint *target, sb_error *error) {
-    const endpoint_options *options = &target->server.way.options;
-    if (!options->service) {
-        SB_TRY(transport_locate(&target->server.way, error));
+static sb_status connect_to(endpoint *target, const endpoint_options *options, sb_error *error) {
+    SB_TRY(transport_open(&target->server.way, options, error));
+    if (options->url)
         SB_TRY(http_client_new(&target->clients[0], error));
-    }
-    if (options->model)
-        return (target->model = sb_strdup(options->model)) ? SB_OK : SB_FAIL_NOMEM(error);
+    if (options->url && options->local.model)
+        return (target->model = sb_strdup(options->local.model)) ? SB_OK : SB_FAIL_NOMEM(error);
     http_response reply;
     sb_status status =
         negotiation_get(&target->server, target->clients[0], "/models", &reply, error);
@@ -90,12 +69,10 @@ sb_status endpoint_new(const endpoint_options *options, endpoint **out, sb_error
     endpoint *target = *out = SB_NEW(endpoint);
     if (!target)
         return SB_FAIL_NOMEM(error);
-    target->server.way.options = *options;
-    target->server.on_retry = on_retry;
-    target->server.context = target;
-    target->dialect = options->raw ? DIALECT_RAW : 0;
+    target->observer = options->observer;
+    target->quirks = options->raw ? QUIRK_RAW : 0;
     pthread_mutex_init(&target->lock, NULL);
-    sb_status status = connect_to(target, error);
+    sb_status status = connect_to(target, options, error);
     if (status != SB_OK) {
         endpoint_free(target);
         *out = NULL;
@@ -109,36 +86,26 @@ void endpoint_free(endpoint *target) {
     for (size_t i = 0; i < SB_COUNT(target->clients); i++)
         http_client_free(target->clients[i]);
     pthread_mutex_destroy(&target->lock);
-    transport_free(&target->server.way);
+    transport_close(&target->server.way);
     sb_free(target->model);
     sb_free(target);
 }
 
-/* Only a change that led to an answer is kept. */
-static void adopt(endpoint *target, unsigned dialect) {
-    for (unsigned change = 1; change <= dialect; change <<= 1)
-        if (dialect & ~target->dialect & change)
-            note(target, dialect_explain(change));
-    target->dialect |= dialect;
-}
-
 /* Samples without a seed differ on the steadiest server, so they would say nothing about it. */
-static sb_status check_it_can_repeat(endpoint *target, unsigned dialect, sb_error *error) {
-    const json_t *extra = target->server.way.options.extra;
-    if (!dialect_only_samples(dialect, extra))
+static sb_status check_it_can_repeat(endpoint *target, unsigned quirks, sb_error *error) {
+    const json_t *extra = target->server.way.extra;
+    if (!quirks_only_samples(quirks, extra))
         return SB_OK;
-    const char *cause = dialect & DIALECT_NO_TEMPERATURE ? "the model refuses temperature 0"
-                                                         : "--extra rules out temperature 0";
-    if (!dialect_sends_seed(dialect, extra))
+    const char *cause = quirks & QUIRK_NO_TEMPERATURE ? "the model refuses temperature 0"
+                                                      : "--extra rules out temperature 0";
+    if (!quirks_sends_seed(quirks, extra))
         return SB_FAIL(error, SB_ERR_ARGUMENT,
                        "%s and no seed can be sent, so its answers are samples that need not "
                        "repeat; `samebits agree --temperature 1` measures how they vary",
                        cause);
-    char message[128];
-    snprintf(message, sizeof message, "%s, so every request gets a seed and is judged by that",
-             cause);
     if (target->requests == 0)
-        note(target, message);
+        observer_note(target->observer, "%s, so every request gets a seed and is judged by that",
+                      cause);
     return SB_OK;
 }
 
@@ -149,10 +116,10 @@ static void *work(void *context) {
     pthread_mutex_lock(&target->lock);
     while (shared->next < shared->round->count && shared->failure.status == SB_OK) {
         size_t index = shared->next++;
-        completion *answer = &shared->answers[index];
+        endpoint_answer *answer = &shared->round->answers[index];
         negotiation terms = {.query = &shared->round->queries[index],
                              .model = target->model,
-                             .dialect = target->dialect,
+                             .quirks = target->quirks,
                              .is_first = target->requests == 0,
                              .keep_going = shared->round->keep_going};
         pthread_mutex_unlock(&target->lock);
@@ -162,12 +129,14 @@ static void *work(void *context) {
 
         pthread_mutex_lock(&target->lock);
         if (status == SB_OK && terms.query->must_repeat &&
-            (status = check_it_can_repeat(target, terms.dialect, &error)) != SB_OK)
-            completion_free(answer);
+            (status = check_it_can_repeat(target, terms.quirks, &error)) != SB_OK)
+            answer_free(answer);
         if (status != SB_OK && shared->failure.status == SB_OK)
             shared->failure = error;
-        if (answer->answered)
-            adopt(target, terms.dialect);
+        if (answer->answered) { /* Only a quirk that led to an answer is kept. */
+            quirks_explain(terms.quirks & ~target->quirks, target->observer);
+            target->quirks |= terms.quirks;
+        }
         target->requests += status == SB_OK;
         progress_update(&target->bar, target->requests - target->requests_before_bar);
     }
@@ -175,17 +144,27 @@ static void *work(void *context) {
     return NULL;
 }
 
-sb_status endpoint_ask(endpoint *target, const endpoint_round *round, completion *answers,
-                       sb_error *error) {
+sb_status endpoint_round_allocate(endpoint_round *round, sb_error *error) {
+    round->queries = sb_alloc(round->count, sizeof *round->queries);
+    round->answers = sb_alloc_zeroed(round->count, sizeof *round->answers);
+    return round->queries && round->answers ? SB_OK : SB_FAIL_NOMEM(error);
+}
+
+void endpoint_round_free(endpoint_round *round) {
+    answers_free(round->answers, round->count);
+    sb_free(round->queries);
+}
+
+sb_status endpoint_ask(endpoint *target, const endpoint_round *round, sb_error *error) {
     uint64_t limit = target->server.way.options.max_requests;
     if (limit && target->requests + round->count > limit)
         return SB_FAIL(error, SB_ERR_LIMIT, "this needs more than %" PRIu64 " requests", limit);
 
-    running_round shared = {.target = target, .round = round, .answers = answers};
+    running_round shared = {.target = target, .round = round};
     worker workers[ENDPOINT_MOST_CONCURRENCY];
     size_t count = SB_MIN(round->count, SB_MIN(SB_MAX(round->concurrency, 1u), SB_COUNT(workers)));
     for (size_t i = 0; i < count; i++) {
-        if (!target->server.way.options.service && !target->clients[i])
+        if (!target->server.way.local.service && !target->clients[i])
             SB_TRY(http_client_new(&target->clients[i], error));
         workers[i] = (worker){.shared = &shared, .client = target->clients[i]};
     }
@@ -209,19 +188,37 @@ sb_status endpoint_ask(endpoint *target, const endpoint_round *round, completion
 }
 
 void endpoint_expect(endpoint *target, const char *label, uint64_t requests) {
-    target->bar =
-        progress_start(target->server.way.options.observer, label, "requests", 0, requests);
+    target->bar = progress_start(target->observer, label, "requests", 0, requests);
     target->requests_before_bar = target->requests;
+}
+
+sb_status endpoint_begin(endpoint *target, uint64_t requests, uint32_t max_tokens,
+                         sb_error *error) {
+    const transport *way = &target->server.way;
+    if (way->options.max_requests && requests > way->options.max_requests)
+        return SB_FAIL(error, SB_ERR_LIMIT,
+                       "this needs %" PRIu64 " requests, and --max-requests is %" PRIu32, requests,
+                       way->options.max_requests);
+    if (way->options.url)
+        observer_note(
+            target->observer,
+            "budget: at most %" PRIu64 " request%s of up to %" PRIu32 " tokens, to %s at %s",
+            requests, requests == 1 ? "" : "s", max_tokens, target->model, way->shown.bytes);
+    endpoint_expect(target, "asking", requests);
+    interrupt_defer();
+    return SB_OK;
 }
 
 endpoint_facts endpoint_describe(endpoint *target) {
     return (endpoint_facts){
         .url = target->server.way.shown.bytes,
         .model = target->model,
+        .engine = target->server.way.local.engine,
+        .extra = target->server.way.extra,
         .requests = target->requests,
-        .retries = target->retries,
-        .raw = target->dialect & DIALECT_RAW,
-        .refuses_seed = target->dialect & DIALECT_NO_SEED,
-        .only_samples = dialect_only_samples(target->dialect, target->server.way.options.extra),
+        .retries = target->server.retries,
+        .raw = target->quirks & QUIRK_RAW,
+        .refuses_seed = target->quirks & QUIRK_NO_SEED,
+        .only_samples = quirks_only_samples(target->quirks, target->server.way.extra),
     };
 }

@@ -8,63 +8,44 @@
 
 #include "files/observer.h"
 #include "measure/endpoint/answer.h"
-#include "net/api_key.h"
-#include "samebits/openai.h"
-
-#include <stdatomic.h>
+#include "measure/endpoint/options.h"
 
 typedef struct endpoint endpoint;
-
-/* Zeroed means the defaults. Everything is borrowed until endpoint_free(). */
-typedef struct {
-    const char *url;    /* a base URL, as http://localhost:8000/v1 */
-    sb_openai *service; /* instead of `url`; its engine must have been started */
-    const char *model;  /* by default the first that the server lists */
-    api_key key;
-    const char *const *headers; /* "Name: value", ended by NULL */
-    const json_t *extra;        /* members that go into every request, over ours; null drops one */
-    bool raw;                   /* a text prompt is continued, not sent as a user's message */
-    double timeout;             /* the longest silence in seconds; 0: no limit */
-    uint64_t max_requests;      /* 0: no limit. Tries that the server refused do not count. */
-    const atomic_bool *cancel;  /* once it is set, requests end with SB_ERR_CANCELLED */
-    const observer *observer;   /* hears of progress, retries and adaptations */
-} endpoint_options;
 
 /* Failures that the user's input explains (a bad URL, key or request) are SB_ERR_ARGUMENT, here and
  * below. Those of the network or the server are SB_ERR_SYSTEM. */
 sb_status endpoint_new(const endpoint_options *options, endpoint **out, sb_error *error);
 void endpoint_free(endpoint *target);
 
-typedef struct {
-    const json_t *prompt; /* as in measure/inputs/prompts.h */
-    double temperature;
-    int64_t seed;
-    uint32_t max_tokens;   /* 0: the server's default */
-    uint32_t top_logprobs; /* 0: no logprobs. Every server that has them allows 5. */
-    bool has_seed, stream;
-    bool must_repeat; /* where there is no temperature 0, a fixed seed may stand in for it */
-} endpoint_query;
+/* Tells the observer what a URL will be asked for, and fails if that is more than `max_requests`.
+ * From here on, Ctrl-C fails the round under way, so that the answers so far can be kept. */
+sb_status endpoint_begin(endpoint *target, uint64_t requests, uint32_t max_tokens, sb_error *error);
 
-enum { ENDPOINT_MOST_CONCURRENCY = 256 };
+/* Starts a new progress bar over the next `requests`. Each round erases it when it ends. */
+void endpoint_expect(endpoint *target, const char *label, uint64_t requests);
 
 typedef struct {
-    const endpoint_query *queries;
+    endpoint_query *queries;
+    endpoint_answer *answers; /* one for each query, zeroed */
     size_t count;
     uint32_t concurrency; /* requests in flight; they start in order. 0 means 1. */
     bool keep_going;      /* a 400, 413 or 422 sets that answer's `refusal`, and is no failure */
 } endpoint_round;
 
-/* Fills the zeroed answers[i] for each query. After a failure, those with `answered` are good. A
- * round that would pass `max_requests` is SB_ERR_LIMIT, and nothing of it is sent. */
-sb_status endpoint_ask(endpoint *target, const endpoint_round *round, completion *answers,
-                       sb_error *error);
+/* Allocates the queries and answers of a round whose `count` is set. Release it whatever the
+ * result. */
+sb_status endpoint_round_allocate(endpoint_round *round, sb_error *error);
+void endpoint_round_free(endpoint_round *round);
 
-/* Starts a progress bar over the next `requests`. Each round erases it when it ends. */
-void endpoint_expect(endpoint *target, const char *label, uint64_t requests);
+/* Fills the answers. After a failure, those with `answered` are good. A round that would pass
+ * `max_requests` is SB_ERR_LIMIT, and nothing of it is sent. */
+sb_status endpoint_ask(endpoint *target, const endpoint_round *round, sb_error *error);
 
 typedef struct {
     const char *url; /* without credentials or a query, for reports; NULL for a local model */
     const char *model;
+    const sb_engine *engine; /* of a local model */
+    const json_t *extra;
     uint64_t requests, retries; /* so far */
     bool raw, refuses_seed;
     bool only_samples; /* the server or `extra` rules out temperature 0 */

@@ -1,17 +1,21 @@
 #include "measure/endpoint/negotiation.h"
 
-#include "measure/endpoint/credentials.h"
+#include "base/clock.h"
+#include "files/interrupt.h"
 #include "measure/endpoint/quirks.h"
 #include "measure/endpoint/retry.h"
 
 #include <string.h>
 
+static const double QUIET_SECONDS = 10; /* between two notes about retries */
+
 /* One request, and what came of it. */
 typedef struct {
     http_response reply;
-    int status;                   /* the reply's, or the one that its failure stands for */
-    setback kind;                 /* of a failure */
-    unsigned remedy, last_resort; /* changes of dialect: for now, and for when no try is left */
+    int status;           /* the reply's, or the one that its failure stands for */
+    setback kind;         /* of a failure */
+    unsigned hinted;      /* the quirks that a refusal may show */
+    unsigned last_resort; /* the quirk to assume when no try is left */
 } attempt;
 
 static sb_status send_once(negotiator *self, http_client *client, const char *route,
@@ -32,7 +36,7 @@ static sb_status send_once(negotiator *self, http_client *client, const char *ro
 static bool wait_to_retry(negotiator *self, const attempt *tried, retry_history *history,
                           sb_error *error) {
     const http_response *reply = &tried->reply;
-    double seconds = self->way.options.service || error->status == SB_ERR_NOMEM
+    double seconds = self->way.local.service || error->status == SB_ERR_NOMEM
                          ? -1
                          : retry_plan(history, tried->kind, http_retry_after(reply));
     if (seconds < 0)
@@ -42,12 +46,16 @@ static bool wait_to_retry(negotiator *self, const attempt *tried, retry_history 
         sb_buffer_printf(&note, "%s; trying again in %.3g s", error->message, seconds);
     } else {
         sb_buffer_printf(&note, "HTTP status %d; trying again in %.3g s: ", reply->status, seconds);
-        completion_append_error(&note, sb_buffer_text(&reply->body), reply->body.length);
-        credentials_mask(&self->way.options, false, note.bytes, note.length);
+        answer_append_error(&note, sb_buffer_text(&reply->body), reply->body.length);
+        credentials_mask(&self->way.secrets, false, note.bytes, note.length);
     }
-    self->on_retry(self->context, sb_buffer_text(&note));
+    self->retries++;
+    double now = sb_clock_seconds(), due = self->next_retry_note;
+    if (now >= due &&
+        atomic_compare_exchange_strong(&self->next_retry_note, &due, now + QUIET_SECONDS))
+        observer_note(self->way.options.observer, "%s", sb_buffer_text(&note));
     sb_buffer_free(&note);
-    return http_wait(seconds, self->way.options.cancel, error) == SB_OK;
+    return http_wait(seconds, interrupt_flag(), error) == SB_OK;
 }
 
 sb_status negotiation_get(negotiator *self, http_client *client, const char *route,
@@ -65,12 +73,12 @@ sb_status negotiation_get(negotiator *self, http_client *client, const char *rou
 
 /* The status line goes out before the answer is made, so a 200 can hold any failure. */
 static sb_status read_answer(negotiator *self, const char *route, attempt *tried,
-                             completion *answer, sb_error *error) {
+                             endpoint_answer *answer, sb_error *error) {
     const sb_buffer *body = &tried->reply.body;
-    sb_status status = completion_parse(sb_buffer_text(body), body->length, answer, error);
+    sb_status status = answer_parse(sb_buffer_text(body), body->length, answer, error);
     if (status != SB_ERR_SYSTEM)
         return status;
-    credentials_mask(&self->way.options, false, error->message, strlen(error->message));
+    credentials_mask(&self->way.secrets, false, error->message, strlen(error->message));
     /* A web page in place of the first answer shows a wrong URL. */
     if (*sb_buffer_text(body) == '<' && !self->has_answered)
         return status;
@@ -83,9 +91,9 @@ static sb_status read_answer(negotiator *self, const char *route, attempt *tried
 
 /* A gateway whose upstream has died may close the answer in good form, but without a finish_reason.
  * Some servers never give one, which shows when no try has it. */
-static sb_status check_ending(negotiator *self, const negotiation *terms, const completion *answer,
-                              attempt *tried, sb_error *error) {
-    bool streams = dialect_streams(terms->dialect, terms->query);
+static sb_status check_ending(negotiator *self, const negotiation *terms,
+                              const endpoint_answer *answer, attempt *tried, sb_error *error) {
+    bool streams = quirks_streams(terms->quirks, terms->query);
     atomic_bool *gives_reason = streams ? &self->ends_streams : &self->ends_replies;
     if (strcmp(answer->finish_reason, "content_filter") == 0) {
         tried->status = 400;
@@ -94,58 +102,63 @@ static sb_status check_ending(negotiator *self, const negotiation *terms, const 
     }
     if (*answer->finish_reason)
         *gives_reason = true;
-    if (*answer->finish_reason || (terms->dialect & DIALECT_NO_FINISH_REASON && !*gives_reason))
+    if (*answer->finish_reason || (terms->quirks & QUIRK_NO_FINISH_REASON && !*gives_reason))
         return SB_OK;
     tried->kind = *gives_reason ? SETBACK_PASSING : SETBACK_DOUBTFUL;
     if (!*gives_reason)
-        tried->last_resort = self->ends_replies ? DIALECT_NO_STREAM : DIALECT_NO_FINISH_REASON;
+        tried->last_resort = self->ends_replies ? QUIRK_NO_STREAM : QUIRK_NO_FINISH_REASON;
     return SB_FAIL(error, SB_ERR_SYSTEM, "the answer broke off without a finish_reason");
 }
 
 static sb_status ask_once(negotiator *self, http_client *client, const negotiation *terms,
-                          attempt *tried, completion *answer, sb_error *error) {
+                          attempt *tried, endpoint_answer *answer, sb_error *error) {
     sb_buffer body = {0};
     const char *route =
-        dialect_write(terms->dialect, terms->query, terms->model, self->way.options.extra, &body);
+        quirks_write(terms->quirks, terms->query, terms->model, self->way.extra, &body);
     sb_status status = send_once(self, client, route, &body, tried, error);
     sb_buffer_free(&body);
     if (status == SB_OK)
         status = read_answer(self, route, tried, answer, error);
     if (status == SB_OK)
         return check_ending(self, terms, answer, tried, error);
-    tried->remedy = dialect_remedy(terms->dialect, terms->query, terms->is_first, tried->status,
-                                   sb_buffer_text(&tried->reply.body));
+    const sb_text *local = self->way.local.text;
+    if (local)
+        tried->hinted =
+            tried->status == 400 && !sb_text_chat_template(local, false) ? QUIRK_RAW : 0;
+    else
+        tried->hinted = quirks_hinted(tried->status, sb_buffer_text(&tried->reply.body));
     return status;
 }
 
-static sb_status give_up(const negotiation *terms, int status, completion *answer,
+static sb_status give_up(const negotiation *terms, const attempt *tried, endpoint_answer *answer,
                          sb_error *error) {
-    bool is_requests_fault = status == 400 || status == 413 || status == 422;
+    bool is_requests_fault = tried->status == 400 || tried->status == 413 || tried->status == 422;
     if (!terms->keep_going || !is_requests_fault || error->status != SB_ERR_ARGUMENT)
         return error->status;
+    answer->refuses_temperature = tried->hinted & QUIRK_NO_TEMPERATURE;
     answer->refusal = sb_arena_strndup(&answer->memory, error->message, strlen(error->message));
     return answer->refusal ? SB_OK : SB_FAIL_NOMEM(error);
 }
 
 sb_status negotiation_ask(negotiator *self, http_client *client, negotiation *terms,
-                          completion *answer, sb_error *error) {
+                          endpoint_answer *answer, sb_error *error) {
     retry_history history = {0};
     sb_error before_change = {0};
-    for (unsigned change = 0;; terms->dialect |= change) {
+    for (unsigned change = 0;; terms->quirks |= change) {
         attempt tried = {0};
         if (ask_once(self, client, terms, &tried, answer, error) == SB_OK) {
             self->has_answered = true;
             http_response_free(&tried.reply);
             return SB_OK;
         }
-        completion_free(answer);
-        if (change == DIALECT_RAW && tried.status == 404)
+        answer_free(answer);
+        if (change == QUIRK_RAW && tried.status == 404)
             *error = before_change; /* neither route is there, and the first message stands */
         before_change = *error;
-        change = tried.remedy;
+        change = quirks_remedy(terms->quirks, tried.hinted, terms->query, terms->is_first);
         bool goes_on = change || wait_to_retry(self, &tried, &history, error);
         http_response_free(&tried.reply);
         if (!goes_on && (error->status == SB_ERR_CANCELLED || !(change = tried.last_resort)))
-            return give_up(terms, tried.status, answer, error);
+            return give_up(terms, &tried, answer, error);
     }
 }

@@ -3,12 +3,13 @@
 #ifndef SB_MEASURE_ENDPOINT_NEGOTIATION_H
 #define SB_MEASURE_ENDPOINT_NEGOTIATION_H
 
+#include "measure/endpoint/answer.h"
 #include "measure/endpoint/transport.h"
 
 typedef struct {
     transport way;
-    void (*on_retry)(void *context, const char *message);
-    void *context;
+    _Atomic uint64_t retries;
+    _Atomic double next_retry_note;
 
     /* What the server has shown so far. */
     atomic_bool was_reached, has_answered, ends_replies, ends_streams;
@@ -21,12 +22,12 @@ sb_status negotiation_get(negotiator *self, http_client *client, const char *rou
 typedef struct {
     const endpoint_query *query;
     const char *model;
-    unsigned dialect; /* gains the changes that were tried */
-    bool is_first;    /* nothing was answered before, so the question itself may still change */
-    bool keep_going;  /* as in endpoint_round */
+    unsigned quirks; /* gains the changes that were tried */
+    bool is_first;   /* nothing was answered before, so the question itself may still change */
+    bool keep_going; /* as in endpoint_round */
 } negotiation;
 
 sb_status negotiation_ask(negotiator *self, http_client *client, negotiation *terms,
-                          completion *answer, sb_error *error);
+                          endpoint_answer *answer, sb_error *error);
 
 #endif

@@ -2,19 +2,23 @@
 #ifndef SB_MEASURE_ENDPOINT_TRANSPORT_H
 #define SB_MEASURE_ENDPOINT_TRANSPORT_H
 
-#include "measure/endpoint/endpoint.h"
+#include "measure/endpoint/credentials.h"
+#include "measure/endpoint/options.h"
 #include "net/http.h"
 
 typedef struct {
     endpoint_options options;
-    sb_buffer base;    /* the URL that a route follows */
-    const char *query; /* "?..." or "" */
-    sb_buffer shown;   /* `base` without credentials */
+    json_t *extra;
+    model_session local; /* without a URL */
+    url_parts url;       /* its path is the one that a route follows */
+    sb_buffer shown;     /* the base URL without credentials */
+    credentials secrets;
 } transport;
 
-/* Takes `options.url` apart. Release the transport whatever the result. */
-sb_status transport_locate(transport *way, sb_error *error);
-void transport_free(transport *way);
+/* Checks the options, and loads the model if it is local. *way starts zeroed, must not move
+ * afterwards, and is closed whatever the result. */
+sb_status transport_open(transport *way, const endpoint_options *options, sb_error *error);
+void transport_close(transport *way);
 
 /* One try of a POST, or of a GET without `body`. SB_OK means a reply, whatever its status. Release
  * *reply whatever the result. */

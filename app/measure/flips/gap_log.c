@@ -44,16 +44,17 @@ run_pair *gap_group_add_pair(gap_group *group, size_t count) {
 }
 
 /* `split` may be `count`: the reference ended there, and the other run went on. */
-static run_pair *add_split_pair(gap_group *group, size_t count, bool parted, size_t split) {
-    run_pair *pair = gap_group_add_pair(group, parted ? SB_MAX(count, split + 1) : count);
-    if (pair && parted) {
+static run_pair *add_split_pair(gap_group *group, size_t count, bool diverged, size_t split) {
+    run_pair *pair = gap_group_add_pair(group, diverged ? SB_MAX(count, split + 1) : count);
+    if (pair && diverged) {
         pair->samples[split].flipped = true;
         pair->compared = split + 1;
     }
     return pair;
 }
 
-static run_pair *add_texts(gap_group *group, const completion *reference, const completion *other) {
+static run_pair *add_texts(gap_group *group, const endpoint_answer *reference,
+                           const endpoint_answer *other) {
     text_span a = reference->output, b = other->output;
     size_t shared = span_shared_length(a, b);
     /* The bound keeps out tokens that were never shown, such as hidden reasoning. */
@@ -68,7 +69,7 @@ static float finite_or_nan(double value) {
 }
 
 /* Tokens that are part of a character may all be spelled alike, and cannot be told apart. */
-static float gap_change(const completion_token *reference, const completion_token *other) {
+static float gap_change(const answer_token *reference, const answer_token *other) {
     if (reference->top_count < 2 || span_equal(reference->top[0].text, reference->top[1].text))
         return NAN;
     const token_candidate *first = token_find(other, reference->top[0].text);
@@ -78,16 +79,16 @@ static float gap_change(const completion_token *reference, const completion_toke
     return finite_or_nan(first->logprob - second->logprob - token_gap(reference));
 }
 
-sb_status gap_group_add_answers(gap_group *group, const completion *reference,
-                                const completion *other, sb_error *error) {
-    size_t shared = completion_shared_tokens(reference, other);
-    bool parted = shared < SB_MAX(reference->token_count, other->token_count);
+sb_status gap_group_add_answers(gap_group *group, const endpoint_answer *reference,
+                                const endpoint_answer *other, sb_error *error) {
+    size_t shared = answers_shared_tokens(reference, other);
+    bool diverged = shared < SB_MAX(reference->token_count, other->token_count);
     bool tokens_tell = reference->token_count && other->token_count &&
-                       (parted || span_equal(reference->output, other->output));
+                       (diverged || span_equal(reference->output, other->output));
     if (!tokens_tell)
         return add_texts(group, reference, other) ? SB_OK : SB_FAIL_NOMEM(error);
 
-    run_pair *pair = add_split_pair(group, reference->token_count, parted, shared);
+    run_pair *pair = add_split_pair(group, reference->token_count, diverged, shared);
     if (!pair)
         return SB_FAIL_NOMEM(error);
     for (size_t i = 0; i < reference->token_count; i++) {

@@ -40,10 +40,10 @@ void gap_log_free(gap_log *log);
  * memory. */
 run_pair *gap_group_add_pair(gap_group *group, size_t count);
 
-/* Adds two answers to one prompt, compared up to and including the token where they part. Without
- * logprobs, that token is estimated from the texts. */
-sb_status gap_group_add_answers(gap_group *group, const completion *reference,
-                                const completion *other, sb_error *error);
+/* Adds two answers to one prompt, compared up to and including the token where they diverge.
+ * Without logprobs, that token is estimated from the texts. */
+sb_status gap_group_add_answers(gap_group *group, const endpoint_answer *reference,
+                                const endpoint_answer *other, sb_error *error);
 
 /* From two rows of `count` >= 2 logits. Among equals the lowest id leads, as in the sampler. */
 gap_sample gap_sample_from_logits(const float *reference, const float *other, size_t count);

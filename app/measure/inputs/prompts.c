@@ -188,19 +188,7 @@ static sb_status add_prompt(void *prompts, data_record *next, sb_error *error) {
     return status;
 }
 
-sb_status prompts_read(const char *path, json_t **out, sb_error *error) {
-    record_reader reader = {.may_be_text = true, .take = add_prompt, .context = json_array()};
-    sb_status status =
-        reader.context ? record_file_read(path, &reader, error) : SB_FAIL_NOMEM(error);
-    if (status == SB_OK && !json_array_size(reader.context))
-        status = SB_FAIL(error, SB_ERR_FORMAT, "%s has no prompts", input_name(path));
-    if (status != SB_OK)
-        json_decref(reader.context);
-    *out = status == SB_OK ? reader.context : NULL;
-    return status;
-}
-
-json_t *prompts_built_in(size_t count) {
+static json_t *built_in_prompts(size_t count) {
     static const char *const texts[PROMPTS_BUILT_IN] = {
         "Tell me about Richard Feynman.",
         "Write a short story about a lighthouse keeper who finds a map.",
@@ -223,6 +211,20 @@ json_t *prompts_built_in(size_t count) {
     for (size_t i = 0; i < count && i < PROMPTS_BUILT_IN; i++)
         prompts = report_append(prompts, json_pack("{s:s}", "prompt", texts[i]));
     return prompts;
+}
+
+sb_status prompts_read(const char *path, size_t built_in, json_t **out, sb_error *error) {
+    if (!path)
+        return (*out = built_in_prompts(built_in)) ? SB_OK : SB_FAIL_NOMEM(error);
+    record_reader reader = {.may_be_text = true, .take = add_prompt, .context = json_array()};
+    sb_status status =
+        reader.context ? record_file_read(path, &reader, error) : SB_FAIL_NOMEM(error);
+    if (status == SB_OK && !json_array_size(reader.context))
+        status = SB_FAIL(error, SB_ERR_FORMAT, "%s has no prompts", input_name(path));
+    if (status != SB_OK)
+        json_decref(reader.context);
+    *out = status == SB_OK ? reader.context : NULL;
+    return status;
 }
 
 const char *prompt_text(const json_t *prompt) {

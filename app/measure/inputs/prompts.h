@@ -12,14 +12,11 @@ sb_status prompt_take(data_record *from, json_t **out, choice_list *choices, sb_
 /* Puts a system message first. Releases `prompt`, and returns NULL without memory. */
 json_t *prompt_with_system(json_t *prompt, const char *system);
 
-/* An array of at least one prompt, from a file or stdin ("-") as in measure/inputs/record_file.h.
- */
-sb_status prompts_read(const char *path, json_t **out, sb_error *error);
-
 enum { PROMPTS_BUILT_IN = 16 };
 
-/* The first `count` of some open questions that get long answers. NULL without memory. */
-json_t *prompts_built_in(size_t count);
+/* An array of at least one prompt, from a file or stdin ("-") as in measure/inputs/record_file.h.
+ * Without a path, it has the first `built_in` of some open questions that get long answers. */
+sb_status prompts_read(const char *path, size_t built_in, json_t **out, sb_error *error);
 
 /* What a report shows for it: its text, or that of its last message. */
 const char *prompt_text(const json_t *prompt);

@@ -66,7 +66,7 @@ function agreement(report) {
   const end = Math.max(...rows.map((row) => Math.max(...row.splits)));
   const steps = (row) => [[0, 1], ...[...row.splits].sort((a, b) => a - b)
     .map((at, i) => [at, 1 - (i + 1) / row.compared]), [end * 1.05, 1 - row.splits.length / row.compared]];
-  return rows.length > 0 && section("How long the text holds", "Conditions with no split are left out.",
+  return rows.length > 0 && section("How long the text holds", "Conditions whose answers never diverge are left out.",
     chart({
       x: {label: report.flips.unit, max: end * 1.05, format: wholeNumbers},
       y: {label: "answers still the same", min: 0, max: 1, format: percent},
@@ -81,7 +81,7 @@ function differences(report) {
   const points = (row) =>
     row.difference_by_token.map((size, i) => [i + 1, size]).filter(([, size]) => size > 0);
   return rows.length > 0 && section("Logprob differences",
-    "The largest at each token, up to the split. Conditions with none are left out.",
+    "The largest at each token, until the answers diverge. Conditions with none are left out.",
     chart({
       x: {label: "token", format: wholeNumbers},
       y: {label: "nats", log: true},
@@ -107,7 +107,7 @@ const branches = (node, unit, top) => node.branches && html("ul", {class: top ? 
     branches(branch, unit))));
 
 const treesTitle = (report) =>
-  (report.distinct_completions > 1 ? "Where the answers split" : "The answers");
+  (report.distinct_completions > 1 ? "Where the answers diverge" : "The answers");
 
 const trees = (report) => section(treesTitle(report), null, report.trees.map((entry) => [
   html("h3", {}, visible(shorten(entry.prompt, 160, 0)), html("span", {class: "muted"},

@@ -21,15 +21,16 @@ typedef struct {
     tally repeats; /* warm, alone and back to back: the control of every cause but the backend */
 } inquiry;
 
-static bool differ(const completion *a, const completion *b) {
+static bool differ(const endpoint_answer *a, const endpoint_answer *b) {
     return comparison_differs(compare_answers(a, b));
 }
 
-static bool are_comparable(const inquiry *q, const completion *a, const completion *b) {
-    return !q->backend_matters || same_backend(a, b);
+static bool are_comparable(const inquiry *q, const endpoint_answer *a, const endpoint_answer *b) {
+    return !q->backend_matters || answers_share_backend(a, b);
 }
 
-static void count_pair(const inquiry *q, tally *sum, const completion *a, const completion *b) {
+static void count_pair(const inquiry *q, tally *sum, const endpoint_answer *a,
+                       const endpoint_answer *b) {
     if (!are_comparable(q, a, b))
         return;
     sum->compared++;
@@ -46,7 +47,7 @@ static void judge(finding *cause) {
         cause->verdict = is_quiet ? VERDICT_SUSPECTED : VERDICT_NOT_SHOWN;
 }
 
-static void join(const inquiry *q, answer_group *group, const completion *answer) {
+static void join(const inquiry *q, answer_group *group, const endpoint_answer *answer) {
     if (group->count == 0 || are_comparable(q, group->members[0], answer))
         group->members[group->count++] = answer;
 }
@@ -74,7 +75,7 @@ static void weigh_backends(const inquiry *q, const answer_group *mixed, group_te
     for (size_t i = 0; i < mixed->count; i++) {
         answer_group alike = {0};
         for (size_t j = 0; j < mixed->count; j++)
-            if (same_backend(mixed->members[i], mixed->members[j]))
+            if (answers_share_backend(mixed->members[i], mixed->members[j]))
                 alike.members[alike.count++] = mixed->members[j];
         if (alike.members[0] != mixed->members[i])
             count_pair(q, &cause->control, alike.members[0], mixed->members[i]);
@@ -129,7 +130,7 @@ static void judge_backend(inquiry *q) {
 static void count_repeats(inquiry *q) {
     tally whole = {0}, streamed = {0};
     for (size_t trial = 0; trial < q->trials->count; trial++) {
-        const completion *at = probe_answer(q->trials, trial, 0);
+        const endpoint_answer *at = probe_answer(q->trials, trial, 0);
         size_t before =
             are_comparable(q, &at[SLOT_ALONE], &at[SLOT_STREAMED]) ? SLOT_ALONE : SLOT_ALONE_AGAIN;
         count_pair(q, &whole, &at[SLOT_WARM], &at[SLOT_WARM_AGAIN]);
@@ -158,8 +159,8 @@ static void judge_cache(inquiry *q) {
 }
 
 /* The server says that less was cached, or a request alone once got this very answer cold. */
-static bool missed_the_cache(const inquiry *q, size_t trial, const completion *answer) {
-    const completion *warm = probe_answer(q->trials, trial, SLOT_ALONE);
+static bool missed_the_cache(const inquiry *q, size_t trial, const endpoint_answer *answer) {
+    const endpoint_answer *warm = probe_answer(q->trials, trial, SLOT_ALONE);
     if (answer->cached_tokens != warm->cached_tokens)
         return true;
     size_t stride = probe_prompt_count(q->trials);
@@ -178,7 +179,7 @@ static void judge_load(const inquiry *q) {
             join(q, &group, probe_answer(q->trials, trial, SLOT_RETURNING));
         group.controls = group.count;
         for (size_t slot = SLOT_LOADED; slot < probe_trial_size(q->trials); slot++) {
-            const completion *answer = probe_answer(q->trials, trial, slot);
+            const endpoint_answer *answer = probe_answer(q->trials, trial, slot);
             if (!q->cache_matters || !missed_the_cache(q, trial, answer))
                 join(q, &group, answer);
         }
@@ -192,7 +193,7 @@ static void judge_load(const inquiry *q) {
 /* ---- seed ---- */
 
 static void add_split(const inquiry *q, size_t trial, size_t slot, double *splits, size_t *count) {
-    const completion *pair = probe_answer(q->trials, trial, slot);
+    const endpoint_answer *pair = probe_answer(q->trials, trial, slot);
     if (are_comparable(q, &pair[0], &pair[1]))
         splits[(*count)++] = comparison_text_distance(compare_answers(&pair[0], &pair[1]));
 }
@@ -221,7 +222,7 @@ static void judge_seed(const inquiry *q) {
     finding *cause = &q->findings->of[CAUSE_SEED];
     group_test seed_helps = {0};
     for (size_t trial = 0; trial < q->trials->count; trial++) {
-        const completion *at = probe_answer(q->trials, trial, 0);
+        const endpoint_answer *at = probe_answer(q->trials, trial, 0);
         count_pair(q, &cause->treated, &at[SLOT_SEEDED], &at[SLOT_SEEDED_AGAIN]);
         answer_group group = controls_from(q, trial, SLOT_SEEDED, SLOT_SEEDED_AGAIN);
         join(q, &group, &at[SLOT_OTHER_SEED]);
@@ -251,7 +252,7 @@ static tally count_later_rounds(const inquiry *q) {
     tally later = {0};
     size_t stride = probe_prompt_count(q->trials);
     for (size_t trial = stride; trial < q->trials->count; trial++) {
-        const completion *answer = probe_answer(q->trials, trial, SLOT_ALONE);
+        const endpoint_answer *answer = probe_answer(q->trials, trial, SLOT_ALONE);
         size_t first = trial % stride;
         while (!are_comparable(q, probe_answer(q->trials, first, SLOT_ALONE), answer))
             first += stride;

@@ -22,7 +22,7 @@ static double logprob_change(const token_candidate *a, const token_candidate *b)
     return isfinite(change) ? change : 0;
 }
 
-double compare_tokens(const completion_token *a, const completion_token *b) {
+double compare_tokens(const answer_token *a, const answer_token *b) {
     double largest = logprob_change(&a->chosen, &b->chosen);
     for (size_t i = 0; i < a->top_count; i++) {
         /* Two candidates may be spelled alike, so the same rank is tried first. */
@@ -34,7 +34,7 @@ double compare_tokens(const completion_token *a, const completion_token *b) {
 }
 
 /* How many of the reference's tokens or words lie within the text that both begin with. */
-static size_t shared_by_text(const completion *reference, const completion *other) {
+static size_t shared_by_text(const endpoint_answer *reference, const endpoint_answer *other) {
     text_span a = reference->output;
     size_t common = span_shared_length(a, other->output), count = 0;
     size_t most = reference->token_count ? reference->token_count : SIZE_MAX;
@@ -47,9 +47,9 @@ static size_t shared_by_text(const completion *reference, const completion *othe
     return count;
 }
 
-comparison compare_answers(const completion *reference, const completion *other) {
+comparison compare_answers(const endpoint_answer *reference, const endpoint_answer *other) {
     size_t both = SB_MIN(reference->token_count, other->token_count);
-    size_t shared = completion_shared_tokens(reference, other);
+    size_t shared = answers_shared_tokens(reference, other);
     comparison result = {.splits = !span_equal(reference->output, other->output)};
     if (!result.splits && reference->token_count)
         result.shared = reference->token_count;

@@ -13,14 +13,14 @@ typedef struct {
     double mean_error, largest_error;
 } comparison;
 
-comparison compare_answers(const completion *reference, const completion *other);
+comparison compare_answers(const endpoint_answer *reference, const endpoint_answer *other);
 
 static inline bool comparison_differs(comparison difference) {
     return difference.splits || difference.largest_error > 0;
 }
 
 /* The largest change in the logprob of a candidate that both list. */
-double compare_tokens(const completion_token *a, const completion_token *b);
+double compare_tokens(const answer_token *a, const answer_token *b);
 
 /* These grow with the difference, and are 0 for none. Only their order means anything. */
 double comparison_text_distance(comparison difference);

@@ -9,7 +9,7 @@ enum { PERMUTATION_MOST_MEMBERS = 72 };
 
 /* Answers to one request that would be interchangeable if a treatment did nothing. */
 typedef struct {
-    const completion *members[PERMUTATION_MOST_MEMBERS]; /* the controls first */
+    const endpoint_answer *members[PERMUTATION_MOST_MEMBERS]; /* the controls first */
     size_t count, controls;
 } answer_group;
 

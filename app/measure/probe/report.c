@@ -26,7 +26,8 @@ typedef struct {
     bool failed;
 } condition_sum;
 
-static void add_pair(condition_sum *sum, const completion *reference, const completion *answer) {
+static void add_pair(condition_sum *sum, const endpoint_answer *reference,
+                     const endpoint_answer *answer) {
     comparison difference = compare_answers(reference, answer);
     sum->compared++;
     sum->splits += difference.splits;
@@ -47,7 +48,7 @@ static void add_pair(condition_sum *sum, const completion *reference, const comp
 
 /* Every answer is set against a warm, unloaded answer to the same request. */
 static void add_trial(condition_sum *sums, const probe_trials *trials, size_t trial) {
-    const completion *at = probe_answer(trials, trial, 0), *alone = &at[SLOT_ALONE];
+    const endpoint_answer *at = probe_answer(trials, trial, 0), *alone = &at[SLOT_ALONE];
     add_pair(&sums[ALONE], &at[SLOT_WARM], &at[SLOT_WARM_AGAIN]);
     add_pair(&sums[ALONE], alone, &at[SLOT_ALONE_AGAIN]);
     add_pair(&sums[STREAMED], alone, &at[SLOT_STREAMED]);
@@ -171,14 +172,14 @@ static json_t *describe_trees(const probe_trials *trials) {
 static json_t *describe_backends(const probe_trials *trials) {
     size_t total = trials->count * probe_trial_size(trials), count = 0;
     struct {
-        const completion *first;
+        const endpoint_answer *first;
         uint64_t answers;
     } *seen = sb_alloc_zeroed(total, sizeof *seen);
     if (!seen)
         return NULL;
     for (size_t i = 0; i < total; i++) {
         size_t at = 0;
-        while (at < count && !same_backend(seen[at].first, &trials->answers[i]))
+        while (at < count && !answers_share_backend(seen[at].first, &trials->answers[i]))
             at++;
         if (at == count)
             seen[count++].first = &trials->answers[i];
@@ -187,7 +188,7 @@ static json_t *describe_backends(const probe_trials *trials) {
     json_t *backends = json_array();
     for (size_t i = 0; i < count; i++)
         backends = report_append(
-            backends, report_add_counts(completion_backend(seen[i].first),
+            backends, report_add_counts(answer_backend(seen[i].first),
                                         (report_count[]){{"answers", seen[i].answers}, {0}}));
     sb_free(seen);
     return backends;

@@ -8,7 +8,7 @@
 
 /* One distinct text. */
 typedef struct {
-    const completion *answer;
+    const endpoint_answer *answer;
     text_span *pieces; /* its tokens or words */
     size_t piece_count;
     size_t branch_size, branch; /* of the branch that it takes at the split in hand */
@@ -26,7 +26,7 @@ typedef struct {
 
 static void find_variants(grove *g) {
     for (size_t i = 0; i < g->count; i++) {
-        const completion *answer = g->answers[i].answer;
+        const endpoint_answer *answer = g->answers[i].answer;
         size_t v = 0;
         while (v < g->variant_count && !span_equal(g->variants[v].answer->output, answer->output))
             v++;
@@ -42,12 +42,12 @@ static void find_variants(grove *g) {
 /* Logprobs may cover less than the output: not the reasoning, say. */
 static bool tokens_tell_apart(const grove *g) {
     for (size_t i = 0; i < g->variant_count; i++) {
-        const completion *a = g->variants[i].answer;
+        const endpoint_answer *a = g->variants[i].answer;
         if (!a->token_count && (a->output.length || g->variant_count == 1))
             return false;
         for (size_t j = 0; j < i; j++)
             if (a->token_count == g->variants[j].answer->token_count &&
-                a->token_count == completion_shared_tokens(a, g->variants[j].answer))
+                a->token_count == answers_shared_tokens(a, g->variants[j].answer))
                 return false;
     }
     return true;

@@ -1,11 +1,11 @@
-/* Where the answers to one request part ways. */
+/* Where the answers to one request diverge. */
 #ifndef SB_MEASURE_PROBE_SPLIT_TREE_H
 #define SB_MEASURE_PROBE_SPLIT_TREE_H
 
 #include "measure/endpoint/answer.h"
 
 typedef struct {
-    const completion *answer;
+    const endpoint_answer *answer;
     const char *condition; /* under which it was asked */
 } labelled_answer;
 

@@ -73,9 +73,9 @@ static sb_status ask_alone(probe_trials *trials, endpoint *target, size_t trial,
         return SB_FAIL_NOMEM(error);
     for (probe_slot slot = SLOT_COLD; slot <= SLOT_WARM_AGAIN; slot++)
         queries[slot].prompt = tagged;
-    endpoint_round round = {.queries = queries, .count = SLOT_LOADED};
-    sb_status status =
-        endpoint_ask(target, &round, &trials->answers[trial * probe_trial_size(trials)], error);
+    endpoint_answer *answers = &trials->answers[trial * probe_trial_size(trials)];
+    endpoint_round round = {queries, answers, .count = SLOT_LOADED};
+    sb_status status = endpoint_ask(target, &round, error);
     json_decref(tagged);
     return status;
 }
@@ -84,11 +84,12 @@ static sb_status ask_under_load(probe_trials *trials, endpoint *target, size_t c
                                 sb_error *error) {
     size_t size = probe_trial_size(trials), first = trials->count;
     endpoint_query queries[ENDPOINT_MOST_CONCURRENCY];
-    completion answers[ENDPOINT_MOST_CONCURRENCY] = {0};
-    endpoint_round round = {queries, count * (size - SLOT_LOADED), .concurrency = trials->load};
+    endpoint_answer answers[ENDPOINT_MOST_CONCURRENCY] = {0};
+    endpoint_round round = {queries, answers, count * (size - SLOT_LOADED),
+                            .concurrency = trials->load};
     for (size_t i = 0; i < round.count; i++)
         queries[i] = query_for(trials, first + i % count, SLOT_LOADED);
-    sb_status status = endpoint_ask(target, &round, answers, error);
+    sb_status status = endpoint_ask(target, &round, error);
     for (size_t i = 0; i < round.count; i++)
         trials->answers[(first + i % count) * size + SLOT_LOADED + i / count] = answers[i];
     return status;
@@ -110,7 +111,7 @@ static sb_status run_round(probe_trials *trials, endpoint *target, size_t count,
         trials->count += count;
     trials->all_sampled = endpoint_describe(target).only_samples;
     for (size_t i = 0; status != SB_OK && i < count * size; i++)
-        completion_free(&trials->answers[start + i]);
+        answer_free(&trials->answers[start + i]);
     return status;
 }
 
@@ -121,5 +122,5 @@ sb_status probe_trials_run(probe_trials *trials, endpoint *target, size_t count,
 }
 
 void probe_trials_free(probe_trials *trials) {
-    completions_free(trials->answers, trials->count * probe_trial_size(trials));
+    answers_free(trials->answers, trials->count * probe_trial_size(trials));
 }

@@ -32,7 +32,7 @@ typedef struct {
     uint32_t load;         /* requests in flight */
     uint32_t max_tokens, top_logprobs;
 
-    completion *answers; /* [count, probe_trial_size()] */
+    endpoint_answer *answers; /* [count, probe_trial_size()] */
     size_t count, capacity;
     bool all_sampled; /* there is no temperature 0, so that a seed stands in for it */
 } probe_trials;
@@ -42,8 +42,8 @@ size_t probe_trial_size(const probe_trials *trials);
 /* How many of the prompts have been asked. The trials of one lie this far apart. */
 size_t probe_prompt_count(const probe_trials *trials);
 
-static inline const completion *probe_answer(const probe_trials *trials, size_t trial,
-                                             size_t slot) {
+static inline const endpoint_answer *probe_answer(const probe_trials *trials, size_t trial,
+                                                  size_t slot) {
     return &trials->answers[trial * probe_trial_size(trials) + slot];
 }
 

@@ -1,7 +1,9 @@
 /* A local model beside a reference. Both read the text's own tokens, so a flip changes no later
  * context and every token counts. */
+#include "measure/flips/observe.h"
+
 #include "base/util.h"
-#include "cli/fliprate.h"
+#include "files/report_values.h"
 #include "measure/score/windows.h"
 
 #include <string.h>
@@ -17,17 +19,18 @@ typedef struct {
     const text_walk *walk;
     uint32_t window, windows, skip;
     gap_sample *next;
-} text_observer;
+} text_comparison;
 
 static void record_gap(void *context, size_t position, const sb_event *event,
                        const sb_event *expected) {
     (void)position;
-    text_observer *state = context;
+    text_comparison *state = context;
     *state->next++ = gap_sample_from_logits(expected->logits, event->logits,
                                             text_walk_shared_logits(state->walk));
 }
 
-static sb_status observe_window(text_observer *state, size_t start, gap_log *log, sb_error *error) {
+static sb_status observe_window(text_comparison *state, size_t start, gap_log *log,
+                                sb_error *error) {
     char name[64];
     snprintf(name, sizeof name, "tokens %zu to %zu", start, start + state->window - 1);
     SB_TRY(gap_log_add_group(log, name, error));
@@ -44,7 +47,7 @@ static sb_status observe_window(text_observer *state, size_t start, gap_log *log
 }
 
 /* The windows are spread over the whole text, so that they have little in common. */
-static sb_status observe_windows(text_observer *state, gap_log *log, sb_error *error) {
+static sb_status observe_windows(text_comparison *state, gap_log *log, sb_error *error) {
     size_t tokens = state->walk->token_count;
     SB_TRY(text_walk_fit_window(state->walk, DEFAULT_WINDOW, &state->window, error));
     if (state->skip >= state->window)
@@ -55,10 +58,11 @@ static sb_status observe_windows(text_observer *state, gap_log *log, sb_error *e
         return SB_FAIL(error, SB_ERR_ARGUMENT, "the text has %zu tokens, and a --window has %u",
                        tokens, state->window);
     if (state->windows > available)
-        report_note("the text has only %zu windows of %u tokens", available, state->window);
+        observer_note(state->walk->observer, "the text has only %zu windows of %u tokens",
+                      available, state->window);
     size_t count = SB_MIN(state->windows ? state->windows : DEFAULT_WINDOWS, available);
 
-    progress_bar bar = progress_start(&console, "comparing", "windows", 0, count);
+    progress_bar bar = progress_start(state->walk->observer, "comparing", "windows", 0, count);
     sb_status status = SB_OK;
     for (size_t i = 0; status == SB_OK && i < count; i++) {
         status = observe_window(state, i * available / count * state->window, log, error);
@@ -86,41 +90,37 @@ static json_t *side_json(const model_session *session) {
                      "fingerprint", engine->fingerprint);
 }
 
-static exit_status observe(const fliprate_flags *flags, const text_walk *walk, gap_log *log,
-                           json_t **setup) {
-    text_observer state = {.walk = walk,
-                           .window = flags->window,
-                           .windows = flags->windows,
-                           .skip = flags->skip ? flags->skip : DEFAULT_SKIP};
-    sb_error error;
-    if (check_models_differ(walk, &error) != SB_OK || observe_windows(&state, log, &error) != SB_OK)
-        return report_error(&error);
+static sb_status compare(text_comparison *state, gap_log *log, json_t **setup, sb_error *error) {
+    const text_walk *walk = state->walk;
+    SB_TRY(check_models_differ(walk, error));
+    SB_TRY(observe_windows(state, log, error));
     *setup =
         report_merge(side_json(&walk->session),
                      json_pack("{s:o, s:I, s:I}", "against", side_json(&walk->reference), "window",
-                               (json_int_t)state.window, "skip", (json_int_t)state.skip));
-    return *setup ? EXIT_OK : report_no_memory();
+                               (json_int_t)state->window, "skip", (json_int_t)state->skip));
+    return *setup ? SB_OK : SB_FAIL_NOMEM(error);
 }
 
-exit_status fliprate_observe_text(const fliprate_flags *flags, const char *path, gap_log *log,
-                                  json_t **setup) {
-    model_settings model = flags->endpoint.local, reference = model;
+sb_status flips_observe_text(const endpoint_options *where, const fliprate_options *options,
+                             gap_log *log, json_t **setup, sb_error *error) {
+    model_settings model = where->local, reference = model;
     bool drifts = model.numerics == SB_NUMERICS_DRIFT;
     if (drifts && !model.prefill_chunk)
         model.prefill_chunk = DRIFT_CHUNK;
     reference.numerics = SB_NUMERICS_1;
-    if (flags->against)
-        reference.model = flags->against;
-    if (flags->against || flags->has_against_dtype)
-        reference.dtype = flags->against_dtype;
+    if (options->against)
+        reference.model = options->against;
+    if (options->against || options->has_against_dtype)
+        reference.dtype = options->against_dtype;
     else if (!drifts)
         reference.dtype = SB_DTYPE_F32;
 
     text_walk walk;
-    sb_error error;
-    exit_status status = text_walk_open(path, &model, &reference, &walk, &error) == SB_OK
-                             ? observe(flags, &walk, log, setup)
-                             : report_error(&error);
+    text_comparison state = {&walk, options->window, options->windows,
+                             .skip = options->skip ? options->skip : DEFAULT_SKIP};
+    sb_status status = text_walk_open(options->text, &model, &reference, &walk, error);
+    if (status == SB_OK)
+        status = compare(&state, log, setup, error);
     text_walk_close(&walk);
     return status;
 }
