@@ -2,20 +2,16 @@
 
 #include "base/alloc.h"
 #include "base/hash.h"
+#include "base/strings.h"
 #include "base/utf8.h"
 #include "base/util.h"
-#include "chat/constraint.h"
 
 #include <string.h>
-
-static bool starts_with(sb_string text, sb_string start) {
-    return text.length >= start.length && memcmp(text.bytes, start.bytes, start.length) == 0;
-}
 
 /* How much of `rest` a token stands for. A tokenizer may have added it, or its leading space. */
 static size_t width_in_text(const sb_vocabulary *vocabulary, sb_token token, sb_string rest) {
     sb_string bytes = sb_token_bytes(vocabulary, token);
-    if (starts_with(rest, bytes))
+    if (sb_string_starts_with(rest, bytes))
         return bytes.length;
     if (sb_token_is_special(vocabulary, token))
         return 0;
@@ -68,35 +64,18 @@ static bool add_choices(sb_generation *generation, const sb_prompt *prompt) {
     return true;
 }
 
-static sb_markers make_markers(const char *open, const char *close) {
-    return (sb_markers){{open, strlen(open)}, {close, strlen(close)}};
-}
-
-/* Stop strings apply to the answer's text, and neither to its reasoning nor inside its calls. */
-static void exempt_from_stops(sb_request *job, const sb_output_rules *rules) {
-    static const char *const call_markers[][2] = {
-        [SB_CALLS_HERMES] = {SB_HERMES_OPEN, SB_HERMES_CLOSE},
-        [SB_CALLS_LLAMA] = {"\", \"parameters\": {", ""},
-        [SB_CALLS_MISTRAL] = {SB_MISTRAL_OPEN, ""},
-    };
-    if (rules->reasoning != SB_REASONING_NONE)
-        job->reasoning = make_markers(rules->reasoning == SB_REASONING_OPEN ? "" : SB_THINK_OPEN,
-                                      SB_THINK_CLOSE);
-    if (rules->tool_count)
-        job->calls = make_markers(call_markers[rules->form][0], call_markers[rules->form][1]);
-}
-
 static void submit(sb_generation *generation, sb_request job, size_t first_choice,
                    sb_grammar *grammar, sb_fault *fault) {
     const sb_prompt *prompt = generation->choices[first_choice].prompt;
     job.prompt = prompt->tokens;
     job.prompt_count = prompt->count;
     if (!generation->request.replayed)
-        exempt_from_stops(&job, &generation->request.output);
+        sb_exempt_from_stops(&job, &generation->request.output);
     sb_running_job running = {.first_choice = first_choice, .open_choices = job.choices};
     sb_error error;
-    sb_status status =
-        sb_submit_constrained(generation->request.service, job, grammar, &running.job, &error);
+    const sb_openai *service = generation->request.service;
+    sb_status status = sb_submit_constrained(service->engine, job, service->grammars, grammar,
+                                             &running.job, &error);
     if (status == SB_OK) {
         generation->jobs[generation->job_count++] = running;
         generation->open_choices += job.choices;
@@ -126,11 +105,21 @@ static void submit_claim(sb_generation *generation, size_t index, const sb_claim
     submit(generation, job, index - job.first_choice, grammar, fault);
 }
 
-static void note_unenforced(sb_api_request *request, const sb_grammar *grammar, sb_fault *fault) {
+/* A reference, or NULL if the answer is free. */
+static sb_grammar *get_grammar(sb_api_request *request, sb_fault *fault) {
+    sb_grammar *grammar;
+    const char *failed = NULL, *format = request->output.format.path;
+    sb_error error;
+    if (sb_grammar_cache_get(request->service->grammars, &request->output, &grammar, &failed,
+                             &error) != SB_OK) {
+        bool in_tools = !format || (failed && strncmp(failed, "tools[", 6) == 0);
+        sb_fault_from_error(fault, in_tools ? "tools" : format, &error);
+    }
     size_t count;
     const char *const *paths = sb_grammar_unenforced(grammar, &count);
     for (size_t i = 0; i < count && !fault->kind; i++)
         sb_list_add(&request->unenforced, json_string_nocheck(paths[i]), fault);
+    return grammar;
 }
 
 void sb_generation_submit(sb_generation *generation, const sb_claim *claims, sb_fault *fault) {
@@ -145,16 +134,14 @@ void sb_generation_submit(sb_generation *generation, const sb_claim *claims, sb_
         sb_fault_out_of_memory(fault);
         return;
     }
-    sb_grammar *grammar = request->replayed ? NULL : sb_grammar_cache_get(request, fault);
-    note_unenforced(request, grammar, fault);
+    sb_grammar *grammar = request->replayed ? NULL : get_grammar(request, fault);
     for (size_t i = 0; i < count && !fault->kind; i++) {
         if (claims)
             submit_claim(generation, i, &claims[i], grammar, fault);
         else if (i % request->job.choices == 0)
             submit(generation, request->job, i, grammar, fault);
     }
-    if (grammar)
-        sb_grammar_release(grammar);
+    sb_grammar_release(grammar);
 }
 
 static bool keep_score(sb_arena *arena, const sb_event *event, sb_scored_token *score) {

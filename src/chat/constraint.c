@@ -1,7 +1,7 @@
 #include "chat/constraint.h"
 
 #include "base/alloc.h"
-#include "chat/language.h"
+#include "base/strings.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -19,24 +19,25 @@ typedef struct {
 struct sb_grammar_cache {
     atomic_size_t references;
     pthread_mutex_t lock;
+    const sb_vocabulary *vocabulary;
     sb_token_index *index; /* made on first use */
     cache_entry entries[CACHE_SIZE];
     uint64_t uses;
 };
 
-sb_grammar_cache *sb_grammar_cache_create(void) {
+sb_grammar_cache *sb_grammar_cache_create(const sb_vocabulary *vocabulary) {
     sb_grammar_cache *cache = SB_NEW(sb_grammar_cache);
     if (!cache || pthread_mutex_init(&cache->lock, NULL) != 0) {
         sb_free(cache);
         return NULL;
     }
     atomic_init(&cache->references, 1);
+    cache->vocabulary = vocabulary;
     return cache;
 }
 
 static void free_entry(cache_entry *entry) {
-    if (entry->grammar)
-        sb_grammar_release(entry->grammar);
+    sb_grammar_release(entry->grammar);
     sb_buffer_free(&entry->key);
 }
 
@@ -51,14 +52,13 @@ void sb_grammar_cache_release(sb_grammar_cache *cache) {
 }
 
 /* Also makes sure of the index. *out is NULL on a miss. */
-static sb_status look_up(const sb_openai *service, const sb_buffer *key, sb_grammar **out,
+static sb_status look_up(sb_grammar_cache *cache, const sb_buffer *key, sb_grammar **out,
                          sb_error *error) {
-    sb_grammar_cache *cache = service->grammars;
     sb_status status = SB_OK;
     *out = NULL;
     pthread_mutex_lock(&cache->lock);
     if (!cache->index)
-        status = sb_token_index_create(service->vocabulary, &cache->index, error);
+        status = sb_token_index_create(cache->vocabulary, &cache->index, error);
     for (cache_entry *entry = cache->entries; entry < cache->entries + CACHE_SIZE && !*out;
          entry++) {
         if (entry->grammar && strcmp(entry->key.bytes, key->bytes) == 0) {
@@ -84,34 +84,21 @@ static void remember(sb_grammar_cache *cache, sb_buffer *key, sb_grammar *gramma
     free_entry(&evicted);
 }
 
-static sb_status find_or_compile(const sb_api_request *request, sb_buffer *key, sb_grammar **out,
-                                 sb_error *error) {
-    sb_grammar_cache *cache = request->service->grammars;
-    if (key->failed)
-        return SB_FAIL_NOMEM(error);
-    SB_TRY(look_up(request->service, key, out, error));
-    if (*out)
+sb_status sb_grammar_cache_get(sb_grammar_cache *cache, const sb_output_rules *rules,
+                               sb_grammar **out, const char **failed_schema, sb_error *error) {
+    *out = NULL;
+    if (!sb_language_is_needed(rules))
         return SB_OK;
-    SB_TRY(sb_language_compile(request, cache->index, out, error));
-    if (key->length <= MAX_CACHED_KEY)
-        remember(cache, key, *out);
-    return SB_OK;
-}
-
-sb_grammar *sb_grammar_cache_get(const sb_api_request *request, sb_fault *fault) {
-    if (!sb_language_is_needed(request))
-        return NULL;
     sb_buffer key = {0};
-    sb_language_describe(&key, request);
-    sb_grammar *grammar = NULL;
-    sb_error error;
-    sb_status status = find_or_compile(request, &key, &grammar, &error);
+    sb_language_describe(&key, rules);
+    sb_status status = key.failed ? SB_FAIL_NOMEM(error) : look_up(cache, &key, out, error);
+    if (status == SB_OK && !*out) {
+        status = sb_language_compile(rules, cache->index, out, failed_schema, error);
+        if (status == SB_OK && key.length <= MAX_CACHED_KEY)
+            remember(cache, &key, *out);
+    }
     sb_buffer_free(&key);
-    if (status == SB_OK)
-        return grammar;
-    bool about_format = request->format.path && strncmp(error.message, "tools[", 6) != 0;
-    sb_fault_from_error(fault, about_format ? request->format.path : "tools", &error);
-    return NULL;
+    return status;
 }
 
 typedef struct {
@@ -145,23 +132,34 @@ static void end_loan(void *context) {
     sb_free(lent);
 }
 
-sb_status sb_submit_constrained(const sb_openai *service, sb_request job, sb_grammar *grammar,
-                                sb_job **out, sb_error *error) {
+sb_status sb_submit_constrained(sb_engine *engine, sb_request job, sb_grammar_cache *cache,
+                                sb_grammar *grammar, sb_job **out, sb_error *error) {
     if (!grammar)
-        return sb_engine_submit(service->engine, &job, out, error);
+        return sb_engine_submit(engine, &job, out, error);
     loan *lent = SB_NEW(loan);
     if (!lent)
         return SB_FAIL_NOMEM(error);
-    atomic_fetch_add(&service->grammars->references, 1);
-    *lent = (loan){service->grammars, sb_grammar_retain(grammar)};
+    atomic_fetch_add(&cache->references, 1);
+    *lent = (loan){cache, sb_grammar_retain(grammar)};
     job.constraint = (sb_constraint){.context = lent,
                                      .start = start_matcher,
                                      .allowed = allowed_tokens,
                                      .accept = accept_token,
                                      .finish = finish_matcher,
                                      .release = end_loan};
-    sb_status status = sb_engine_submit(service->engine, &job, out, error);
+    sb_status status = sb_engine_submit(engine, &job, out, error);
     if (status != SB_OK)
         end_loan(lent);
     return status;
+}
+
+void sb_exempt_from_stops(sb_request *job, const sb_output_rules *rules) {
+    const sb_call_format *calls = rules->calls;
+    if (rules->reasoning != SB_REASONING_NONE)
+        job->reasoning =
+            (sb_markers){sb_string_of(rules->reasoning == SB_REASONING_OPEN ? "" : SB_THINK_OPEN),
+                         sb_string_of(SB_THINK_CLOSE)};
+    if (rules->tool_count)
+        job->calls = (sb_markers){sb_string_of(calls->open ? calls->open : calls->arguments_start),
+                                  sb_string_of(calls->close)};
 }

@@ -1,16 +1,16 @@
 #include "chat/layout.h"
 
+#include "base/alloc.h"
 #include "base/util.h"
 
 static sb_role role_as_sent(const sb_entry *entry) {
     return entry->message ? entry->message->role : SB_ROLE_SYSTEM;
 }
 
-bool sb_layout_start(sb_layout *layout, sb_fields *fields, const sb_api_request *request) {
-    const sb_conversation *conversation = &request->conversation;
-    const sb_dialect *dialect = sb_api_request_dialect(request);
+bool sb_layout_start(sb_layout *layout, const sb_conversation *conversation,
+                     const sb_template_traits *traits) {
     size_t count = conversation->message_count + 1;
-    sb_entry *entries = sb_fields_alloc(fields, count, sizeof *entries);
+    sb_entry *entries = sb_alloc(count, sizeof *entries);
     if (!entries)
         return false;
     sb_entry *tool_prompt = entries + (conversation->messages[0].role == SB_ROLE_SYSTEM);
@@ -19,19 +19,24 @@ bool sb_layout_start(sb_layout *layout, sb_fields *fields, const sb_api_request 
     for (size_t i = 0; i < conversation->message_count; i++) {
         const sb_message *message = &conversation->messages[i];
         sb_entry *entry = entries + i + (entries + i >= tool_prompt);
-        bool as_user = message->role == SB_ROLE_TOOL && !dialect->writes_tools;
+        bool as_user = message->role == SB_ROLE_TOOL && !traits->writes_tools;
         *entry = (sb_entry){
             .message = message,
             .role = as_user ? SB_ROLE_USER : message->role,
             .source = source,
             .host = entry,
-            .calls_in_text = !dialect->writes_calls,
+            .calls_in_text = !traits->writes_calls,
             .continued = conversation->continue_final_message && i + 2 == count,
         };
         source += 1 + (uint32_t)message->call_count;
     }
-    *layout = (sb_layout){entries, count, source, tool_prompt,
-                          .tools_in_text = request->output.tool_count && !dialect->writes_tools};
+    *layout = (sb_layout){conversation,
+                          traits,
+                          entries,
+                          count,
+                          source,
+                          tool_prompt,
+                          .tools_in_text = conversation->tool_count && !traits->writes_tools};
     return true;
 }
 

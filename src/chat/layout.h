@@ -4,7 +4,8 @@
 #ifndef SB_CHAT_LAYOUT_H
 #define SB_CHAT_LAYOUT_H
 
-#include "api/request.h"
+#include "chat/conversation.h"
+#include "chat/formats/formats.h"
 
 /* The sources of spans. Those of the entries follow. */
 enum { SB_SOURCE_OTHER, SB_SOURCE_CONTINUATION, SB_SOURCE_ENTRIES };
@@ -23,6 +24,8 @@ typedef struct sb_entry {
 } sb_entry;
 
 typedef struct {
+    const sb_conversation *conversation;
+    const sb_template_traits *traits;
     sb_entry *entries; /* the messages, and `tool_prompt` after the first if that is a system's */
     size_t count;
     uint32_t source_count;
@@ -30,8 +33,9 @@ typedef struct {
     bool tools_in_text; /* otherwise `tool_prompt` is not there, and the template gets the tools */
 } sb_layout;
 
-/* In the request's arena. False on a fault. */
-bool sb_layout_start(sb_layout *layout, sb_fields *fields, const sb_api_request *request);
+/* False without memory. Release `entries` with sb_free(). */
+bool sb_layout_start(sb_layout *layout, const sb_conversation *conversation,
+                     const sb_template_traits *traits);
 
 bool sb_layout_has(const sb_layout *layout, const sb_entry *entry);
 

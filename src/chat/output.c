@@ -11,7 +11,7 @@ enum state {
     IN_REASONING,
     IN_TEXT,       /* where a call may start */
     IN_PLAIN_TEXT, /* where none can */
-    BEFORE_LIST,   /* after Mistral's marker */
+    BEFORE_LIST,   /* after the marker of listed calls */
     BEFORE_CALL,
     IN_CALL_HEAD, /* in its object, before any nested value */
     IN_HELD_CALL, /* the arguments did not come next, so it is judged when it is whole */
@@ -133,7 +133,8 @@ static void leave_marker(sb_output *output, enum state next) {
 }
 
 static bool calls_come_first(const sb_output *output) {
-    return output->rules->calls_come_first || output->rules->form == SB_CALLS_LLAMA;
+    return output->rules->format.kind != SB_FORMAT_TEXT ||
+           output->rules->calls->shape == SB_CALLS_BARE;
 }
 
 static void abandon_call(sb_output *output) {
@@ -148,22 +149,20 @@ static void enter_call_object(sb_output *output) {
 }
 
 static void read_text(sb_output *output, char c) {
-    static const char *const markers[] = {[SB_CALLS_HERMES] = SB_HERMES_OPEN,
-                                          [SB_CALLS_LLAMA] = "{",
-                                          [SB_CALLS_MISTRAL] = SB_MISTRAL_OPEN};
-    sb_call_form form = output->rules->form;
+    const sb_call_format *calls = output->rules->calls;
+    const char *marker = calls->shape == SB_CALLS_BARE ? "{" : calls->open;
     if (!calls_come_first(output)) {
-        put_until(output, SB_PART_TEXT, markers[form], c);
-    } else if (!hold(output, markers[form], c)) {
+        put_until(output, SB_PART_TEXT, marker, c);
+    } else if (!hold(output, marker, c)) {
         abandon_call(output);
         feed_byte(output, c);
     }
-    if (!holds_marker(output, markers[form]))
+    if (!holds_marker(output, marker))
         return;
-    if (form == SB_CALLS_LLAMA)
+    if (calls->shape == SB_CALLS_BARE)
         enter_call_object(output);
     else
-        output->state = form == SB_CALLS_MISTRAL ? BEFORE_LIST : BEFORE_CALL;
+        output->state = calls->shape == SB_CALLS_LISTED ? BEFORE_LIST : BEFORE_CALL;
 }
 
 static void await_bracket(sb_output *output, char bracket, char c) {
@@ -222,7 +221,7 @@ static void put_argument_byte(sb_output *output, char c) {
 }
 
 static const json_t *arguments_of(const sb_output *output, const json_t *call) {
-    return sb_json_member(call, sb_dialect_arguments_key(output->rules->form));
+    return sb_json_member(call, output->rules->calls->arguments_key);
 }
 
 /* The object's first nested value has just opened. If it is the arguments, and the name is known,
@@ -269,8 +268,9 @@ static void judge_whole_call(sb_output *output) {
     json_t *call = parse_held(output, "");
     const json_t *arguments = arguments_of(output, call);
     /* With no marker before it, a name alone is too likely to be an ordinary answer. */
-    bool plausible = arguments ? json_is_object(arguments) || json_is_string(arguments)
-                               : output->rules->form != SB_CALLS_LLAMA && has_only_a_name(call);
+    bool plausible = arguments
+                         ? json_is_object(arguments) || json_is_string(arguments)
+                         : output->rules->calls->shape != SB_CALLS_BARE && has_only_a_name(call);
     if (plausible && start_call(output, call)) {
         put_arguments(output, arguments);
         leave_marker(output, AFTER_CALL);
@@ -280,10 +280,10 @@ static void judge_whole_call(sb_output *output) {
     json_decref(call);
 }
 
-/* Models forget the last brace. Hermes's closing marker then ends the object. */
+/* Models forget the last brace. A closing marker then ends the object. */
 static void read_call_tail(sb_output *output, char c) {
-    bool at_marker = output->rules->form == SB_CALLS_HERMES && c == SB_HERMES_CLOSE[0] &&
-                     !output->nesting.in_string;
+    const char *close = output->rules->calls->close;
+    bool at_marker = close && c == close[0] && !output->nesting.in_string;
     if (at_marker || output->nesting.depth == 0)
         leave_marker(output, AFTER_CALL);
     if (at_marker)
@@ -308,12 +308,12 @@ static void read_call(sb_output *output, char c) {
 }
 
 static void read_after_call(sb_output *output, char c) {
-    sb_call_form form = output->rules->form;
-    const char *marker = form == SB_CALLS_MISTRAL ? "]" : SB_HERMES_CLOSE;
-    if (form == SB_CALLS_LLAMA) {
+    const sb_call_format *calls = output->rules->calls;
+    const char *marker = calls->shape == SB_CALLS_LISTED ? "]" : calls->close;
+    if (calls->shape == SB_CALLS_BARE) {
         output->state = IN_PLAIN_TEXT;
         feed_byte(output, c);
-    } else if (form == SB_CALLS_MISTRAL && c == ',') {
+    } else if (calls->shape == SB_CALLS_LISTED && c == ',') {
         output->state = BEFORE_CALL;
     } else if (!hold(output, marker, c)) {
         reread_as_text(output, c);

@@ -4,10 +4,9 @@
 #ifndef SB_CHAT_OUTPUT_H
 #define SB_CHAT_OUTPUT_H
 
+#include "chat/conversation.h"
 #include "chat/custom_input.h"
-#include "chat/dialect.h"
-#include "chat/tool.h"
-#include "json/json.h"
+#include "chat/model.h"
 #include "json/nesting.h"
 
 typedef enum {
@@ -16,14 +15,26 @@ typedef enum {
     SB_REASONING_OPEN,     /* the prompt ends with <think> */
 } sb_reasoning;
 
-/* Zeroed: everything is text. */
+typedef enum { SB_FORMAT_TEXT, SB_FORMAT_JSON_OBJECT, SB_FORMAT_JSON_SCHEMA } sb_format_kind;
+
+typedef struct {
+    sb_format_kind kind;
+    const json_t *schema;
+    bool strict;
+    const char *path; /* of the schema, for messages */
+} sb_format;
+
+/* What an answer may be. Zeroed: everything is text. */
 typedef struct {
     sb_reasoning reasoning;
-    sb_call_form form;
+    sb_format format; /* of the text; under any but SB_FORMAT_TEXT, no call follows text */
     const sb_tool *tools;
     size_t tool_count;
-    bool calls_come_first; /* once there is text, the rest is text too */
-    bool legacy_calls;     /* they came as `functions`, so a call is the one `function_call` */
+
+    /* Only with tools. */
+    const sb_call_format *calls;
+    sb_token call_tag; /* that may lead a call, or SB_NO_TOKEN */
+    bool call_required, single_call;
 } sb_output_rules;
 
 typedef enum { SB_PART_REASONING, SB_PART_TEXT, SB_PART_CALL } sb_part_kind;

@@ -1,8 +1,9 @@
 /* A conversation becomes a prompt. The spans that come out of the template show what it has left
  * out, which is then laid out another way and rendered again. */
-#include "base/util.h"
+#include "chat/render.h"
+
+#include "base/alloc.h"
 #include "chat/variables.h"
-#include "text/prompt.h"
 
 #include <string.h>
 
@@ -10,13 +11,23 @@
 enum { MAX_ROUNDS = 8 };
 
 typedef struct {
-    sb_fields *fields;
-    const sb_api_request *request;
+    sb_error error; /* SB_OK while there is none */
+    sb_about about;
+} failure;
+
+typedef struct {
+    const sb_text *text;
     sb_layout layout;
-    bool *shown; /* for each source of spans, whether the last rendering has any of it */
-    sb_rendering prompt;
-    sb_error error;
+    bool *shown;          /* for each source of spans, whether the last rendering has any of it */
+    sb_error error;       /* of the last rendering */
+    failure fatal, cause; /* another layout may mend the second */
 } renderer;
+
+/* The first is kept, since that is about the conversation as it was sent. */
+static void note(failure *kept, sb_about about, const sb_error *error) {
+    if (kept->error.status == SB_OK)
+        *kept = (failure){*error, about};
+}
 
 /* As in transformers, white space before the cut goes if the template trims it after the tag. */
 static bool cut_at_continuation(sb_rendering *rendering) {
@@ -33,20 +44,20 @@ static bool cut_at_continuation(sb_rendering *rendering) {
 }
 
 static sb_status render(renderer *r, bool probe, sb_rendering *rendering) {
-    const sb_conversation *conversation = &r->request->conversation;
+    const sb_conversation *conversation = r->layout.conversation;
     sb_variables variables;
     sb_rendering_free(rendering);
-    sb_status status =
-        sb_variables_make(&variables, r->request, &r->layout, probe)
-            ? sb_text_render_spans(r->request->service->text, variables.object, conversation->date,
-                                   variables.spans, rendering, &r->error)
-            : SB_FAIL_NOMEM(&r->error);
+    sb_status status = sb_variables_make(&variables, &r->layout, probe)
+                           ? sb_text_render_spans(r->text, variables.object, conversation->date,
+                                                  variables.spans, rendering, &r->error)
+                           : SB_FAIL_NOMEM(&r->error);
     sb_variables_free(&variables);
     if (status != SB_OK)
         return status;
     if (conversation->continue_final_message && !cut_at_continuation(rendering))
-        sb_field_refuse(r->fields, "continue_final_message",
-                        "is not possible: the chat template leaves out the final message");
+        note(&r->fatal, SB_ABOUT_CONTINUATION,
+             &(sb_error){SB_ERR_ARGUMENT, "continue_final_message is not possible: the chat "
+                                          "template leaves out the final message"});
     memset(r->shown, 0, r->layout.source_count * sizeof *r->shown);
     for (size_t i = 0; i < rendering->spans.count; i++)
         r->shown[rendering->spans.items[i].source] = true;
@@ -101,35 +112,33 @@ static bool find_lost_messages(renderer *r) {
         return false;
     sb_rendering probed = {0};
     if (render(r, true, &probed) == SB_ERR_NOMEM)
-        sb_fault_out_of_memory(r->fields->fault);
+        note(&r->fatal, SB_ABOUT_ALL, &r->error);
     sb_rendering_free(&probed);
     return clear_shown(r);
 }
 
-static void describe_loss(const renderer *r, sb_fault *fault) {
+static void note_loss(renderer *r) {
     const sb_entry *entry = r->layout.entries;
     while (!entry->lost)
         entry++;
+    sb_error loss = {SB_ERR_ARGUMENT, "the chat template has no turn that can carry tools"};
     if (entry->message)
-        sb_fault_set(fault, SB_FAILURE_BAD_REQUEST, "messages",
+        sb_error_set(&loss, SB_ERR_ARGUMENT,
                      "the chat template leaves out message %zu of the conversation, and has no "
                      "other turn that can carry it",
-                     (size_t)(entry->message - r->request->conversation.messages) + 1);
-    else
-        sb_fault_set(fault, SB_FAILURE_BAD_REQUEST, "tools",
-                     "the chat template has no turn that can carry tools");
+                     (size_t)(entry->message - r->layout.conversation->messages) + 1);
+    note(&r->cause, entry->message ? SB_ABOUT_MESSAGES : SB_ABOUT_TOOLS, &loss);
 }
 
 typedef enum { COMPLETE, REARRANGED, STUCK } outcome;
 
-/* `cause` keeps the first failure, since that is about the conversation as it was sent. */
-static outcome try_layout(renderer *r, sb_fault *cause) {
+static outcome try_layout(renderer *r, sb_rendering *prompt) {
     sb_layout *layout = &r->layout;
-    bool as_sent = r->request->conversation.as_sent;
-    sb_status status = render(r, false, &r->prompt);
+    bool as_sent = r->layout.conversation->as_sent;
+    sb_status status = render(r, false, prompt);
     if (status != SB_OK) {
         bool is_refusal = status == SB_ERR_ARGUMENT && !as_sent;
-        sb_fault_from_error(is_refusal ? cause : r->fields->fault, NULL, &r->error);
+        note(is_refusal ? &r->cause : &r->fatal, SB_ABOUT_ALL, &r->error);
         return sb_layout_blame(layout) && sb_layout_move_lost(layout, true) ? REARRANGED : STUCK;
     }
     if (as_sent)
@@ -138,78 +147,53 @@ static outcome try_layout(renderer *r, sb_fault *cause) {
         return REARRANGED;
     if (!find_lost_messages(r))
         return COMPLETE;
-    describe_loss(r, cause);
+    note_loss(r);
     return sb_layout_move_lost(layout, false) ? REARRANGED : STUCK;
 }
 
-static void render_every_message(renderer *r) {
-    sb_fault cause = {0}, *fault = r->fields->fault;
+static void render_every_message(renderer *r, sb_rendering *prompt) {
     outcome result = REARRANGED;
-    for (int round = 0; result == REARRANGED && !fault->kind && round < MAX_ROUNDS; round++)
-        result = try_layout(r, &cause);
-    if (result == COMPLETE || fault->kind)
-        return;
+    for (int round = 0; result == REARRANGED && !r->fatal.error.status && round < MAX_ROUNDS;
+         round++)
+        result = try_layout(r, prompt);
     /* Rounds that only rewrote calls have noted no cause. */
-    sb_fault_set(&cause, SB_FAILURE_BAD_REQUEST, "messages",
-                 "the chat template leaves out earlier tool calls");
-    *fault = cause;
-}
-
-static bool ends_with(sb_string text, const char *ending) {
-    size_t length = strlen(ending);
-    return text.length >= length && memcmp(text.bytes + text.length - length, ending, length) == 0;
+    note(&r->cause, SB_ABOUT_MESSAGES,
+         &(sb_error){SB_ERR_ARGUMENT, "the chat template leaves out earlier tool calls"});
+    if (result != COMPLETE)
+        note(&r->fatal, r->cause.about, &r->cause.error);
 }
 
 /* A marker that is a user's text opens and closes nothing. */
-static bool ends_with_marker(sb_string text, const sb_spans *spans, const char *marker) {
-    return ends_with(text, marker) &&
-           !sb_spans_touch_literal(spans, text.length - strlen(marker), text.length);
+static bool ends_with_marker(const sb_rendering *prompt, const char *marker) {
+    size_t end = prompt->text.length, length = strlen(marker);
+    while (end && sb_is_json_space(prompt->text.bytes[end - 1]))
+        end--;
+    return end >= length && memcmp(prompt->text.bytes + end - length, marker, length) == 0 &&
+           !sb_spans_touch_literal(&prompt->spans, end - length, end);
 }
 
-static sb_reasoning reasoning_after(const sb_api_request *request, const sb_rendering *prompt) {
-    sb_string text = {sb_buffer_text(&prompt->text), prompt->text.length};
-    while (text.length && sb_is_json_space(text.bytes[text.length - 1]))
-        text.length--;
-    if (!sb_api_request_dialect(request)->reasons ||
-        ends_with_marker(text, &prompt->spans, SB_THINK_CLOSE))
+static sb_reasoning reasoning_after(const sb_layout *layout, const sb_rendering *prompt) {
+    if (!layout->traits->reasons || ends_with_marker(prompt, SB_THINK_CLOSE))
         return SB_REASONING_NONE;
-    if (ends_with_marker(text, &prompt->spans, SB_THINK_OPEN))
+    if (ends_with_marker(prompt, SB_THINK_OPEN))
         return SB_REASONING_OPEN;
-    return request->conversation.continue_final_message ? SB_REASONING_NONE : SB_REASONING_OPTIONAL;
+    return layout->conversation->continue_final_message ? SB_REASONING_NONE : SB_REASONING_OPTIONAL;
 }
 
-static void set_output_rules(sb_fields *fields, sb_api_request *request,
-                             const sb_rendering *prompt) {
-    const sb_openai *service = request->service;
-    request->output.reasoning = reasoning_after(request, prompt);
-    if (request->output.reasoning == SB_REASONING_OPEN &&
-        sb_wants_no_reasoning(&request->conversation))
-        sb_field_refuse(fields, "reasoning_effort",
-                        "cannot be \"none\": this model always reasons");
-    request->job.shown_tokens = service->marker_tokens;
-    request->job.shown_token_count =
-        request->output.tool_count ? service->marker_count : service->reasoning_marker_count;
-}
-
-void sb_render_conversation(sb_fields *fields, sb_api_request *request) {
-    const sb_openai *service = request->service;
-    if (!sb_text_chat_template(service->text, request->output.tool_count)) {
-        sb_fault_set(fields->fault, SB_FAILURE_BAD_REQUEST, NULL,
-                     "%s has no chat template: use /v1/completions, or give it one with "
-                     "--chat-template",
-                     service->model_name);
-        return;
+sb_status sb_chat_render(const sb_chat_model *model, const sb_conversation *conversation,
+                         sb_chat_prompt *prompt, sb_error *error) {
+    *prompt = (sb_chat_prompt){0};
+    renderer r = {.text = model->text};
+    if (sb_layout_start(&r.layout, conversation, sb_chat_traits(model, conversation->tool_count)) &&
+        (r.shown = sb_alloc(r.layout.source_count, sizeof *r.shown))) {
+        render_every_message(&r, &prompt->rendering);
+        prompt->reasoning = reasoning_after(&r.layout, &prompt->rendering);
+    } else {
+        (void)SB_FAIL_NOMEM(&r.fatal.error);
     }
-    renderer r = {.fields = fields, .request = request};
-    if (!sb_layout_start(&r.layout, fields, request) ||
-        !(r.shown = sb_fields_alloc(fields, r.layout.source_count, sizeof *r.shown)) ||
-        !(request->prompts = sb_fields_alloc(fields, 1, sizeof *request->prompts)))
-        return;
-    request->prompt_count = 1;
-    render_every_message(&r);
-    if (!fields->fault->kind)
-        set_output_rules(fields, request, &r.prompt);
-    if (!fields->fault->kind)
-        sb_encode_chat(fields, request, &r.prompt, request->prompts);
-    sb_rendering_free(&r.prompt);
+    sb_free(r.layout.entries);
+    sb_free(r.shown);
+    prompt->failure_is_about = r.fatal.about;
+    return r.fatal.error.status ? SB_FAIL(error, r.fatal.error.status, "%s", r.fatal.error.message)
+                                : SB_OK;
 }

@@ -3,21 +3,10 @@
 #include "base/alloc.h"
 #include "base/hash.h"
 #include "base/util.h"
+#include "json/nesting.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-static const char tools_opening[] =
-    "# Tools\n\nYou can call these functions, each described by one line of JSON:\n<tools>\n";
-static const char tools_closing[] =
-    "</tools>\n\nTo call one, write:\n" SB_HERMES_OPEN
-    "\n{\"name\": <function name>, \"arguments\": <JSON object>}\n" SB_HERMES_CLOSE
-    "\nIts result will come back between <tool_response> and </tool_response>.";
-
-/* What a model writes as tokens, and a client may find in its answer and send back. */
-static const char *const answer_markers[] = {SB_THINK_OPEN,   SB_THINK_CLOSE,  SB_HERMES_OPEN,
-                                             SB_HERMES_CLOSE, SB_MISTRAL_OPEN, SB_LLAMA_TAG,
-                                             "[THINK]",       "[/THINK]"};
 
 /* Each takes far more memory than its text. Any beyond these in one conversation stay text. */
 enum { MAX_ANSWER_MARKERS = 1 << 16 };
@@ -25,7 +14,7 @@ enum { MAX_ANSWER_MARKERS = 1 << 16 };
 static const sb_json_style spaced = {.item_separator = ", ", .key_separator = ": "};
 
 typedef struct {
-    const sb_api_request *request;
+    const sb_conversation *conversation;
     const sb_layout *layout;
     bool probe, failed;
     sb_spans *spans;
@@ -36,7 +25,7 @@ typedef struct {
 
 static void add_span(builder *b, uintptr_t start, size_t length, uint32_t source, bool literal) {
     sb_spans *spans = b->spans;
-    literal &= !b->request->conversation.special_tokens_in_content;
+    literal &= !b->conversation->special_tokens_in_content;
     b->failed |= !SB_RESERVE(spans->items, spans->capacity, spans->count + 1);
     if (length && !b->failed)
         spans->items[spans->count++] = (sb_span){start, start + length, source, literal};
@@ -104,20 +93,11 @@ static json_t *take_text(builder *b) {
     return string;
 }
 
-static size_t answer_marker_length(const char *at, size_t room) {
-    for (size_t i = 0; (*at == '<' || *at == '[') && i < SB_COUNT(answer_markers); i++) {
-        size_t length = strlen(answer_markers[i]);
-        if (length <= room && memcmp(at, answer_markers[i], length) == 0)
-            return length;
-    }
-    return 0;
-}
-
 /* A model can be led to quote a control token, which comes back in the next request. */
 static void append_answer(builder *b, sb_string answer, uint32_t source) {
     size_t done = 0;
     for (size_t at = 0; at < answer.length && b->answer_markers < MAX_ANSWER_MARKERS;) {
-        size_t length = answer_marker_length(answer.bytes + at, answer.length - at);
+        size_t length = sb_marker_length((sb_string){answer.bytes + at, answer.length - at});
         if (length) {
             append(b, answer.bytes + done, at - done, source, true);
             append(b, answer.bytes + at, length, source, false);
@@ -143,7 +123,7 @@ static json_t *make_arguments(builder *b, sb_string text) {
     json_t *parsed = NULL;
     if (!text.length)
         return json_object();
-    sb_json_reading how = {.max_nesting = b->request->service->max_depth};
+    sb_json_reading how = {.max_nesting = b->conversation->max_depth};
     b->failed |= sb_json_parse_with(text.bytes, text.length, how, &parsed, NULL) == SB_ERR_NOMEM;
     if (json_is_object(parsed))
         return parsed;
@@ -159,10 +139,10 @@ static json_t *make_function(builder *b, const sb_past_call *call) {
 }
 
 static json_t *make_call_id(builder *b, const char *id) {
-    sb_call_form form = sb_api_request_dialect(b->request)->form;
+    const sb_call_format *format = b->layout->traits->calls;
     char derived[SB_CALL_ID_SIZE];
-    if (!sb_dialect_accepts_call_id(form, id)) {
-        sb_dialect_call_id(form, sb_hash(id, strlen(id)), derived);
+    if (format->accepts_id && !format->accepts_id(id)) {
+        sb_call_id(format, sb_hash(id, strlen(id)), derived);
         id = derived;
     }
     return literal_value(b, json_string_nocheck(id), SB_SOURCE_OTHER);
@@ -182,12 +162,12 @@ static json_t *make_calls(builder *b, const sb_entry *entry) {
 }
 
 static void append_tool_prompt(builder *b, uint32_t source) {
-    sb_buffer_append_text(&b->text, tools_opening);
-    for (size_t i = 0; i < b->request->output.tool_count; i++) {
-        append_json(b, make_tool(b, &b->request->output.tools[i]), source);
+    sb_buffer_append_text(&b->text, sb_hermes_tools_opening);
+    for (size_t i = 0; i < b->conversation->tool_count; i++) {
+        append_json(b, make_tool(b, &b->conversation->tools[i]), source);
         sb_buffer_append_byte(&b->text, '\n');
     }
-    sb_buffer_append_text(&b->text, tools_closing);
+    sb_buffer_append_text(&b->text, sb_hermes_tools_closing);
 }
 
 static void append_message(builder *b, const sb_entry *entry, uint32_t source) {
@@ -206,9 +186,9 @@ static void append_message(builder *b, const sb_entry *entry, uint32_t source) {
     sb_buffer_append_text(&b->text, wrapped ? "\n</tool_response>" : "");
     for (size_t i = 0; entry->calls_in_text && i < message->call_count; i++) {
         separate(b, start, "\n");
-        sb_buffer_append_text(&b->text, SB_HERMES_OPEN "\n");
+        sb_buffer_printf(&b->text, "%s\n", sb_hermes_calls.open);
         append_json(b, make_function(b, &message->calls[i]), source);
-        sb_buffer_append_text(&b->text, "\n" SB_HERMES_CLOSE);
+        sb_buffer_printf(&b->text, "\n%s", sb_hermes_calls.close);
     }
 }
 
@@ -289,8 +269,8 @@ static json_t *make_messages(builder *b) {
 
 static json_t *make_tools(builder *b) {
     json_t *tools = json_array();
-    for (size_t i = 0; i < b->request->output.tool_count; i++) {
-        const sb_tool *tool = &b->request->output.tools[i];
+    for (size_t i = 0; i < b->conversation->tool_count; i++) {
+        const sb_tool *tool = &b->conversation->tools[i];
         literal_value(b, (json_t *)tool->definition, SB_SOURCE_OTHER);
         push(b, tools, make_tool(b, tool));
     }
@@ -302,19 +282,15 @@ static int compare_spans(const void *first, const void *second) {
     return (a->start > b->start) - (a->start < b->start);
 }
 
-bool sb_wants_no_reasoning(const sb_conversation *conversation) {
-    return conversation->reasoning_effort && strcmp(conversation->reasoning_effort, "none") == 0;
-}
-
-bool sb_variables_make(sb_variables *variables, const sb_api_request *request, sb_layout *layout,
-                       bool probe) {
-    const sb_conversation *conversation = &request->conversation;
+bool sb_variables_make(sb_variables *variables, sb_layout *layout, bool probe) {
+    const sb_conversation *conversation = layout->conversation;
     json_t *object = json_object(), *given = (json_t *)conversation->variables;
     *variables = (sb_variables){.object = object};
-    builder b = {.request = request, .layout = layout, .probe = probe, .spans = &variables->spans};
+    builder b = {
+        .conversation = conversation, .layout = layout, .probe = probe, .spans = &variables->spans};
     sb_layout_link(layout);
     put(&b, object, "messages", make_messages(&b));
-    if (request->output.tool_count && !layout->tools_in_text)
+    if (conversation->tool_count && !layout->tools_in_text)
         put(&b, object, "tools", make_tools(&b));
     put(&b, object, "add_generation_prompt", json_boolean(conversation->add_generation_prompt));
     if (conversation->reasoning_effort)

@@ -1,5 +1,4 @@
-/* What a chat template is given for a request, with a span on each text that the request brought.
- */
+/* What a chat template is given, with a span on each text that the conversation brought. */
 #ifndef SB_CHAT_VARIABLES_H
 #define SB_CHAT_VARIABLES_H
 
@@ -17,10 +16,7 @@ typedef struct {
 
 /* With `probe`, a word is added to each entry that seems lost, to see whether that comes through.
  * False without memory. Free `variables` in either case. */
-bool sb_variables_make(sb_variables *variables, const sb_api_request *request, sb_layout *layout,
-                       bool probe);
+bool sb_variables_make(sb_variables *variables, sb_layout *layout, bool probe);
 void sb_variables_free(sb_variables *variables);
-
-bool sb_wants_no_reasoning(const sb_conversation *conversation);
 
 #endif

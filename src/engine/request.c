@@ -5,9 +5,9 @@
 #include "base/utf8.h"
 #include "base/util.h"
 #include "sample/draw.h"
+#include "sample/options.h"
 
 #include <float.h>
-#include <math.h>
 #include <stdlib.h>
 
 sb_request sb_request_defaults(void) {
@@ -61,26 +61,6 @@ static sb_status copy_tokens(const char *name, const sb_token *tokens, size_t co
     return SB_OK;
 }
 
-static sb_status check_range(const char *name, float value, float least, float most,
-                             const char *range, sb_error *error) {
-    if (!(value >= least && value <= most))
-        return SB_FAIL(error, SB_ERR_ARGUMENT, "%s must be %s, not %g", name, range, (double)value);
-    return SB_OK;
-}
-
-static sb_status check_sampling(const sb_sampling *sampling, sb_error *error) {
-    SB_TRY(check_range("temperature", sampling->temperature, 0, FLT_MAX, "finite and 0 or more",
-                       error));
-    SB_TRY(check_range("top_p", sampling->top_p, 0, 1, "from 0 to 1", error));
-    SB_TRY(check_range("min_p", sampling->min_p, 0, 1, "from 0 to 1", error));
-    SB_TRY(check_range("repetition_penalty", sampling->repetition_penalty, FLT_MIN, FLT_MAX,
-                       "finite and above 0", error));
-    SB_TRY(check_range("frequency_penalty", sampling->frequency_penalty, -2, 2, "from -2 to 2",
-                       error));
-    return check_range("presence_penalty", sampling->presence_penalty, -2, 2, "from -2 to 2",
-                       error);
-}
-
 static int compare_biases(const void *a, const void *b) {
     return ((const sb_logit_bias *)a)->token - ((const sb_logit_bias *)b)->token;
 }
@@ -90,8 +70,10 @@ static sb_status copy_biases(sb_order *order, const sb_sampling *sampling, sb_er
     SB_TRY(check_array("logit_bias", sampling->biases, count, error));
     for (size_t i = 0; i < count; i++) {
         SB_TRY(check_token("logit_bias", sampling->biases[i].token, order->terms, error));
-        SB_TRY(check_range("logit_bias", sampling->biases[i].bias, -INFINITY, FLT_MAX,
-                           "finite or -infinity", error));
+        float bias = sampling->biases[i].bias;
+        if (!(bias <= FLT_MAX))
+            return SB_FAIL(error, SB_ERR_ARGUMENT, "logit_bias must be finite or -infinity, not %g",
+                           (double)bias);
     }
     if (!count)
         return SB_OK;
@@ -290,7 +272,7 @@ sb_status sb_order_init(sb_order *order, const sb_terms *terms, const sb_request
     copy->reasoning = copy->calls = (sb_markers){0};
 
     SB_TRY(check_counts(request, error));
-    SB_TRY(check_sampling(&request->sampling, error));
+    SB_TRY(sb_sampling_check(&request->sampling, error));
     SB_TRY(check_constraint(&request->constraint, error));
     SB_TRY(measure(order, request, error));
     SB_TRY(copy_arrays(order, request, error));

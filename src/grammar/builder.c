@@ -40,6 +40,7 @@ struct sb_grammar_builder {
     sb_id_list parts;
     sb_rule any_json[2][2]; /* by whether it is an object and one line; NO_RULE until needed */
     sb_error schema_error;
+    const char *failed_schema;
     sb_path_list unenforced;
 };
 
@@ -202,7 +203,12 @@ sb_rule sb_rule_schema(sb_grammar_builder *builder, const json_t *schema, unsign
         sb_path_list_add(&builder->network.effort, &builder->unenforced, name, strlen(name));
         return any_json(builder, flags);
     }
+    builder->failed_schema = name;
     return fail(builder, status, builder->schema_error.message);
+}
+
+const char *sb_grammar_builder_failed_schema(const sb_grammar_builder *builder) {
+    return builder ? builder->failed_schema : NULL;
 }
 
 static sb_rule add_group(sb_grammar_builder *builder, rule_kind kind, const sb_rule *rules,

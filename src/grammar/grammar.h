@@ -75,6 +75,9 @@ enum {
 sb_rule sb_rule_schema(sb_grammar_builder *builder, const json_t *schema, unsigned flags,
                        const char *name);
 
+/* The very `name` of the schema on which the builder has failed, or NULL. */
+const char *sb_grammar_builder_failed_schema(const sb_grammar_builder *builder);
+
 sb_rule sb_rule_sequence(sb_grammar_builder *builder, const sb_rule *rules, size_t count);
 sb_rule sb_rule_choice(sb_grammar_builder *builder, const sb_rule *rules, size_t count);
 sb_rule sb_rule_optional(sb_grammar_builder *builder, sb_rule rule);

@@ -33,7 +33,7 @@ static bool drop_unread_members(json_t *body) {
 static void undo_later_defaults(sb_api_request *request) {
     for (size_t i = 0; i < request->conversation.message_count; i++) {
         sb_string *reasoning = &request->conversation.messages[i].reasoning;
-        if (request->flat_tools && reasoning->length == 1 && reasoning->bytes[0] == ' ')
+        if (request->strict_by_default && reasoning->length == 1 && reasoning->bytes[0] == ' ')
             reasoning->length = 0;
     }
     for (size_t i = 0; i < request->tool_count; i++)
@@ -178,8 +178,8 @@ static void submit(sb_replay *replay, const sb_record *record, sb_fault *fault) 
     }
 
     /* min_tokens is a mask too, of the end tokens. */
-    replay->checks_picks =
-        !sb_language_is_needed(request) && (replay->same_fingerprint || !request->job.min_tokens);
+    replay->checks_picks = !sb_language_is_needed(&request->output) &&
+                           (replay->same_fingerprint || !request->job.min_tokens);
     request->job.imposed = !replay->checks_picks;
     request->replayed = true;
     if (!fault->kind)

@@ -1,5 +1,5 @@
 /* From a conversation to a prompt's ids, with the knowledge of who wrote which part of it. This is
- * what src/openai/ uses in the place of sb_text_render_chat() and sb_text_encode(). */
+ * what a chat request uses in the place of sb_text_render_chat() and sb_text_encode(). */
 #ifndef SB_TEXT_PROMPT_H
 #define SB_TEXT_PROMPT_H
 

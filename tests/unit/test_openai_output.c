@@ -8,8 +8,8 @@ static const sb_tool tools[] = {{.name = "f", .callable = true},
                                 {.name = "g", .callable = true},
                                 {.name = "barred", .callable = false}};
 
-static sb_output_rules rules_for(sb_call_form form) {
-    return (sb_output_rules){.form = form, .tools = tools, .tool_count = SB_COUNT(tools)};
+static sb_output_rules rules_for(const sb_call_format *calls) {
+    return (sb_output_rules){.calls = calls, .tools = tools, .tool_count = SB_COUNT(tools)};
 }
 
 /* Spells events as "R(reasoning)T(text)f(arguments)". */
@@ -80,7 +80,7 @@ TEST(test_reasoning_is_split_from_the_answer) {
 }
 
 TEST(test_hermes_calls) {
-    sb_output_rules rules = rules_for(SB_CALLS_HERMES);
+    sb_output_rules rules = rules_for(&sb_hermes_calls);
     expect(rules,
            "Let me see.\n<tool_call>\n{\"name\": \"f\", \"arguments\": {\"a\":[1, {}]}}\n"
            "</tool_call>\n<tool_call>{\"name\":\"g\",\"arguments\":{}}</tool_call>\n",
@@ -100,7 +100,7 @@ TEST(test_hermes_calls) {
 }
 
 TEST(test_what_is_no_call_stays_text_in_full) {
-    sb_output_rules rules = rules_for(SB_CALLS_HERMES);
+    sb_output_rules rules = rules_for(&sb_hermes_calls);
     expect_plain_text(rules, "a <tool_call> is a tag \n");
     expect_plain_text(rules, "<tool_call>\n{\"name\": \"h\", \"arguments\": {}}\n</tool_call>");
     expect_plain_text(rules, "<tool_call>{\"name\": \"barred\", \"arguments\": {}}</tool_call>");
@@ -111,7 +111,7 @@ TEST(test_what_is_no_call_stays_text_in_full) {
 }
 
 TEST(test_arguments_in_another_place_are_not_dropped) {
-    sb_output_rules rules = rules_for(SB_CALLS_HERMES);
+    sb_output_rules rules = rules_for(&sb_hermes_calls);
     expect_plain_text(rules,
                       "<tool_call>{\"name\": \"f\", \"parameters\": {\"a\": 1}}</tool_call>");
     expect_plain_text(rules, "<tool_call>{\"name\": \"f\", \"a\": 1}</tool_call>");
@@ -120,7 +120,7 @@ TEST(test_arguments_in_another_place_are_not_dropped) {
 }
 
 TEST(test_a_call_without_its_last_brace_swallows_nothing) {
-    sb_output_rules rules = rules_for(SB_CALLS_HERMES);
+    sb_output_rules rules = rules_for(&sb_hermes_calls);
     expect(rules,
            "<tool_call>{\"name\": \"f\", \"arguments\": {\"a\": {}}\n</tool_call>\n"
            "<tool_call>{\"name\": \"g\", \"arguments\": {}, \"id\": \"<\"}</tool_call> done",
@@ -128,15 +128,15 @@ TEST(test_a_call_without_its_last_brace_swallows_nothing) {
 }
 
 TEST(test_a_json_answer_may_mention_a_marker) {
-    sb_output_rules rules = rules_for(SB_CALLS_HERMES);
-    rules.calls_come_first = true;
+    sb_output_rules rules = rules_for(&sb_hermes_calls);
+    rules.format.kind = SB_FORMAT_JSON_OBJECT;
     expect_plain_text(rules, "[\"<tool_call>{\", {\"name\": \"f\"}]");
     expect(rules, "<tool_call>{\"name\": \"f\"}</tool_call>\n<tool_call>{\"name\": \"g\"}",
            "f({})g({})");
 }
 
 TEST(test_llama_calls) {
-    sb_output_rules rules = rules_for(SB_CALLS_LLAMA);
+    sb_output_rules rules = rules_for(&sb_llama_calls);
     expect(rules, "{\"name\": \"f\", \"parameters\": {\"a\": \"é\"}}", "f({\"a\": \"é\"})");
     expect(rules, " {\"type\": \"function\", \"name\": \"g\", \"parameters\": {}}\n", "g({})");
     expect(rules, "{\"name\": \"f\", \"parameters\": {}}; more", "f({})T(; more)");
@@ -146,7 +146,7 @@ TEST(test_llama_calls) {
 }
 
 TEST(test_mistral_calls) {
-    sb_output_rules rules = rules_for(SB_CALLS_MISTRAL);
+    sb_output_rules rules = rules_for(&sb_mistral_calls);
     expect(rules,
            "[TOOL_CALLS] [{\"name\": \"f\", \"arguments\": {\"a\": \"]\"}, \"id\": \"abcdefghi\"}, "
            "{\"name\": \"g\", \"arguments\": {}}]",
@@ -157,10 +157,10 @@ TEST(test_mistral_calls) {
 }
 
 TEST(test_arguments_are_passed_on_before_the_call_ends) {
-    expect_story(parse(rules_for(SB_CALLS_HERMES),
+    expect_story(parse(rules_for(&sb_hermes_calls),
                        "<tool_call>{\"name\": \"f\", \"arguments\": {\"a\": 1", 1, 1, false),
                  "f({\"a\": 1");
-    expect_story(parse(rules_for(SB_CALLS_HERMES), "one two <tool", 1, 1, false), "T(one two");
+    expect_story(parse(rules_for(&sb_hermes_calls), "one two <tool", 1, 1, false), "T(one two");
 }
 
 TEST(test_cuts_never_matter_in_jumbles_of_markers) {
@@ -187,7 +187,7 @@ TEST(test_cuts_never_matter_in_jumbles_of_markers) {
     uint64_t seed = 1;
     int calls = 0;
     for (int trial = 0; trial < 1500; trial++) {
-        sb_output_rules rules = rules_for(trial % 3);
+        sb_output_rules rules = rules_for(sb_call_formats[trial % SB_CALL_FORMAT_COUNT]);
         rules.reasoning = sb_random_below(&seed, 3);
         sb_buffer input = {0};
         for (int i = 0; i < 12; i++)
@@ -203,7 +203,7 @@ TEST(test_cuts_never_matter_in_jumbles_of_markers) {
 }
 
 TEST(test_a_failed_allocation_is_never_silent) {
-    sb_output_rules rules = rules_for(SB_CALLS_HERMES);
+    sb_output_rules rules = rules_for(&sb_hermes_calls);
     rules.reasoning = SB_REASONING_OPTIONAL;
     const char *input = "<think>a</think>b<tool_call>{\"arguments\": {}, \"name\": \"f\"}c <to";
     for (long successes = 0;; successes++) {

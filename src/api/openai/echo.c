@@ -1,7 +1,6 @@
-#include "api/openai/echo.h"
-
+/* The members of a Responses request that its reply repeats. */
+#include "api/openai/reply.h"
 #include "base/util.h"
-#include "json/emit.h"
 
 #include <string.h>
 

@@ -1,5 +1,6 @@
 #include "api/openai/logprobs.h"
 
+#include "base/strings.h"
 #include "base/utf8.h"
 #include "base/util.h"
 #include "json/emit.h"
@@ -86,10 +87,9 @@ static size_t list_candidates(const sb_scored_token *score, int32_t wanted,
 }
 
 static bool have_same_name(const sb_api_request *request, sb_token a, sb_token b) {
-    sb_string x = sb_token_bytes(request->service->vocabulary, a);
-    sb_string y = sb_token_bytes(request->service->vocabulary, b);
-    return !is_named_by_id(request, a) && !is_named_by_id(request, b) && x.length == y.length &&
-           memcmp(x.bytes, y.bytes, x.length) == 0;
+    const sb_vocabulary *vocabulary = request->service->vocabulary;
+    return !is_named_by_id(request, a) && !is_named_by_id(request, b) &&
+           sb_strings_equal(sb_token_bytes(vocabulary, a), sb_token_bytes(vocabulary, b));
 }
 
 /* Of two tokens with one name the likelier stays, so that the map's maximum is the true one. */

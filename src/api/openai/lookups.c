@@ -1,5 +1,6 @@
 #include "api/openai/lookups.h"
 
+#include "api/openai/read.h"
 #include "base/util.h"
 #include "json/emit.h"
 

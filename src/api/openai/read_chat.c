@@ -1,4 +1,4 @@
-#include "api/request.h"
+#include "api/openai/read.h"
 
 #include "base/util.h"
 #include "json/emit.h"
@@ -161,7 +161,8 @@ void sb_read_reasoning_effort(sb_fields *fields, const char *key, sb_api_request
     if (!effort)
         return;
     request->conversation.reasoning_effort = effort;
-    bool known = sb_api_request_dialect(request)->reads_reasoning_effort;
+    bool known =
+        sb_chat_traits(&request->service->chat, request->output.tool_count)->reads_reasoning_effort;
     for (size_t i = 0; i < SB_COUNT(levels); i++)
         known |= strcmp(effort, levels[i]) == 0;
     if (!known)
@@ -197,6 +198,7 @@ static void read_logprobs(sb_fields *fields, sb_request *job) {
 }
 
 void sb_read_chat(sb_fields *fields, sb_api_request *request) {
+    sb_read_common(fields, request);
     sb_read_conversation(fields, request);
     sb_read_length(fields, request);
     sb_read_choice_count(fields, request);

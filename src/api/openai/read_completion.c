@@ -1,4 +1,4 @@
-#include "api/request.h"
+#include "api/openai/read.h"
 
 #include "base/util.h"
 
@@ -50,6 +50,7 @@ static int32_t read_logprobs(sb_fields *fields) {
 }
 
 void sb_read_completion(sb_fields *fields, sb_api_request *request) {
+    sb_read_common(fields, request);
     sb_request *job = &request->job;
     job->max_tokens = DEFAULT_MAX_TOKENS;
     sb_read_length(fields, request);

@@ -1,15 +1,15 @@
 /* The format of an answer, as OpenAI, vLLM and llama-server ask for it. */
-#include "api/request.h"
+#include "api/openai/read.h"
 
 #include <string.h>
 
 static void set_format(sb_fields *fields, const char *key, sb_format format,
                        sb_api_request *request) {
     /* A schema says more than "a JSON object" does, so those two agree. */
-    if (request->format.kind == SB_FORMAT_JSON_SCHEMA)
-        sb_field_refuse(fields, key, "cannot be given together with %s", request->format.path);
-    request->format = format;
-    request->output.calls_come_first = true;
+    if (request->output.format.kind == SB_FORMAT_JSON_SCHEMA)
+        sb_field_refuse(fields, key, "cannot be given together with %s",
+                        request->output.format.path);
+    request->output.format = format;
 }
 
 /* vLLM also takes a schema as JSON text. */

@@ -1,5 +1,5 @@
 /* Which of a request's tools the model may call, and whether it must. */
-#include "api/request.h"
+#include "api/openai/read.h"
 
 #include <string.h>
 
@@ -51,8 +51,8 @@ static void allow_tool(sb_fields *fields, sb_api_request *request) {
 
 static void read_mode(sb_fields *fields, const char *key, sb_api_request *request) {
     const char *mode = sb_field_text(fields, key, "auto");
-    request->call_required = strcmp(mode, "required") == 0 || strcmp(mode, "any") == 0;
-    if (!request->call_required && strcmp(mode, "auto") != 0)
+    request->output.call_required = strcmp(mode, "required") == 0 || strcmp(mode, "any") == 0;
+    if (!request->output.call_required && strcmp(mode, "auto") != 0)
         sb_field_refuse(fields, key, "is \"%s\", which is not a way to choose tools", mode);
 }
 
@@ -74,7 +74,7 @@ static void read_named_choice(sb_fields *choice, sb_api_request *request) {
     if (sb_tool_is_hosted(type))
         sb_field_refuse(choice, "type", "is \"%s\", a hosted tool, which cannot be run here", type);
     allow_tool(choice, request);
-    request->call_required = request->single_call = true;
+    request->output.call_required = request->output.single_call = true;
 }
 
 static void read_choice(sb_fields *fields, const char *key, sb_api_request *request) {
@@ -94,24 +94,13 @@ static void read_choice(sb_fields *fields, const char *key, sb_api_request *requ
 
 void sb_read_tool_choice(sb_fields *fields, const char *key, sb_api_request *request) {
     read_choice(fields, key, request);
-    bool any_callable = false;
-    for (size_t i = 0; i < request->tool_count; i++)
-        any_callable |= request->tools[i].callable;
-    if (request->call_required && !any_callable)
+    const sb_template_traits *traits = sb_offer_tools(request);
+    if (request->output.call_required && !request->output.tool_count)
         sb_field_refuse(fields, key, "requires a call, but there are no tools%s",
                         request->omitted_tools ? " except hosted ones, which cannot be run here"
                                                : "");
-    request->output.tools = request->tools;
-    request->output.tool_count = any_callable ? request->tool_count : 0;
-    const sb_dialect *dialect = sb_api_request_dialect(request);
-    request->output.form = dialect->form;
     /* Forced into a form that it was never taught, a model tends to repeat its call without end. */
-    bool parallel = dialect->writes_tools || !request->call_required;
-    request->single_call |= !sb_field_bool(fields, "parallel_tool_calls", parallel);
-    request->single_call |= request->output.legacy_calls;
-}
-
-const sb_dialect *sb_api_request_dialect(const sb_api_request *request) {
-    const sb_openai *service = request->service;
-    return request->output.tool_count ? &service->tool_dialect : &service->plain_dialect;
+    bool parallel = traits->writes_tools || !request->output.call_required;
+    request->output.single_call |= !sb_field_bool(fields, "parallel_tool_calls", parallel);
+    request->output.single_call |= request->legacy_calls;
 }

@@ -1,5 +1,5 @@
 /* A request's tools, in every wrapping, as the functions that a model can be given. */
-#include "api/request.h"
+#include "api/openai/read.h"
 
 #include "base/alloc.h"
 #include "base/util.h"
@@ -18,6 +18,21 @@ typedef struct {
 } tool_reader;
 
 static void read_list(sb_fields *fields, tool_reader *reader);
+
+/* A type may go on with a variant or a date, as in web_search_preview_2025_03_11. */
+bool sb_tool_is_hosted(const char *type) {
+    static const char *const families[] = {
+        "apply_patch", "code_interpreter",          "computer", "file_search", "image_generation",
+        "local_shell", "programmatic_tool_calling", "mcp",      "shell",       "tool_search",
+        "web_search",
+    };
+    for (size_t i = 0; i < SB_COUNT(families); i++) {
+        size_t length = strlen(families[i]);
+        if (strncmp(type, families[i], length) == 0 && (!type[length] || type[length] == '_'))
+            return true;
+    }
+    return false;
+}
 
 static bool has_room(sb_fields *fields, const sb_api_request *request) {
     if (request->tool_count + json_array_size(request->omitted_tools) >= SB_MAX_TOOLS)
@@ -141,7 +156,8 @@ static void read_function(sb_fields *details, tool_reader *reader, bool custom) 
     if (custom)
         define_custom(details, request, definition, &tool);
     tool.definition = definition;
-    tool.strict_if_possible = custom || (request->flat_tools && !sb_field(details, "strict"));
+    tool.strict_if_possible =
+        custom || (request->strict_by_default && !sb_field(details, "strict"));
     add_tool(details, reader, &tool);
 }
 
@@ -191,7 +207,7 @@ void sb_read_legacy_functions(sb_fields *fields, sb_api_request *request) {
     size_t count = json_array_size(sb_field_array(fields, "functions"));
     if (count && request->tool_count)
         sb_field_refuse(fields, "functions", "cannot be given together with tools");
-    request->output.legacy_calls = count;
+    request->legacy_calls = count;
     for (size_t i = 0; i < count && !fields->fault->kind; i++) {
         sb_fields function = sb_field_item(fields, "functions", i);
         read_function(&function, &(tool_reader){.request = request}, false);

@@ -36,8 +36,7 @@ void sb_write_prompt_details(sb_writer *writer, const sb_reply_choice *choice) {
 
 const char *sb_ending_name(const sb_api_request *request, sb_ending ending) {
     static const char *const names[] = {"", "stop", "length", "tool_calls", "cancelled", "error"};
-    return ending == SB_ENDING_CALLS && request->output.legacy_calls ? "function_call"
-                                                                     : names[ending];
+    return ending == SB_ENDING_CALLS && request->legacy_calls ? "function_call" : names[ending];
 }
 
 void sb_write_finish_reason(sb_writer *writer, const sb_reply_choice *choice) {

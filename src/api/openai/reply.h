@@ -13,6 +13,9 @@ void sb_emit_id(sb_buffer *out, const char *key, const char *prefix, sb_digest i
 /* "model", "system_fingerprint", "text_rules" and "seed". */
 void sb_write_origin(sb_writer *writer);
 
+/* What a Responses reply repeats of its request. */
+void sb_echo_settings(sb_buffer *out, const sb_api_request *request);
+
 /* "omitted_tools" and "unenforced", unless they are empty. */
 void sb_write_omissions(sb_writer *writer);
 

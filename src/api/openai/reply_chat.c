@@ -1,6 +1,7 @@
 #include "api/openai/reply.h"
 
 #include "api/openai/logprobs.h"
+#include "api/openai/read.h"
 
 static const sb_envelope whole_envelope = {"chatcmpl-", "chat.completion"};
 static const sb_envelope chunk_envelope = {"chatcmpl-", "chat.completion.chunk"};
@@ -27,7 +28,7 @@ static void write_call_members(sb_writer *writer, const sb_output_event *event) 
     const char *type = event->part->tool->custom ? "custom" : "function";
     if (event->starts) {
         char id[SB_CALL_ID_SIZE];
-        sb_dialect_call_id(writer->request->output.form, event->part->id, id);
+        sb_call_id(writer->request->output.calls, event->part->id, id);
         sb_emit_text(writer->out, "id", id);
         sb_emit_text(writer->out, "type", type);
     }
@@ -58,7 +59,7 @@ static void write_message(sb_writer *writer, const sb_output *output) {
             write_reasoning(out, event.text);
         else if (event.part->kind == SB_PART_TEXT)
             sb_buffer_append(&content, event.text.bytes, event.text.length);
-        else if (output->rules->legacy_calls)
+        else if (writer->request->legacy_calls)
             write_function(out, "function_call", &event);
     }
     if (content.length || content.failed || !output->call_count)
@@ -66,7 +67,7 @@ static void write_message(sb_writer *writer, const sb_output *output) {
     else
         sb_emit_raw(out, "content", "null");
     sb_emit_raw(out, "refusal", "null");
-    if (output->call_count && !output->rules->legacy_calls)
+    if (output->call_count && !writer->request->legacy_calls)
         write_calls(writer, output);
     sb_emit_object_end(out);
 }
@@ -146,7 +147,7 @@ static void write_event(sb_writer *writer, sb_reply_choice *choice, const sb_out
         write_reasoning(out, event->text);
     } else if (event->part->kind == SB_PART_TEXT) {
         sb_emit_string(out, "content", event->text);
-    } else if (writer->request->output.legacy_calls) {
+    } else if (writer->request->legacy_calls) {
         write_function(out, "function_call", event);
     } else {
         sb_emit_array(out, "tool_calls");

@@ -1,8 +1,8 @@
 /* Each part of the answer is one output item. */
 #include "api/openai/reply.h"
 
-#include "api/openai/echo.h"
 #include "api/openai/logprobs.h"
+#include "api/openai/read.h"
 #include "base/util.h"
 
 typedef struct {
@@ -79,7 +79,7 @@ static void write_item(sb_writer *writer, const char *key, const sb_part *part, 
     sb_emit_text(out, "status", item_status(the_choice(writer), part, whole));
     if (part->kind == SB_PART_CALL) {
         char id[SB_CALL_ID_SIZE];
-        sb_dialect_call_id(writer->request->output.form, part->id, id);
+        sb_call_id(writer->request->output.calls, part->id, id);
         sb_emit_text(out, "call_id", id);
         sb_emit_text(out, "name", part->tool->own_name);
         if (part->tool->namespace_name)

@@ -1,0 +1,48 @@
+/* The readers of OpenAI's three APIs, and the parts that they share. */
+#ifndef SB_API_OPENAI_READ_H
+#define SB_API_OPENAI_READ_H
+
+#include "api/request.h"
+
+sb_request_reader sb_read_chat, sb_read_completion, sb_read_responses;
+
+/* The members that all three take: the hints, sampling, stop rules and the form of the reply. */
+void sb_read_common(sb_fields *fields, sb_api_request *request);
+
+void sb_read_hints(sb_fields *fields, sb_api_request *request);
+void sb_read_max_tokens(sb_fields *fields, const char *key, sb_api_request *request);
+void sb_read_length(sb_fields *fields, sb_api_request *request); /* of chat and completions */
+void sb_read_choice_count(sb_fields *fields, sb_api_request *request);
+void sb_read_template_options(sb_fields *fields, sb_api_request *request);
+void sb_read_reasoning_effort(sb_fields *fields, const char *key, sb_api_request *request);
+sb_role sb_read_role(sb_fields *message);
+
+/* All the members of a chat request that go into its prompt. */
+void sb_read_conversation(sb_fields *fields, sb_api_request *request);
+
+/* A string, or a list of text parts joined by newlines. */
+sb_string sb_read_content(sb_fields *fields, const char *key);
+
+/* The arguments of a function that has this member for its one parameter. */
+sb_string sb_read_as_arguments(sb_fields *fields, const char *key);
+
+/* These add to the request's tools. Further ones are an input item's, and may be known already. */
+void sb_read_tools(sb_fields *fields, sb_api_request *request);
+void sb_read_further_tools(sb_fields *item, sb_api_request *request);
+void sb_read_legacy_functions(sb_fields *fields, sb_api_request *request);
+
+/* After all the tools. It also reads parallel_tool_calls. */
+void sb_read_tool_choice(sb_fields *fields, const char *key, sb_api_request *request);
+
+/* Whether this type of tool is one that OpenAI runs itself or trains its own models for. */
+bool sb_tool_is_hosted(const char *type);
+
+/* The name by which the model knows a tool. `namespace_name` may be NULL. */
+const char *sb_qualified_name(sb_fields *fields, const char *namespace_name, const char *name);
+
+/* `format` is the object that has "type". The other formats are vLLM's and llama-server's. */
+void sb_read_format(sb_fields *format, sb_api_request *request);
+void sb_read_other_formats(sb_fields *fields, sb_api_request *request);
+void sb_read_response_format(sb_fields *fields, sb_api_request *request);
+
+#endif

@@ -1,0 +1,31 @@
+/* A model's conventions, as its chat templates and vocabulary show them. */
+#ifndef SB_CHAT_MODEL_H
+#define SB_CHAT_MODEL_H
+
+#include "chat/formats/formats.h"
+#include "samebits/text.h"
+
+enum { SB_NO_TOKEN = -1 };
+
+typedef struct {
+    const sb_text *text;
+    sb_template_traits plain, with_tools; /* a model may have a template for each case */
+
+    /* Markers that are special tokens, which the output parser must still see. */
+    sb_token markers[2 + 2 * SB_CALL_FORMAT_COUNT];
+    size_t reasoning_marker_count, marker_count; /* those of reasoning come first */
+    sb_token call_tag;                           /* or SB_NO_TOKEN */
+} sb_chat_model;
+
+/* `text` must outlive the result. */
+sb_chat_model sb_chat_model_of(const sb_text *text);
+
+static inline const sb_template_traits *sb_chat_traits(const sb_chat_model *model, bool has_tools) {
+    return has_tools ? &model->with_tools : &model->plain;
+}
+
+/* Empty for an id that has logits but no text. */
+sb_string sb_token_bytes(const sb_vocabulary *vocabulary, sb_token token);
+bool sb_token_is_special(const sb_vocabulary *vocabulary, sb_token token);
+
+#endif
