@@ -10,7 +10,7 @@ const usage *const command_table[] = {
     &chat_usage,
     LEGACY(batch, "Answer a file of OpenAI batch lines"),
 
-    LEGACY(serve, "Serve the OpenAI API over HTTP"),
+    &serve_usage,
 
     LEGACY(verify, "Recompute recorded answers"),
 
@@ -21,7 +21,7 @@ const usage *const command_table[] = {
     &tokenize_usage,
     &agree_usage,
 
-    LEGACY(proxy, "Record and replay an API for a test suite"),
+    &proxy_usage,
     &pull_usage,
     &info_usage,
     &selftest_usage,

@@ -13,10 +13,6 @@ extern const usage *const command_table[];
 
 int command_batch(char **argv);
 
-int command_proxy(char **argv);
-
-int command_serve(char **argv);
-
 int command_verify(char **argv);
 
 #endif

@@ -39,7 +39,7 @@ bool sse_next(sse_reader *reader, sse_line *line) {
         if (length == left)
             return false;
         bool ends_crlf = reader->after_cr && *text == '\n';
-        size_t bom = !reader->started && strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+        size_t bom = reader->started ? 0 : sb_utf8_bom_length(text, length);
         reader->started = true;
         reader->after_cr = text[length] == '\r';
         reader->at += length + 1;

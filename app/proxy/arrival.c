@@ -2,18 +2,6 @@
 
 #include "proxy/headers.h"
 
-typedef struct {
-    const match_rules *rules;
-    arrival *out;
-    bool failed;
-} header_reader;
-
-static void take_header(void *context, const char *name, const char *value) {
-    header_reader *reader = context;
-    if (request_is_matched_by(reader->rules, name))
-        reader->failed |= !headers_collect(reader->out->headers, name, value);
-}
-
 static void copy_header(const httpd_exchange *exchange, const char *name, sb_buffer *out) {
     const char *value = httpd_header(exchange, name);
     sb_buffer_append_text(out, value ? value : "");
@@ -28,9 +16,12 @@ bool arrival_take(const httpd_exchange *exchange, const match_rules *rules, arri
     sb_buffer_append_text(&out->query, httpd_query(exchange));
     copy_header(exchange, "Content-Type", &out->content_type);
     copy_header(exchange, "Content-Encoding", &out->content_encoding);
-    header_reader reader = {rules, out, !out->headers};
-    httpd_each_header(exchange, take_header, &reader);
-    return !reader.failed && !out->body.failed && !out->query.failed && !out->content_type.failed &&
+    bool failed = !out->headers;
+    const struct evkeyval *each;
+    TAILQ_FOREACH (each, httpd_headers(exchange), next)
+        if (request_is_matched_by(rules, each->key))
+            failed |= !headers_collect(out->headers, each->key, each->value);
+    return !failed && !out->body.failed && !out->query.failed && !out->content_type.failed &&
            !out->content_encoding.failed;
 }
 

@@ -2,7 +2,7 @@
 #ifndef SB_PROXY_ARRIVAL_H
 #define SB_PROXY_ARRIVAL_H
 
-#include "net/httpd.h"
+#include "net/httpd/httpd.h"
 #include "proxy/request.h"
 
 typedef struct {

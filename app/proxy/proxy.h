@@ -1,39 +1,44 @@
-/* The record-and-replay proxy: answers each request from a cassette, or else from the upstream. It
- * belongs to the event loop's thread. */
+/* `samebits proxy`: records the replies of an HTTP API, and replays them. */
 #ifndef SB_PROXY_PROXY_H
 #define SB_PROXY_PROXY_H
 
-#include "proxy/shelf.h"
-#include "proxy/upstream.h"
+#include "net/httpd/supervisor.h"
+#include "proxy/call.h"
 
-typedef struct proxy proxy;
-
-/* All of it is borrowed until proxy_free(). */
 typedef struct {
-    shelf *shelf;
-    const match_rules *rules;
-    proxy_mode mode;
-    const upstream *upstream; /* zeroed in MODE_REPLAY */
-    uint32_t connections;     /* to the upstream at once; further requests wait */
-    uint32_t timeout_seconds; /* for which the upstream may be silent */
-    size_t max_body_bytes;    /* to which a compressed request may expand */
+    const char *upstream_url; /* unused in MODE_REPLAY */
+    const char *key_variable; /* of the upstream's key; may be NULL */
+    httpd_options http;
+    supervisor_options life;
+    proxy_call_options calls;
+    const observer *observer;
 } proxy_options;
 
 typedef struct {
-    uint64_t replayed, recorded, missed;
-    uint64_t
-        not_recorded; /* the upstream's passing failures, and replies that did not come whole */
-    uint64_t failed;  /* here: a cassette that could not be read or written */
-} proxy_counts;
+    const proxy_options *options;
+    proxy_calls calls;
+    supervisor_outcome outcome;
+} proxy;
 
-sb_status proxy_create(httpd *http, const proxy_options *options, proxy **out, sb_error *error);
+/* Opens the port, reads the cassettes, and begins to catch signals. `options` is borrowed. *self
+ * must stay where it is, and be closed whatever the result. */
+sb_status proxy_open(proxy *self, const proxy_options *options, sb_error *error);
 
-/* Only once the server has drained. */
-void proxy_free(proxy *self);
+/* Serves until a signal comes or the command ends, and sets `outcome`. */
+sb_status proxy_run(proxy *self, sb_error *error);
 
-/* An httpd_handler, whose context is the proxy. */
-void proxy_handle(void *context, httpd_exchange *exchange);
+/* A suite may swallow an error, so its own success is not enough. */
+typedef enum {
+    PROXY_COMPLETE,
+    PROXY_UNANSWERED, /* a command's request had neither a cassette nor a whole reply */
+    PROXY_FAILED,     /* a cassette could not be read or written */
+} proxy_verdict;
 
-proxy_counts proxy_count(const proxy *self);
+proxy_verdict proxy_judge(const proxy *self);
+
+/* Deletes the cassettes that the run did not use, or tells the observer why that is not safe. */
+sb_status proxy_prune(const proxy *self, size_t *removed, sb_error *error);
+
+void proxy_close(proxy *self);
 
 #endif

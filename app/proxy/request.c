@@ -1,5 +1,6 @@
 #include "proxy/request.h"
 
+#include "base/utf8.h"
 #include "files/shallow_json.h"
 #include "net/http.h"
 #include "proxy/cassette.h"
@@ -29,7 +30,7 @@ static bool has_type(const wire_request *request, const char *type) {
 
 /* The parser reads no further. What follows, as in JSON Lines, makes the body a text. */
 static size_t length_of_first_container(const char *body, size_t length) {
-    size_t at = length >= 3 && memcmp(body, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    size_t at = sb_utf8_bom_length(body, length);
     while (at < length && sb_is_json_space(body[at]))
         at++;
     if (at == length || (body[at] != '{' && body[at] != '['))

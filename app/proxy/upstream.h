@@ -4,13 +4,14 @@
 
 #include "net/api_key.h"
 #include "net/http.h"
-#include "net/httpd.h"
+#include "net/httpd/httpd.h"
+#include "net/url.h"
 #include "proxy/secrets.h"
 
 typedef struct {
-    sb_buffer origin, path, query; /* the origin has the URL's user and password, if it had them */
-    sb_buffer shown;               /* the URL without them, and without the query */
-    bool has_user, has_credential;
+    url_parts url;
+    sb_buffer shown; /* the URL without its user, password and query */
+    bool has_credential;
     secrets secrets;           /* those in the URL, and the key */
     api_key key;               /* the one that may go there */
     const char *inherited_key; /* OPENAI_API_KEY, which a command sends to any base URL; or NULL */
@@ -26,6 +27,7 @@ void upstream_free(upstream *target);
 typedef struct {
     sb_buffer url, lines;
     const char **headers; /* into `lines`, ended by NULL */
+    size_t header_count;
     const char *key;
     bool has_credential; /* of the client's own, or of the URL */
     secrets secrets;

@@ -9,11 +9,13 @@
 
 #include <inttypes.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 enum { LARGE_BODY_BYTES = 256 << 10 };
+enum { STARTER_THREADS = 8, LARGE_STARTER_THREADS = 2, PUMP_THREADS = 3 };
 
 typedef struct {
     call_context *shared;
@@ -79,7 +81,7 @@ static sb_digest hash_request(const call *self, const char *body, size_t length)
 }
 
 static void start_exchange(call *self, const char *body, size_t length) {
-    const api_options *server = &self->shared->options;
+    const call_options *server = &self->shared->options;
     if (server->reproducible)
         set_nonce(self, hash_request(self, body, length));
     sb_exchange_options options = {.seed = self->seed,
@@ -89,8 +91,8 @@ static void start_exchange(call *self, const char *body, size_t length) {
                                    .wake = wake_loop,
                                    .wake_context = self->wake,
                                    .cache_scope = self->cache_scope};
-    if (sb_exchange_start(server->service, self->path, body, length, &options, &self->exchange,
-                          &self->failure) == SB_OK)
+    if (sb_exchange_start(self->shared->service, self->path, body, length, &options,
+                          &self->exchange, &self->failure) == SB_OK)
         pump(self);
 }
 
@@ -169,9 +171,6 @@ static void finish(void *context) {
     } else if (!self->done) {
         httpd_reply_error(self->http, 503, "shutting_down",
                           "the server shut down before the answer was complete");
-    } else if (self->streamed) {
-        httpd_stream(self->http, self->output);
-        httpd_stream_end(self->http, self->status);
     } else {
         if (self->status == 409) /* Clients would retry it, to no end. */
             httpd_add_header(self->http, "x-should-retry", "false");
@@ -288,8 +287,8 @@ static bool draw_identity(call *self) {
         return false;
     set_nonce(self, random.nonce);
     /* 53 bits, so that a client that reads numbers as doubles can send the seed back. */
-    const int64_t *fixed = self->shared->options.default_seed;
-    self->seed = fixed ? *fixed : (int64_t)(random.seed >> 11);
+    const call_options *server = &self->shared->options;
+    self->seed = server->has_default_seed ? server->default_seed : (int64_t)(random.seed >> 11);
     return true;
 }
 
@@ -328,4 +327,19 @@ void call_begin(call_context *shared, httpd_exchange *http, const sb_route *rout
         http, (httpd_observer){.give_up = on_give_up, .writable = on_writable, .context = self});
     bool is_large = evbuffer_get_length(self->input) > LARGE_BODY_BYTES;
     submit(self, is_large ? shared->large_starters : shared->starters, start, after_start);
+}
+
+sb_status calls_open(call_context *shared, httpd *http, audit_log *audit, sb_error *error) {
+    shared->loop = httpd_loop(http);
+    SB_TRY(workers_create(shared->loop, STARTER_THREADS, &shared->starters, error));
+    SB_TRY(workers_create(shared->loop, LARGE_STARTER_THREADS, &shared->large_starters, error));
+    SB_TRY(workers_create(shared->loop, PUMP_THREADS, &shared->pumps, error));
+    return audit ? recorder_create(shared->loop, audit, &shared->recorder, error) : SB_OK;
+}
+
+void calls_close(call_context *shared) {
+    workers_free(shared->starters);
+    workers_free(shared->large_starters);
+    workers_free(shared->pumps);
+    recorder_free(shared->recorder);
 }

@@ -3,7 +3,7 @@
 #define SB_SERVER_METRICS_H
 
 #include "base/buffer.h"
-#include "net/httpd.h"
+#include "net/httpd/httpd.h"
 #include "samebits/engine.h"
 #include "server/recorder.h"
 

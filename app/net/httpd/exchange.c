@@ -1,22 +1,27 @@
 /* evhttp does not read while a handler works, and reads again, with its idle timer, once a reply
  * begins. Neither suits a reply that takes minutes, so its reading stays off for the whole exchange
  * and a separate event watches for the client hanging up. */
-#include "net/httpd_private.h"
+#include "net/httpd/private.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/util.h"
-#include "samebits/openai.h"
+#include "files/log.h"
 
 #include <errno.h>
 #include <event2/bufferevent.h>
 #include <event2/http_struct.h>
-#include <event2/keyvalq_struct.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <time.h>
 
-enum { MAX_UNSENT_BYTES = 256 << 10, MOST_EXPANSION = 1032 /* of deflate */ };
+enum {
+    MAX_LOGGED_PATH = 100,
+    MAX_UNSENT_BYTES = 256 << 10,
+    MOST_EXPANSION = 1032 /* of deflate */
+};
 
 static const char *method_name(enum evhttp_cmd_type method) {
     static const char *const by_bit[] = {"GET",     "POST",  "HEAD",    "PUT",  "DELETE",
@@ -37,6 +42,36 @@ int httpd_exchange_socket(const httpd_exchange *exchange) {
 
 size_t httpd_exchange_unsent(const httpd_exchange *exchange) {
     return exchange->request ? evbuffer_get_length(bufferevent_get_output(socket_of(exchange))) : 0;
+}
+
+static void write_log_line(const httpd_exchange *exchange, int status) {
+    char when[32], path[MAX_LOGGED_PATH + 1];
+    time_t now = time(NULL);
+    struct tm fields;
+    strftime(when, sizeof when, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &fields));
+    if (!exchange) {
+        log_line("%s - - - %d", when, status);
+        return;
+    }
+    snprintf(path, sizeof path, "%s", exchange->path);
+    for (char *c = path; *c; c++)
+        if (*c <= ' ' || *c > '~')
+            *c = '?';
+    log_line("%s %s %s %s %d %.3fs%s%s", when, exchange->peer, exchange->method, path, status,
+             sb_clock_seconds() - exchange->arrived, *exchange->annotation ? " " : "",
+             exchange->annotation);
+}
+
+void httpd_account(httpd *server, const httpd_exchange *exchange, int status) {
+    if (status >= 0 && status < HTTPD_STATUS_LIMIT)
+        server->replies[status]++;
+    if (server->options.logs_requests)
+        write_log_line(exchange, status);
+}
+
+void httpd_check_drained(httpd *server) {
+    if (!server->port && LIST_EMPTY(&server->exchanges))
+        event_base_loopbreak(server->loop);
 }
 
 static void free_if_unused(httpd_exchange *exchange) {
@@ -136,12 +171,8 @@ const char *httpd_query(const httpd_exchange *exchange) {
     return uri && evhttp_uri_get_query(uri) ? evhttp_uri_get_query(uri) : "";
 }
 
-void httpd_each_header(const httpd_exchange *exchange,
-                       void (*visit)(void *context, const char *name, const char *value),
-                       void *context) {
-    const struct evkeyval *header;
-    TAILQ_FOREACH (header, evhttp_request_get_input_headers(exchange->request), next)
-        visit(context, header->key, header->value);
+const struct evkeyvalq *httpd_headers(const httpd_exchange *exchange) {
+    return evhttp_request_get_input_headers(exchange->request);
 }
 
 void httpd_observe(httpd_exchange *exchange, httpd_observer observer) {
@@ -180,61 +211,71 @@ static void add_common_headers(httpd_exchange *exchange, const char *content_typ
         httpd_add_header(exchange, "Connection", "close");
 }
 
-/* Comes before the last write, which may complete the request at once. */
-static void stop_observing(httpd_exchange *exchange, int status) {
+void httpd_reply(httpd_exchange *exchange, int status, const char *content_type,
+                 struct evbuffer *body) {
+    if (exchange->streaming && body)
+        httpd_stream(exchange, body);
+    exchange->traffic += body ? evbuffer_get_length(body) : 0;
+    /* This comes before the last write, which may complete the request at once. */
     event_del(exchange->hangup_watch);
     exchange->observer = (httpd_observer){0};
     httpd_account(exchange->server, exchange,
                   exchange->request ? status : HTTPD_STATUS_CLIENT_GONE);
-}
-
-static void release(httpd_exchange *exchange) {
+    begin_writing(exchange);
+    if (exchange->request && exchange->streaming) {
+        evhttp_send_reply_end(exchange->request);
+    } else if (exchange->request) {
+        /* evhttp would send a body even in reply to HEAD, and does not know the name of 429. */
+        bool is_head = evhttp_request_get_command(exchange->request) == EVHTTP_REQ_HEAD;
+        add_common_headers(exchange, content_type);
+        evhttp_send_reply(exchange->request, status, status == 429 ? "Too Many Requests" : NULL,
+                          is_head ? NULL : body);
+    }
+    end_writing(exchange);
+    if (body)
+        evbuffer_drain(body, evbuffer_get_length(body));
     exchange->ended = true;
     free_if_unused(exchange);
 }
 
-void httpd_reply(httpd_exchange *exchange, int status, const char *content_type,
-                 struct evbuffer *body) {
-    exchange->traffic += body ? evbuffer_get_length(body) : 0;
-    stop_observing(exchange, status);
-    if (exchange->request) {
-        /* evhttp would send a body even in reply to HEAD, and does not know the name of 429. */
-        bool is_head = evhttp_request_get_command(exchange->request) == EVHTTP_REQ_HEAD;
-        add_common_headers(exchange, content_type);
-        begin_writing(exchange);
-        evhttp_send_reply(exchange->request, status, status == 429 ? "Too Many Requests" : NULL,
-                          is_head ? NULL : body);
-        end_writing(exchange);
-    }
+/* False, and nothing is sent, without memory. */
+static bool reply_with_copy(httpd_exchange *exchange, int status, const char *content_type,
+                            const sb_buffer *text) {
+    struct evbuffer *body = text->failed ? NULL : evbuffer_new();
+    bool copied = body && evbuffer_add(body, sb_buffer_text(text), text->length) == 0;
+    if (copied)
+        httpd_reply(exchange, status, content_type, body);
     if (body)
-        evbuffer_drain(body, evbuffer_get_length(body));
-    release(exchange);
+        evbuffer_free(body);
+    return copied;
+}
+
+void httpd_reply_text(httpd_exchange *exchange, int status, const char *content_type,
+                      const sb_buffer *text) {
+    if (!reply_with_copy(exchange, status, content_type, text))
+        httpd_reply_no_memory(exchange);
 }
 
 void httpd_reply_error(httpd_exchange *exchange, int status, const char *code, const char *format,
                        ...) {
-    char message[1024];
+    char *message, *json = NULL;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    if (vasprintf(&message, format, arguments) >= 0) {
+        json = exchange->server->options.write_error(status, code, message);
+        free(message);
+    }
     va_end(arguments);
 
-    char *json = sb_openai_error_body(status, code, message);
-    struct evbuffer *body = evbuffer_new();
-    if (!json || !body ||
-        evbuffer_add_printf(body, exchange->streaming ? "data: %s\n\n" : "%s", json) < 0) {
+    sb_buffer text = {.failed = !json};
+    sb_buffer_printf(&text, exchange->streaming ? "data: %s\n\n" : "%s", json ? json : "");
+    if (!reply_with_copy(exchange, status, "application/json", &text)) {
         /* Without memory, a broken connection is the one error that can still be sent. */
         exchange->observer = (httpd_observer){0};
         httpd_exchange_drop(exchange);
-        httpd_stream_end(exchange, status);
-    } else if (exchange->streaming) {
-        httpd_stream(exchange, body);
-        httpd_stream_end(exchange, status);
-    } else {
-        httpd_reply(exchange, status, "application/json", body);
+        httpd_reply(exchange, status, NULL, NULL);
     }
-    if (body)
-        evbuffer_free(body);
+    sb_buffer_free(&text);
     sb_free(json);
 }
 
@@ -285,14 +326,4 @@ void httpd_stream_comment(httpd_exchange *exchange, const char *text) {
 
 bool httpd_stream_is_full(const httpd_exchange *exchange) {
     return httpd_exchange_unsent(exchange) > MAX_UNSENT_BYTES;
-}
-
-void httpd_stream_end(httpd_exchange *exchange, int status) {
-    stop_observing(exchange, status);
-    if (exchange->request) {
-        begin_writing(exchange);
-        evhttp_send_reply_end(exchange->request);
-        end_writing(exchange);
-    }
-    release(exchange);
 }

@@ -1,4 +1,4 @@
-#include "net/heap.h"
+#include "net/httpd/heap.h"
 
 #include "base/error.h"
 

@@ -1,8 +1,8 @@
 /* evhttp 2.1 refuses a chunk with an extension, as in "1f;name=value", which HTTP/1.1 tells a
  * server to ignore. This follows the requests of a connection as evhttp will, and blanks the
  * extensions. */
-#ifndef SB_NET_FRAMING_H
-#define SB_NET_FRAMING_H
+#ifndef SB_NET_HTTPD_FRAMING_H
+#define SB_NET_HTTPD_FRAMING_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,75 +1,24 @@
-#include "server/api.h"
+#include "server/routes.h"
 
-#include "base/alloc.h"
 #include "base/util.h"
-#include "server/call.h"
 
 #include <openssl/crypto.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
-enum { STARTER_THREADS = 8, LARGE_STARTER_THREADS = 2, PUMP_THREADS = 3 };
-
-struct api {
-    httpd *http;
-    call_context calls;
-    recorder_entry probe;
-    char key_hashes[][SHA256_HEX_SIZE];
-};
-
-sb_status api_create(httpd *http, const api_options *options, api **out, sb_error *error) {
-    *out = NULL;
-    api *self = sb_alloc_zeroed(1, sizeof *self + options->key_count * SHA256_HEX_SIZE);
-    if (!self)
-        return SB_FAIL_NOMEM(error);
-    self->http = http;
-    for (size_t i = 0; i < options->key_count; i++)
-        sha256_hex(options->keys[i], strlen(options->keys[i]), self->key_hashes[i]);
-    call_context *calls = &self->calls;
-    calls->options = *options;
-    calls->loop = httpd_loop(http);
-    sb_status status = workers_create(calls->loop, STARTER_THREADS, &calls->starters, error);
-    if (status == SB_OK)
-        status = workers_create(calls->loop, LARGE_STARTER_THREADS, &calls->large_starters, error);
-    if (status == SB_OK)
-        status = workers_create(calls->loop, PUMP_THREADS, &calls->pumps, error);
-    if (status == SB_OK && options->audit)
-        status = recorder_create(calls->loop, options->audit, &calls->recorder, error);
-    if (status == SB_OK)
-        *out = self;
-    else
-        api_free(self);
-    return status;
-}
-
-void api_free(api *self) {
-    if (!self)
-        return;
-    workers_free(self->calls.starters);
-    workers_free(self->calls.large_starters);
-    workers_free(self->calls.pumps);
-    recorder_free(self->calls.recorder);
-    sb_free(self);
-}
-
-void api_reopen_log(api *self) {
-    if (self->calls.recorder)
-        recorder_reopen(self->calls.recorder);
-}
-
 /* The hash of the request's key, if that is one of ours. Hashes are compared, so that the time
  * tells neither a key's bytes nor its length. */
-static const char *find_key(const api *self, const httpd_exchange *exchange) {
+static const char *find_key(const routes *self, const httpd_exchange *exchange) {
     static const char scheme[] = "Bearer ";
     const char *header = httpd_header(exchange, "Authorization");
-    if (!self->calls.options.key_count || !header ||
-        strncasecmp(header, scheme, strlen(scheme)) != 0)
+    if (!self->key_count || !header || strncasecmp(header, scheme, strlen(scheme)) != 0)
         return NULL;
     const char *key = header + strlen(scheme), *found = NULL;
     key += strspn(key, " ");
     char hash[SHA256_HEX_SIZE];
     sha256_hex(key, strlen(key), hash);
-    for (size_t i = 0; i < self->calls.options.key_count; i++)
+    for (size_t i = 0; i < self->key_count; i++)
         if (CRYPTO_memcmp(hash, self->key_hashes[i], sizeof hash) == 0)
             found = self->key_hashes[i];
     return found;
@@ -88,13 +37,7 @@ static bool require_method(httpd_exchange *exchange, const char *allowed) {
 }
 
 static void reply_with_text(httpd_exchange *exchange, const char *content_type, sb_buffer *text) {
-    struct evbuffer *body = evbuffer_new();
-    if (!body || text->failed || evbuffer_add(body, text->bytes, text->length) != 0)
-        httpd_reply_no_memory(exchange);
-    else
-        httpd_reply(exchange, 200, content_type, body);
-    if (body)
-        evbuffer_free(body);
+    httpd_reply_text(exchange, 200, content_type, text);
     sb_buffer_free(text);
 }
 
@@ -110,7 +53,7 @@ static void reply_with_health(void *exchange, sb_status log_status) {
 
 /* A load balancer sends no requests to a server that has failed, so its check has to try the log.
  */
-static void serve_health(api *self, httpd_exchange *exchange) {
+static void serve_health(routes *self, httpd_exchange *exchange) {
     if (!require_method(exchange, "GET"))
         return;
     recorder *log = self->calls.recorder;
@@ -124,7 +67,7 @@ static void serve_health(api *self, httpd_exchange *exchange) {
     }
 }
 
-static void serve_audit(const api *self, httpd_exchange *exchange) {
+static void serve_audit(const routes *self, httpd_exchange *exchange) {
     if (!require_method(exchange, "GET"))
         return;
     if (!self->calls.recorder) {
@@ -136,12 +79,11 @@ static void serve_audit(const api *self, httpd_exchange *exchange) {
     reply_with_text(exchange, "application/json", &text);
 }
 
-static void serve_metrics(const api *self, httpd_exchange *exchange) {
+static void serve_metrics(const routes *self, httpd_exchange *exchange) {
     if (!require_method(exchange, "GET"))
         return;
     sb_buffer text = {0};
-    metrics_write(&text, &self->calls.metrics, self->calls.options.engine, self->http,
-                  self->calls.recorder);
+    metrics_write(&text, &self->calls.metrics, self->engine, self->http, self->calls.recorder);
     reply_with_text(exchange, "text/plain; version=0.0.4; charset=utf-8", &text);
 }
 
@@ -163,7 +105,7 @@ static bool is_compression(const char *encoding) {
     return false;
 }
 
-static void serve_route(api *self, httpd_exchange *exchange, const sb_route *route,
+static void serve_route(routes *self, httpd_exchange *exchange, const sb_route *route,
                         const char *key_hash) {
     if (!require_method(exchange, route->method))
         return;
@@ -174,7 +116,7 @@ static void serve_route(api *self, httpd_exchange *exchange, const sb_route *rou
                           "the body has Content-Encoding: %s; send it uncompressed", encoding);
         return;
     }
-    uint32_t limit = self->calls.options.max_queue;
+    uint32_t limit = self->max_queue;
     if (strcmp(route->method, "POST") == 0 && self->calls.metrics.requests_in_progress >= limit) {
         httpd_drop_stalled_readers(self->http);
         httpd_add_header(exchange, "Retry-After", "1");
@@ -185,14 +127,14 @@ static void serve_route(api *self, httpd_exchange *exchange, const sb_route *rou
     call_begin(&self->calls, exchange, route, key_hash);
 }
 
-void api_handle(void *context, httpd_exchange *exchange) {
-    api *self = context;
+void routes_handle(void *context, httpd_exchange *exchange) {
+    routes *self = context;
     const char *path = httpd_path(exchange);
     const sb_route *route = sb_openai_route(path);
     const char *key_hash = find_key(self, exchange);
     if (strcmp(path, "/health") == 0) {
         serve_health(self, exchange);
-    } else if (self->calls.options.key_count && !key_hash) {
+    } else if (self->key_count && !key_hash) {
         httpd_add_header(exchange, "WWW-Authenticate", "Bearer");
         httpd_reply_error(exchange, 401, "invalid_api_key",
                           "the API key is missing or wrong; send it as Authorization: Bearer KEY");

@@ -1,4 +1,4 @@
-#include "net/supervisor.h"
+#include "net/httpd/supervisor.h"
 
 #include "base/file.h"
 #include "base/util.h"
@@ -31,12 +31,12 @@ static const int ignored_signals[] = {SIGPIPE, SIGXFSZ};
 
 typedef struct {
     httpd *server;
-    const supervisor_options *options;
+    const supervised *service;
+    supervisor_outcome *outcome;
     struct timeval drain_time;
     struct event *signal_event, *deadline;
     pid_t child; /* 0 unless the command is running */
-    int exit_status;
-    bool draining, overdue, interrupted;
+    bool draining, overdue;
 } supervisor;
 
 /* libevent's signal events do not tell who sent a signal, so the handler is our own. */
@@ -45,8 +45,8 @@ typedef struct {
     bool from_terminal, asks_to_reopen;
 } signal_note;
 
-/* Its writing end. It is never closed, since any thread may be inside the handler. */
-static atomic_int signal_pipe = -1;
+/* It is never closed, since any thread may be inside the handler. */
+static atomic_int signal_pipe[2];
 
 static atomic_bool outlives_hangups, had_terminal, has_child, was_told_to_stop;
 
@@ -89,7 +89,7 @@ static void note_signal(int number, siginfo_t *info, void *context) {
         number != SIGCHLD && !note.asks_to_reopen && !(note.from_terminal && has_child);
     if (asks_to_stop && atomic_exchange(&was_told_to_stop, true))
         interrupt_end_soon(number);
-    ssize_t written = write(signal_pipe, &note, sizeof note);
+    ssize_t written = write(signal_pipe[1], &note, sizeof note);
     (void)written; /* A full pipe holds enough signals already. */
     errno = saved;
 }
@@ -128,7 +128,7 @@ static void reap_child(supervisor *self) {
     if (!self->child || waitpid(self->child, &status, WNOHANG) != self->child)
         return;
     set_child(self, 0);
-    self->exit_status =
+    self->outcome->exit_status =
         WIFSIGNALED(status) ? EXIT_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
     stop(self);
 }
@@ -138,33 +138,16 @@ static void on_signal(evutil_socket_t fd, short what, void *context) {
     supervisor *self = context;
     signal_note note;
     while (read(fd, &note, sizeof note) == sizeof note) {
-        self->interrupted |= note.number != SIGCHLD && !note.asks_to_reopen;
+        self->outcome->interrupted |= note.number != SIGCHLD && !note.asks_to_reopen;
         if (note.number == SIGCHLD)
             reap_child(self);
         else if (note.asks_to_reopen)
-            self->options->reopen(self->options->ready_context);
+            self->service->reopen(self->service->context);
         else if (!self->child)
             stop(self);
         else if (!note.from_terminal) /* Ctrl-C reaches the command by itself. */
             kill(self->child, note.number);
     }
-}
-
-static sb_status open_events(supervisor *self, sb_error *error) {
-    int ends[2];
-    if (pipe(ends) != 0)
-        return SB_FAIL_SYSTEM(error, "open", "a pipe");
-    for (int i = 0; i < 2; i++) {
-        evutil_make_socket_nonblocking(ends[i]);
-        evutil_make_socket_closeonexec(ends[i]);
-    }
-    signal_pipe = ends[1];
-    struct event_base *loop = httpd_loop(self->server);
-    self->signal_event = event_new(loop, ends[0], EV_READ | EV_PERSIST, on_signal, self);
-    self->deadline = evtimer_new(loop, on_deadline, self);
-    if (!self->signal_event || !self->deadline || event_add(self->signal_event, NULL) != 0)
-        return SB_FAIL_NOMEM(error);
-    return SB_OK;
 }
 
 static bool is_under_nohup(void) {
@@ -182,7 +165,15 @@ void supervisor_outlive_hangups(void) {
         sigaction(SIGHUP, &action, NULL);
 }
 
-static void catch_signals(void) {
+sb_status supervisor_catch_signals(sb_error *error) {
+    int ends[2];
+    if (pipe(ends) != 0)
+        return SB_FAIL_SYSTEM(error, "open", "a pipe");
+    for (int i = 0; i < 2; i++) {
+        evutil_make_socket_nonblocking(ends[i]);
+        evutil_make_socket_closeonexec(ends[i]);
+        signal_pipe[i] = ends[i];
+    }
     struct sigaction action = {.sa_sigaction = note_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
     sigemptyset(&action.sa_mask);
     for (size_t i = 0; i < SB_COUNT(handled_signals); i++) {
@@ -191,22 +182,24 @@ static void catch_signals(void) {
     }
     for (size_t i = 0; i < SB_COUNT(ignored_signals); i++)
         signal(ignored_signals[i], SIG_IGN);
+    return SB_OK;
 }
 
-static bool export_endpoint(const supervisor_options *options) {
+static bool export_endpoint(const char *base_url, const char *key) {
     /* Clients refuse to start without a key, even for a server that needs none. */
-    const char *key = options->api_key, *inherited = getenv("OPENAI_API_KEY");
+    const char *inherited = getenv("OPENAI_API_KEY");
     if (!key && (!inherited || !*inherited))
         key = SUPERVISOR_STAND_IN_KEY;
     /* LangChain and LlamaIndex look at the older name first. */
-    return setenv("OPENAI_BASE_URL", options->base_url, true) == 0 &&
-           setenv("OPENAI_API_BASE", options->base_url, true) == 0 &&
+    return setenv("OPENAI_BASE_URL", base_url, true) == 0 &&
+           setenv("OPENAI_API_BASE", base_url, true) == 0 &&
            (!key || setenv("OPENAI_API_KEY", key, true) == 0);
 }
 
-static sb_status start_child(supervisor *self, const supervisor_options *options, sb_error *error) {
+static sb_status start_child(supervisor *self, char *const *command, sb_error *error) {
     posix_spawnattr_t attributes;
-    if (!export_endpoint(options) || posix_spawnattr_init(&attributes) != 0)
+    if (!export_endpoint(httpd_base_url(self->server), self->service->api_key) ||
+        posix_spawnattr_init(&attributes) != 0)
         return SB_FAIL_NOMEM(error);
     sigset_t to_default;
     sigemptyset(&to_default);
@@ -215,7 +208,6 @@ static sb_status start_child(supervisor *self, const supervisor_options *options
     posix_spawnattr_setsigdefault(&attributes, &to_default);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
 
-    char *const *command = options->command;
     pid_t child;
     int failure = posix_spawnp(&child, command[0], NULL, &attributes, command, environ);
     posix_spawnattr_destroy(&attributes);
@@ -223,30 +215,28 @@ static sb_status start_child(supervisor *self, const supervisor_options *options
         set_child(self, child);
         return SB_OK;
     }
-    self->exit_status = failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    self->outcome->exit_status = failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     return SB_FAIL(error, SB_ERR_SYSTEM, "cannot run %s: %s", command[0], strerror(failure));
 }
 
-sb_status supervisor_run(httpd *server, httpd_handler *handler, void *context,
-                         const supervisor_options *options, int *exit_status, sb_error *error) {
-    supervisor self = {
-        .server = server, .options = options, .drain_time.tv_sec = options->drain_seconds};
-    sb_status status = open_events(&self, error);
-    if (status == SB_OK) {
-        catch_signals();
-        if (options->ready)
-            options->ready(options->ready_context);
-        if (options->command)
-            status = start_child(&self, options, error);
-        if (status == SB_OK)
-            httpd_run(server, handler, context);
-    }
+sb_status supervisor_run(httpd *server, const supervised *service,
+                         const supervisor_options *options, supervisor_outcome *out,
+                         sb_error *error) {
+    *out = (supervisor_outcome){0};
+    supervisor self = {server, service, out, .drain_time.tv_sec = options->drain_seconds};
+    struct event_base *loop = httpd_loop(server);
+    self.signal_event = event_new(loop, signal_pipe[0], EV_READ | EV_PERSIST, on_signal, &self);
+    self.deadline = evtimer_new(loop, on_deadline, &self);
+    sb_status status = SB_OK;
+    if (!self.signal_event || !self.deadline || event_add(self.signal_event, NULL) != 0)
+        status = SB_FAIL_NOMEM(error);
+    else if (options->command)
+        status = start_child(&self, options->command, error);
+    if (status == SB_OK)
+        httpd_run(server, service->handle, service->context);
     if (self.signal_event)
         event_free(self.signal_event);
     if (self.deadline)
         event_free(self.deadline);
-    *exit_status = self.exit_status;
-    if (options->interrupted)
-        *options->interrupted = self.interrupted;
     return status;
 }

@@ -1,45 +1,14 @@
-#include "net/httpd_private.h"
+#include "net/httpd/private.h"
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/util.h"
 #include "files/log.h"
 
 #include <event2/listener.h>
 #include <event2/thread.h>
-#include <time.h>
-
-enum { MAX_LOGGED_PATH = 100 };
 
 static const struct timeval accept_pause = {.tv_usec = 100000};
 static const struct timeval abort_grace = {.tv_sec = 1};
-
-_Thread_local httpd *httpd_running;
-
-static void write_log_line(const httpd_exchange *exchange, int status) {
-    char when[32], path[MAX_LOGGED_PATH + 1];
-    time_t now = time(NULL);
-    struct tm fields;
-    strftime(when, sizeof when, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &fields));
-    if (!exchange) {
-        log_line("%s - - - %d", when, status);
-        return;
-    }
-    snprintf(path, sizeof path, "%s", exchange->path);
-    for (char *c = path; *c; c++)
-        if (*c <= ' ' || *c > '~')
-            *c = '?';
-    log_line("%s %s %s %s %d %.3fs%s%s", when, exchange->peer, exchange->method, path, status,
-             sb_clock_seconds() - exchange->arrived, *exchange->annotation ? " " : "",
-             exchange->annotation);
-}
-
-void httpd_account(httpd *server, const httpd_exchange *exchange, int status) {
-    if (status >= 0 && status < HTTPD_STATUS_LIMIT)
-        server->replies[status]++;
-    if (server->options.logs_requests)
-        write_log_line(exchange, status);
-}
 
 uint64_t httpd_replies(const httpd *server, int status) {
     return server->replies[status];
@@ -117,13 +86,13 @@ static bool set_up(httpd *server) {
     return true;
 }
 
-static bool take_socket(httpd *server, listener *listening) {
+static bool take_socket(httpd *server) {
     struct evconnlistener *acceptor =
         evconnlistener_new(server->loop, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC,
-                           0, listening->socket);
+                           0, server->listening.socket);
     if (!acceptor)
         return false;
-    listening->socket = -1;
+    server->listening.socket = -1;
     evconnlistener_set_error_cb(acceptor, pause_accepting);
     server->port = evhttp_bind_listener(server->evhttp, acceptor);
     if (!server->port)
@@ -131,28 +100,29 @@ static bool take_socket(httpd *server, listener *listening) {
     return server->port != NULL;
 }
 
-sb_status httpd_create(listener *listening, const httpd_options *options, httpd **out,
-                       sb_error *error) {
-    *out = NULL;
-    SB_TRY(log_start_thread(error));
-    httpd *server = SB_NEW(httpd);
-    if (!server)
+sb_status httpd_open(const httpd_options *options, httpd **out, sb_error *error) {
+    if (!(*out = SB_NEW(httpd)))
         return SB_FAIL_NOMEM(error);
-    server->options = *options;
-    server->listening_name = listening->name;
-    server->on_loopback = !listening->exposed;
-    LIST_INIT(&server->exchanges);
-    if (!set_up(server) || !take_socket(server, listening)) {
-        httpd_free(server);
+    (*out)->options = *options;
+    (*out)->listening.socket = -1;
+    SB_TRY(httpd_guard_check(options, error));
+    return listener_open(options->host, options->port, &(*out)->listening, error);
+}
+
+const char *httpd_base_url(const httpd *server) {
+    return server->listening.base_url;
+}
+
+bool httpd_is_exposed(const httpd *server) {
+    return server->listening.exposed;
+}
+
+sb_status httpd_start(httpd *server, sb_error *error) {
+    SB_TRY(log_start_thread(error));
+    if (!set_up(server) || !take_socket(server))
         return SB_FAIL(error, SB_ERR_SYSTEM,
-                       "cannot start the server: out of memory or descriptors");
-    }
-    sb_status status = heap_trimmer_open(&server->heap, server->loop, error);
-    if (status == SB_OK)
-        *out = server;
-    else
-        httpd_free(server);
-    return status;
+                       "cannot start the server: it is out of memory or file descriptors");
+    return heap_trimmer_open(&server->heap, server->loop, error);
 }
 
 void httpd_free(httpd *server) {
@@ -167,6 +137,7 @@ void httpd_free(httpd *server) {
         event_free(server->drop_timer);
     if (server->loop)
         event_base_free(server->loop);
+    listener_close(&server->listening);
     sb_free(server->framings);
     sb_free(server);
 }
@@ -181,11 +152,6 @@ void httpd_run(httpd *server, httpd_handler *handler, void *context) {
     httpd_running = server;
     event_base_loop(server->loop, EVLOOP_NO_EXIT_ON_EMPTY);
     httpd_running = NULL;
-}
-
-void httpd_check_drained(httpd *server) {
-    if (!server->port && LIST_EMPTY(&server->exchanges))
-        event_base_loopbreak(server->loop);
 }
 
 void httpd_drain(httpd *server) {

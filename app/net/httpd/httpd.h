@@ -1,37 +1,55 @@
 /* An HTTP server on libevent's evhttp that knows nothing about models. Everything here belongs to
  * the thread that runs the event loop. */
-#ifndef SB_NET_HTTPD_H
-#define SB_NET_HTTPD_H
+#ifndef SB_NET_HTTPD_HTTPD_H
+#define SB_NET_HTTPD_HTTPD_H
 
-#include "base/error.h"
-#include "net/guard.h"
-#include "net/listener.h"
+#include "base/buffer.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>
-#include <stdio.h>
+#include <event2/keyvalq_struct.h>
+#include <sys/queue.h>
 
 typedef struct httpd httpd;
 
-/* One request and its reply. The handler owns it until it calls httpd_reply(), httpd_reply_error()
- * or httpd_stream_end(), which it must do even if the client has gone. */
+/* One request and its reply. The handler owns it until it calls one of httpd_reply*(), which it
+ * must do even if the client has gone. */
 typedef struct httpd_exchange httpd_exchange;
 
 typedef void httpd_handler(void *context, httpd_exchange *exchange);
 
 enum { HTTPD_STATUS_CLIENT_GONE = 499, HTTPD_STATUS_LIMIT = 600 };
 
+/* The strings are borrowed. */
 typedef struct {
-    size_t max_body_bytes;
+    const char *host;
+    uint16_t port; /* 0 takes any free one */
+    uint32_t max_body_bytes;
     uint32_t idle_seconds; /* for which a client may send nothing, or read nothing that waits */
     bool logs_requests;    /* a line for each, through files/log.h */
-    guard_rules guard;     /* what it refuses never reaches the handler */
+
+    /* Web pages and foreign host names are refused, but for these. "*" stands for every one. */
+    const char *const *origins; /* as "https://app.example:8443"; they get CORS headers */
+    const char *const *hosts;   /* names that lead to this server */
+    size_t origin_count, host_count;
+    bool has_key; /* the handler checks one, so nothing is refused here */
+
+    /* The JSON of an error, for sb_free(); NULL without memory. */
+    char *(*write_error)(int status, const char *code, const char *message);
 } httpd_options;
 
-/* Takes over the listener's socket on success, and starts the thread of files/log.h. Other threads
- * may activate the loop's events. */
-sb_status httpd_create(listener *listening, const httpd_options *options, httpd **out,
-                       sb_error *error);
+/* Opens the port, where connections wait until the server runs. Release *out whatever the result.
+ */
+sb_status httpd_open(const httpd_options *options, httpd **out, sb_error *error);
+
+/* As "http://127.0.0.1:8000/v1". */
+const char *httpd_base_url(const httpd *server);
+
+/* Whether other machines can reach the port. */
+bool httpd_is_exposed(const httpd *server);
+
+/* Makes the loop, whose events other threads may activate. Starts the thread of files/log.h. */
+sb_status httpd_start(httpd *server, sb_error *error);
 
 /* No handler may still own an exchange. */
 void httpd_free(httpd *server);
@@ -63,9 +81,7 @@ const char *httpd_path(const httpd_exchange *exchange);
 const char *httpd_header(const httpd_exchange *exchange, const char *name);
 struct evbuffer *httpd_body(const httpd_exchange *exchange);
 const char *httpd_query(const httpd_exchange *exchange); /* "" if there is none */
-void httpd_each_header(const httpd_exchange *exchange,
-                       void (*visit)(void *context, const char *name, const char *value),
-                       void *context);
+const struct evkeyvalq *httpd_headers(const httpd_exchange *exchange);
 
 /* For a handler that replies later. Either function may end the exchange. */
 typedef struct {
@@ -81,11 +97,16 @@ void httpd_annotate(httpd_exchange *exchange, const char *format, ...) SB_PRINTF
 
 void httpd_add_header(httpd_exchange *exchange, const char *name, const char *value);
 
-/* Empties `body`, which stays the caller's. */
+/* Empties `body`, which stays the caller's. Once a stream has begun, it holds the last events, and
+ * `status` is only for the log and the counters. */
 void httpd_reply(httpd_exchange *exchange, int status, const char *content_type,
                  struct evbuffer *body);
 
-/* An error in OpenAI's shape; `code` may be NULL. Once a stream has begun, it is the last event. */
+/* The same with a copy of `text`. If that has failed, the reply is httpd_reply_no_memory()'s. */
+void httpd_reply_text(httpd_exchange *exchange, int status, const char *content_type,
+                      const sb_buffer *text);
+
+/* What `write_error` makes of it. Once a stream has begun, it is the last event. */
 void httpd_reply_error(httpd_exchange *exchange, int status, const char *code, const char *format,
                        ...) SB_PRINTF(4);
 void httpd_reply_no_memory(httpd_exchange *exchange);
@@ -101,8 +122,5 @@ void httpd_stream_comment(httpd_exchange *exchange, const char *text);
 
 /* Whether the client is so far behind that the handler should wait for `writable`. */
 bool httpd_stream_is_full(const httpd_exchange *exchange);
-
-/* The client has seen 200 already: `status` is for the log and the counters. */
-void httpd_stream_end(httpd_exchange *exchange, int status);
 
 #endif

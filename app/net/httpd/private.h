@@ -1,13 +1,14 @@
-/* What the server's files, httpd*.c, share. */
+/* What the server's files share. */
 #ifndef SB_NET_HTTPD_PRIVATE_H
 #define SB_NET_HTTPD_PRIVATE_H
 
-#include "net/framing.h"
-#include "net/heap.h"
-#include "net/httpd.h"
+#include "net/httpd/framing.h"
+#include "net/httpd/heap.h"
+#include "net/httpd/httpd.h"
+#include "net/httpd/listener.h"
 
 #include <event2/http.h>
-#include <sys/queue.h>
+#include <stdio.h>
 
 enum { HTTPD_MAX_HEADER_BYTES = 64 << 10 };
 
@@ -15,8 +16,7 @@ struct httpd {
     httpd_options options;
     httpd_handler *handler;
     void *handler_context;
-    const char *listening_name;
-    bool on_loopback;
+    listener listening;
 
     struct event_base *loop;
     struct evhttp *evhttp;
@@ -69,6 +69,9 @@ void httpd_drop_idle_clients(httpd *server);
 
 /* Closes the exchange's connection, if it still has one. This may free the exchange. */
 void httpd_exchange_drop(httpd_exchange *exchange);
+
+/* Refuses an origin or a host that no request could match. */
+sb_status httpd_guard_check(const httpd_options *options, sb_error *error);
 
 /* Otherwise the exchange has been answered. */
 bool httpd_guard_admits(httpd_exchange *exchange);

@@ -1,7 +1,7 @@
 /* glibc keeps freed memory for the thread that used it, so one large request would leave a server
  * large for good. This gives it back to the system. */
-#ifndef SB_NET_HEAP_H
-#define SB_NET_HEAP_H
+#ifndef SB_NET_HTTPD_HEAP_H
+#define SB_NET_HTTPD_HEAP_H
 
 #include "net/workers.h"
 

@@ -1,4 +1,4 @@
-#include "net/listener.h"
+#include "net/httpd/listener.h"
 
 #include "base/error.h"
 #include "base/file.h"
@@ -66,13 +66,13 @@ static bool describe(listener *listening) {
     if (getnameinfo(&bound.any, size, host, sizeof host, port, sizeof port,
                     NI_NUMERICHOST | NI_NUMERICSERV) != 0)
         return false;
-    snprintf(listening->origin, sizeof listening->origin, is_v6 ? "http://[%s]:%s" : "http://%s:%s",
-             host, port);
+    snprintf(listening->base_url, sizeof listening->base_url,
+             is_v6 ? "http://[%s]:%s/v1" : "http://%s:%s/v1", host, port);
     return true;
 }
 
 sb_status listener_open(const char *host, uint16_t port, listener *out, sb_error *error) {
-    *out = (listener){.socket = -1, .name = host};
+    *out = (listener){.socket = -1};
     char service[8], name[300];
     snprintf(service, sizeof service, "%u", port);
     snprintf(name, sizeof name, "%s port %u", host, port);

@@ -1,5 +1,5 @@
 /* A client may stall until the idle timeout, but not once others need what it holds. */
-#include "net/httpd_private.h"
+#include "net/httpd/private.h"
 
 #include "base/alloc.h"
 #include "base/util.h"

@@ -1,4 +1,4 @@
-#include "net/framing.h"
+#include "net/httpd/framing.h"
 
 #include "base/util.h"
 

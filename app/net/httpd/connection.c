@@ -1,14 +1,15 @@
 /* What evhttp 2.1 has no hook for is done to a connection's bytes, on their way in and out. */
-#include "net/httpd_private.h"
+#include "net/httpd/private.h"
 
 #include "base/alloc.h"
 #include "base/util.h"
-#include "samebits/openai.h"
 
 #include <event2/bufferevent.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+
+_Thread_local httpd *httpd_running;
 
 /* ---- Input ---- */
 
@@ -89,7 +90,7 @@ static refusal explain_refusal(const httpd *server, const framing *state, long s
     if (status == HTTP_ENTITYTOOLARGE) {
         refusal large = {413, "Content Too Large", "request_too_large", ""};
         snprintf(large.message, sizeof large.message,
-                 "the request's body is over the limit of %zu bytes (--max-body-bytes)",
+                 "the request's body is over the limit of %u bytes (--max-body-bytes)",
                  server->options.max_body_bytes);
         return large;
     }
@@ -127,7 +128,7 @@ static void replace_error_page(struct evbuffer *output, const struct evbuffer_cb
         return;
     refusal why = explain_refusal(server, framing_of(server, connection), page_status);
     httpd_account(server, NULL, why.status);
-    char *body = sb_openai_error_body(why.status, why.code, why.message);
+    char *body = server->options.write_error(why.status, why.code, why.message);
     if (!body)
         return;
     server->writing = true;

@@ -1,9 +1,9 @@
-#include "net/guard.h"
-
-#include "base/error.h"
+/* Keeps web pages away from a server that has no key. A browser sends any page's requests to any
+ * address, and lets the page read the replies if its own name is made to resolve there. The Origin
+ * header gives away the first, and the Host header the second. */
+#include "net/httpd/private.h"
 
 #include <arpa/inet.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -77,60 +77,92 @@ static bool is_same_origin(const char *a, const char *b) {
            strcasecmp(first.name, second.name) == 0 && first.port == second.port;
 }
 
-static bool allows_origin(const guard_rules *rules, const char *origin) {
+static bool allows_origin(const httpd_options *rules, const char *origin) {
     for (size_t i = 0; i < rules->origin_count; i++)
         if (is_wildcard(rules->origins[i]) || is_same_origin(rules->origins[i], origin))
             return true;
     return false;
 }
 
-static bool is_own_host(const guard_rules *rules, const guard_request *request, const site *host) {
+static bool is_own_host(const httpd_options *rules, const site *host) {
     for (size_t i = 0; i < rules->host_count; i++) {
         site allowed = {0};
         if (is_wildcard(rules->hosts[i]) ||
             (parse_host(rules->hosts[i], &allowed) && strcasecmp(allowed.name, host->name) == 0))
             return true;
     }
-    return is_loopback(host->name) || strcasecmp(host->name, request->listening_name) == 0;
+    return is_loopback(host->name) || strcasecmp(host->name, rules->host) == 0;
 }
 
 /* To agree with the Host header is not enough: a stranger's name may resolve to this server. */
-static bool is_own_origin(const guard_rules *rules, const guard_request *request,
-                          const site *host) {
+static bool is_own_origin(const httpd_options *rules, const char *text, const site *host) {
     site origin = {0};
-    if (!parse_origin(request->origin, &origin) || origin.port != host->port)
+    if (!parse_origin(text, &origin) || origin.port != host->port)
         return false;
     if (strcasecmp(origin.name, host->name) == 0)
-        return is_address(host->name) || is_own_host(rules, request, host);
+        return is_address(host->name) || is_own_host(rules, host);
     return is_loopback(origin.name) && is_loopback(host->name);
 }
 
 /* A page's images, scripts and frames are fetched without an Origin. A followed link is no harm. */
-static bool is_embedded_by_other_site(const guard_request *request) {
-    const char *from = request->fetch_site, *destination = request->fetch_destination;
+static bool is_embedded_by_other_site(const httpd_exchange *exchange) {
+    const char *from = httpd_header(exchange, "Sec-Fetch-Site");
+    const char *destination = httpd_header(exchange, "Sec-Fetch-Dest");
     return from && (strcmp(from, "cross-site") == 0 || strcmp(from, "same-site") == 0) &&
            !(destination && strcmp(destination, "document") == 0);
 }
 
-guard_verdict guard_judge(const guard_rules *rules, const guard_request *request) {
-    bool is_allowed = request->origin && allows_origin(rules, request->origin);
-    guard_verdict pass = is_allowed ? GUARD_PASS_WITH_CORS : GUARD_PASS;
-    if (rules->has_key)
-        return pass;
+static void echo_header(httpd_exchange *exchange, const char *asked, const char *answer) {
+    const char *value = httpd_header(exchange, asked);
+    if (value)
+        httpd_add_header(exchange, answer, value);
+}
+
+/* Returns whether the request was a preflight, which has no key and so is answered here. */
+static bool answer_cors(httpd_exchange *exchange) {
+    echo_header(exchange, "Origin", "Access-Control-Allow-Origin");
+    httpd_add_header(exchange, "Vary", "Origin");
+    if (strcmp(httpd_method(exchange), "OPTIONS") != 0 ||
+        !httpd_header(exchange, "Access-Control-Request-Method")) {
+        httpd_add_header(exchange, "Access-Control-Expose-Headers", "*");
+        return false;
+    }
+    echo_header(exchange, "Access-Control-Request-Method", "Access-Control-Allow-Methods");
+    echo_header(exchange, "Access-Control-Request-Headers", "Access-Control-Allow-Headers");
+    echo_header(exchange, "Access-Control-Request-Private-Network",
+                "Access-Control-Allow-Private-Network");
+    httpd_add_header(exchange, "Access-Control-Max-Age", "600");
+    httpd_reply(exchange, HTTP_NOCONTENT, "text/plain", NULL);
+    return true;
+}
+
+bool httpd_guard_admits(httpd_exchange *exchange) {
+    const httpd_options *rules = &exchange->server->options;
+    const char *origin = httpd_header(exchange, "Origin"), *name = httpd_header(exchange, "Host");
+    bool is_allowed = origin && allows_origin(rules, origin);
 
     /* Every browser sends a Host, so a request without one is not a page's. */
     site host = {0};
-    bool has_host = request->host && *request->host;
-    if (has_host && !parse_host(request->host, &host))
+    bool has_host = name && *name;
+    if (has_host && !parse_host(name, &host))
         host = (site){0};
-    if (has_host && request->on_loopback && !is_own_host(rules, request, &host))
-        return GUARD_FOREIGN_HOST;
-    bool is_foreign = request->origin ? !is_allowed && !is_own_origin(rules, request, &host)
-                                      : is_embedded_by_other_site(request);
-    return is_foreign ? GUARD_FOREIGN_ORIGIN : pass;
+    bool is_foreign_host =
+        has_host && !exchange->server->listening.exposed && !is_own_host(rules, &host);
+    bool is_foreign_page = origin ? !is_allowed && !is_own_origin(rules, origin, &host)
+                                  : is_embedded_by_other_site(exchange);
+    if (rules->has_key || (!is_foreign_host && !is_foreign_page))
+        return !is_allowed || !answer_cors(exchange);
+    if (is_foreign_host)
+        httpd_reply_error(exchange, 403, "host_not_allowed",
+                          "the Host '%.255s' is not a name of this server; see --allow-host", name);
+    else
+        httpd_reply_error(exchange, 403, "origin_not_allowed",
+                          "web pages from %.255s may not use this server; see --allow-origin",
+                          origin ? origin : "other sites");
+    return false;
 }
 
-sb_status guard_check_rules(const guard_rules *rules, sb_error *error) {
+sb_status httpd_guard_check(const httpd_options *rules, sb_error *error) {
     for (size_t i = 0; i < rules->origin_count; i++) {
         const char *origin = rules->origins[i];
         if (!is_wildcard(origin) && strcmp(origin, "null") != 0 &&
