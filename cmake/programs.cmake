@@ -1,7 +1,6 @@
 pkg_check_modules(app_libraries REQUIRED IMPORTED_TARGET libcurl libcrypto libevent libevent_pthreads
-                  libpcre2-8 zlib)
+                  libpcre2-8 libedit zlib)
 find_library(CSV_LIBRARY csv REQUIRED) # it comes without a pkg-config file
-pkg_check_modules(libedit IMPORTED_TARGET libedit)
 
 # All of app/ but main() is a library, so that tests can link its parts.
 file(GLOB_RECURSE app_sources CONFIGURE_DEPENDS app/*.c)
@@ -9,10 +8,6 @@ list(FILTER app_sources EXCLUDE REGEX "/app/cli/main.c$")
 add_library(samebits_app STATIC ${app_sources})
 target_include_directories(samebits_app PUBLIC app)
 target_link_libraries(samebits_app PUBLIC samebits_static PkgConfig::app_libraries ${CSV_LIBRARY})
-if(libedit_FOUND)
-  target_link_libraries(samebits_app PUBLIC PkgConfig::libedit)
-  target_compile_definitions(samebits_app PRIVATE SB_HAVE_LIBEDIT)
-endif()
 
 add_executable(samebits app/cli/main.c)
 target_link_libraries(samebits PRIVATE samebits_app)

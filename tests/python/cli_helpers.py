@@ -58,7 +58,8 @@ class Terminal:
             stdin=device,
             stdout=device,
             stderr=device,
-            env={**os.environ, "TERM": "xterm"},
+            env={**os.environ, "TERM": "xterm", "LC_ALL": "C"},
+            start_new_session=True,  # libedit passes a SIGINT on to its whole process group
         )
         os.close(device)
 

@@ -3,6 +3,8 @@
 import errno
 import json
 import os
+import re
+import select
 import shutil
 import signal
 import subprocess
@@ -136,6 +138,28 @@ def test_ctrl_c_stops_an_answer_and_not_the_chat(endless):
         shown += terminal.read(until=b"> ")
         assert "héllo".encode() in shown and b"context is full" not in shown
         terminal.type("/quit\n")
+        terminal.read()
+        assert terminal.process.wait() == 0
+
+
+def test_the_chat_prompt_has_history_and_forgets_a_line_on_ctrl_c(tiny):
+    with Terminal("chat", "-m", tiny, "--json", "--max-tokens=1", "--threads=1") as terminal:
+
+        def prompt_tokens(keys):
+            terminal.type(keys)
+            return int(re.search(rb'"prompt_tokens":(\d+)', terminal.read(until=b"\n> "))[1])
+
+        terminal.read(until=b"> ")
+        first = prompt_tokens("héllo\n")
+        terminal.type("/reset\n")
+        terminal.read(until=b"> ")
+        terminal.type("forgotten")
+        terminal.read(until=b"en")
+        while not select.select([terminal.descriptor], [], [], 0.2)[0]:  # it may not be reading yet
+            terminal.process.send_signal(signal.SIGINT)
+        terminal.read(until=b"> ")
+        assert prompt_tokens("\x1b[A\x1b[A!\n") == first + 1
+        terminal.type("\x04")
         terminal.read()
         assert terminal.process.wait() == 0
 

@@ -2,20 +2,24 @@
 #include "base/util.h"
 #include "cli/answer.h"
 #include "cli/commands.h"
-#include "cli/line_editor.h"
+#include "files/input.h"
 
+#include <editline/readline.h>
+#include <locale.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-static const char KEYS[] = "Ctrl-C stops an answer, and a \\ at the end of a line continues it.\n"
-                           "/undo takes back a turn, /reset starts again, /quit or Ctrl-D ends.\n";
+static const char KEYS[] =
+    "Ctrl-C stops an answer, and a \\ at the end of a line continues the message.\n"
+    "/undo takes back a turn, /reset starts again, /quit or Ctrl-D ends.\n";
 
 typedef struct {
     const model_session *session;
     json_t *conversation;
     size_t opening_length; /* the messages that /reset keeps */
-    bool is_interactive;
+    text_input *piped;     /* stdin, unless it is a terminal */
 } chat_state;
 
 static volatile sig_atomic_t interrupted;
@@ -29,7 +33,7 @@ static void catch_interrupts(const chat_state *chat, bool restart_calls) {
     struct sigaction action = {.sa_handler = on_interrupt,
                                .sa_flags = restart_calls ? SA_RESTART : 0};
     interrupted = 0;
-    if (chat->is_interactive)
+    if (!chat->piped)
         sigaction(SIGINT, &action, NULL);
 }
 
@@ -58,7 +62,7 @@ static exit_status take_turn(chat_state *chat, const sb_buffer *message) {
         keep_messages(chat, before);
     if (status == EXIT_BAD_INPUT && before > chat->opening_length)
         report_note("that message was left out; /undo and /reset make room");
-    if (chat->is_interactive)
+    if (!chat->piped)
         fputc('\n', stderr);
     return status;
 }
@@ -77,41 +81,68 @@ static bool obey(chat_state *chat, const char *line) {
     return true;
 }
 
-static line_result read_message(line_editor *editor, sb_buffer *message) {
-    sb_buffer_truncate(message, 0);
-    line_result result = line_editor_read(editor, "> ", message);
-    while (result == LINE_READ && message->length && message->bytes[message->length - 1] == '\\') {
-        message->bytes[message->length - 1] = '\n';
-        result = line_editor_read(editor, ". ", message);
+/* Appends a line without its end. Returns false at the end of the input, and after Ctrl-C. */
+static bool read_line(const chat_state *chat, const char *prompt, sb_buffer *line) {
+    if (!chat->piped) {
+        char *typed = readline(prompt);
+        if (!typed)
+            return false;
+        if (*typed)
+            add_history(typed);
+        sb_buffer_append_text(line, typed);
+        free(typed);
+        return true;
     }
-    return result == LINE_END && message->length ? LINE_READ : result;
+    if (input_peek(chat->piped, 0) == INPUT_END)
+        return false;
+    for (int byte; (byte = input_take(chat->piped)) != INPUT_END && byte != '\n';)
+        if (byte != '\r' || input_peek(chat->piped, 0) != '\n')
+            sb_buffer_append_byte(line, (char)byte);
+    return true;
 }
 
-static exit_status converse(chat_state *chat, line_editor *editor) {
+static bool read_message(const chat_state *chat, sb_buffer *message) {
+    sb_buffer_truncate(message, 0);
+    catch_interrupts(chat, false);
+    bool has_line = read_line(chat, "> ", message);
+    while (has_line && message->length && message->bytes[message->length - 1] == '\\') {
+        message->bytes[message->length - 1] = '\n';
+        has_line = read_line(chat, ". ", message);
+    }
+    if (!has_line && !chat->piped)
+        fputc('\n', stderr);
+    if (!has_line && interrupted)
+        sb_buffer_truncate(message, 0);
+    return has_line || interrupted || message->length;
+}
+
+static exit_status converse(chat_state *chat) {
     exit_status worst = EXIT_OK;
     sb_buffer message = {0};
-    for (line_result result = LINE_READ; result != LINE_END && !ferror(stdout);) {
-        catch_interrupts(chat, false);
-        result = read_message(editor, &message);
+    while (!ferror(stdout) && read_message(chat, &message)) {
         const char *line = sb_buffer_text(&message);
         if (message.failed || strcmp(line, "/quit") == 0 || strcmp(line, "/exit") == 0)
             break;
-        if (result != LINE_READ && chat->is_interactive)
-            fputc('\n', stderr);
-        if (result != LINE_READ || strspn(line, " \t\n") == message.length || obey(chat, line))
+        if (strspn(line, " \t\n") == message.length || obey(chat, line))
             continue;
         exit_status status = take_turn(chat, &message);
         /* A person has seen the refusal and gone on; a script learns of it from the status. */
-        if (!chat->is_interactive || status == EXIT_FAILED)
+        if (chat->piped || status == EXIT_FAILED)
             worst = SB_MAX(worst, status);
     }
     if (message.failed)
         worst = report_no_memory();
     sb_error error;
-    if (line_editor_status(editor, &error) != SB_OK)
+    if (chat->piped && input_status(chat->piped, &error) != SB_OK)
         worst = report_error(&error);
     sb_buffer_free(&message);
     return worst;
+}
+
+static void prepare_terminal(void) {
+    setlocale(LC_CTYPE, "C.UTF-8"); /* or libedit drops the characters that are not ASCII */
+    rl_outstream = stderr;
+    fprintf(stderr, "%s\n", KEYS);
 }
 
 static exit_status chat_with(const model_session *session) {
@@ -119,15 +150,15 @@ static exit_status chat_with(const model_session *session) {
         return report_bad_input("%s has no chat template: give one with --chat-template, or use "
                                 "`samebits run`",
                                 session->name);
-    chat_state chat = {.session = session,
-                       .conversation = answer_new_conversation(),
-                       .opening_length = answer_flags.system != NULL,
-                       .is_interactive = isatty(STDIN_FILENO)};
-    if (chat.is_interactive)
-        fprintf(stderr, "%s\n", KEYS);
-    line_editor *editor = line_editor_create();
-    exit_status status = editor && chat.conversation ? converse(&chat, editor) : report_no_memory();
-    line_editor_free(editor);
+    chat_state chat = {.session = session, .opening_length = answer_flags.system != NULL};
+    sb_error error;
+    if (isatty(STDIN_FILENO))
+        prepare_terminal();
+    else if (input_open("-", &chat.piped, &error) != SB_OK)
+        return report_error(&error);
+    chat.conversation = answer_new_conversation();
+    exit_status status = chat.conversation ? converse(&chat) : report_no_memory();
+    input_close(chat.piped);
     json_decref(chat.conversation);
     return status;
 }
