@@ -1,7 +1,7 @@
 #include "base/model_folder.h"
 
-#include "base/error.h"
 #include "base/file.h"
+#include "base/hub_cache.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -30,16 +30,13 @@ static bool is_in_folder(const char *folder, const char *file) {
     return rest && (!git || starts_with(git, "/.git/annex/objects/"));
 }
 
-/* The files of CACHE/models--NAME/snapshots/COMMIT lie in CACHE/models--NAME/blobs, or in
- * CACHE/blobs if repositories may share them. */
+/* A snapshot's blobs are its repository's, or the whole cache's if repositories may share them. */
 static bool is_hub_blob(const char *folder, const char *file) {
-    for (const char *name = folder; (name = strstr(name, "/models--")); name++) {
-        const char *end = strchr(name + 1, '/');
-        if (!end || !starts_with(end, "/snapshots/"))
-            continue;
+    for (const char *name = folder, *end; (name = sb_hub_find_repository(name, &end)); name++) {
         const size_t parents[] = {(size_t)(end - folder), (size_t)(name - folder)};
         for (size_t i = 0; i < 2; i++)
-            if (strncmp(file, folder, parents[i]) == 0 && starts_with(file + parents[i], "/blobs/"))
+            if (strncmp(file, folder, parents[i]) == 0 &&
+                starts_with(file + parents[i], "/" SB_HUB_BLOBS "/"))
                 return true;
     }
     return false;

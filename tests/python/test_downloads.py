@@ -370,9 +370,19 @@ def test_an_adapter_is_fetched_also_into_a_cache_that_never_asked_for_it(pull, h
     assert "PEFT adapter" in pull(status=2)
 
 
-def test_a_cache_without_a_note_about_an_adapter_needs_no_network(pull, hub):
+def test_a_download_gives_the_ids_of_added_tokens_json(samebits, pull, hub):
+    files = {**TEXT_FILES, "added_tokens.json": b'{"ab": 2}'}
+    hub.publish(files)
+    assert json.loads(samebits("tokenize", "-m", NAME, "aab").stdout) == [0, 2]
+    path = pull(NAME, "--tokenizer-only")
+    (path / "added_tokens.json").unlink()
+    assert contents(pull(NAME, "--tokenizer-only")) == files
+
+
+@pytest.mark.parametrize("file", ["adapter_config.json", "added_tokens.json"])
+def test_a_cache_without_a_note_about_a_later_file_needs_no_network(pull, hub, file):
     path = pull()
-    (hub.cache / ".no_exist" / hub.commit / "adapter_config.json").unlink()
+    (hub.cache / ".no_exist" / hub.commit / file).unlink()
     hub.requests.clear()
     assert pull(NAME, "--if-missing") == path and not hub.requests
 

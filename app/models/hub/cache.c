@@ -1,7 +1,8 @@
-/* The layout of the cache, which huggingface_hub shares. */
+/* Reads and writes the cache, which huggingface_hub shares. */
 #include "models/hub/repository.h"
 
 #include "base/file.h"
+#include "base/hub_cache.h"
 #include "files/atomic_file.h"
 #include "files/output.h"
 
@@ -15,20 +16,30 @@
 
 enum { FOLDER_DEPTH_LIMIT = 8 };
 
-hub_path hub_cache_path(const hub_repository *repository, const char *prefix, const char *path) {
+/* "<cache>/<prefix>models--owner--name/<path>". */
+static hub_path cache_path(const hub_repository *repository, const char *prefix, const char *path) {
     const char *id = repository->name.id, *slash = strchr(id, '/');
-    return hub_format("%s/%smodels--%.*s--%s/%s", repository->settings.cache.text, prefix,
-                      (int)(slash - id), id, slash + 1, path);
+    return hub_format("%s/%s" SB_HUB_REPOSITORY "%.*s" SB_HUB_SLASH "%s/%s",
+                      repository->settings.cache.text, prefix, (int)(slash - id), id, slash + 1,
+                      path);
 }
 
 static hub_path commit_path(const hub_repository *repository, const char *folder,
                             const char *file) {
     hub_path path = hub_format("%s/%s%s%s", folder, repository->commit, *file ? "/" : "", file);
-    return hub_cache_path(repository, "", path.text);
+    return cache_path(repository, "", path.text);
 }
 
 hub_path hub_snapshot_path(const hub_repository *repository, const char *file) {
-    return commit_path(repository, "snapshots", file);
+    return commit_path(repository, SB_HUB_SNAPSHOTS, file);
+}
+
+hub_path hub_blob_path(const hub_repository *repository, const char *etag) {
+    return cache_path(repository, "", hub_format(SB_HUB_BLOBS "/%s", etag).text);
+}
+
+hub_path hub_lock_path(const hub_repository *repository, const char *etag) {
+    return cache_path(repository, ".locks/", hub_format("%s.lock", etag).text);
 }
 
 bool hub_has_size(const char *path, uint64_t size) {
@@ -40,13 +51,13 @@ bool hub_has_size(const char *path, uint64_t size) {
 static sb_status write_whole(const hub_repository *repository, const char *path, const char *text,
                              sb_error *error) {
     SB_TRY(output_make_parent_folder(path, error));
-    hub_path draft_stem = hub_cache_path(repository, "", "note");
+    hub_path draft_stem = cache_path(repository, "", "note");
     return atomic_file_write_via(path, draft_stem.text, text, strlen(text), error);
 }
 
 static hub_path ref_path(const hub_repository *repository) {
     hub_path path = hub_format("refs/%s", repository->name.revision);
-    return hub_cache_path(repository, "", path.text);
+    return cache_path(repository, "", path.text);
 }
 
 static hub_path cached_commit(const hub_repository *repository) {
@@ -148,7 +159,7 @@ sb_status hub_link_blob(const hub_repository *repository, const char *file, cons
                         sb_error *error) {
     hub_path link_path = hub_snapshot_path(repository, file);
     SB_TRY(output_make_parent_folder(link_path.text, error));
-    hub_path target = hub_format("../../blobs/%s", etag);
+    hub_path target = hub_format("../../" SB_HUB_BLOBS "/%s", etag);
     for (const char *slash = file; (slash = strchr(slash, '/')); slash++)
         target = hub_format("../%s", target.text);
     if (sb_path_exists(link_path.text))
@@ -158,7 +169,7 @@ sb_status hub_link_blob(const hub_repository *repository, const char *file, cons
         return SB_OK;
     /* On a file system without links, the snapshot takes the blob itself. */
     bool no_links = errno == EPERM || errno == EOPNOTSUPP;
-    hub_path blob = hub_cache_path(repository, "", strstr(target.text, "blobs/"));
+    hub_path blob = hub_blob_path(repository, etag);
     if (no_links && rename(blob.text, link_path.text) == 0)
         return SB_OK;
     return SB_FAIL_ERRNO(error, "create", link_path.text);

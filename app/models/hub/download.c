@@ -196,8 +196,7 @@ static sb_status name_blob(const download *d, const char *blob, sb_error *error)
 }
 
 static sb_status fetch_blob(download *d, sb_error *error) {
-    hub_path name = hub_format("blobs/%s", d->wanted->etag);
-    hub_path blob = hub_cache_path(d->repository, "", name.text);
+    hub_path blob = hub_blob_path(d->repository, d->wanted->etag);
     if (hub_has_size(blob.text, d->wanted->size))
         return SB_OK;
     SB_TRY(output_make_parent_folder(blob.text, error));
@@ -215,8 +214,7 @@ static sb_status fetch_blob(download *d, sb_error *error) {
 
 /* The lock that huggingface_hub takes. On a file system without locks, the hash check remains. */
 static sb_status lock_blob(const download *d, int *lock, sb_error *error) {
-    hub_path name = hub_format("%s.lock", d->wanted->etag);
-    hub_path path = hub_cache_path(d->repository, ".locks/", name.text);
+    hub_path path = hub_lock_path(d->repository, d->wanted->etag);
     SB_TRY(output_make_parent_folder(path.text, error));
     for (;;) {
         *lock = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);

@@ -67,7 +67,7 @@ sb_status hub_resolve(const char *argument, const hub_options *options, hub_mode
     *model = (hub_model){0};
     if (sb_path_exists(argument))
         return fill_model(model, argument, argument, error);
-    hub_repository repository = {.options = options ? *options : (hub_options){0}};
+    hub_repository repository = {.options = *options};
     const hub_name *name = &repository.name;
     if (!hub_parse_name(argument, &repository.name) || hub_ends_with(name->id, ".gguf"))
         return SB_FAIL(error, SB_ERR_ARGUMENT,

@@ -1,6 +1,6 @@
 /* From the name of a model to files on this machine: see docs/reference/cli.md. */
-#ifndef APP_HUB_HUB_H
-#define APP_HUB_HUB_H
+#ifndef SB_MODELS_HUB_HUB_H
+#define SB_MODELS_HUB_HUB_H
 
 #include "files/observer.h"
 
@@ -19,7 +19,7 @@ typedef struct {
 /* `argument` is a folder, a GGUF file or "owner/name[@revision][:Q4_K_M]". What the cache lacks is
  * downloaded. A name that is wrong, unknown or not accessible is SB_ERR_ARGUMENT, a repository
  * without usable weights SB_ERR_UNSUPPORTED, and a failure of the network or the disk
- * SB_ERR_SYSTEM. `options` may be NULL. On failure *model is zeroed. */
+ * SB_ERR_SYSTEM. On failure *model is zeroed. */
 sb_status hub_resolve(const char *argument, const hub_options *options, hub_model *model,
                       sb_error *error);
 

@@ -1,6 +1,6 @@
 /* What the parts of the hub client share: one repository, in the cache and on the hub. */
-#ifndef APP_HUB_REPOSITORY_H
-#define APP_HUB_REPOSITORY_H
+#ifndef SB_MODELS_HUB_REPOSITORY_H
+#define SB_MODELS_HUB_REPOSITORY_H
 
 #include "models/hub/hub.h"
 #include "net/http.h"
@@ -76,8 +76,8 @@ void hub_read_settings(hub_settings *settings);
 
 /* cache.c */
 
-/* "<cache>/<prefix>models--owner--name/<path>". */
-hub_path hub_cache_path(const hub_repository *repository, const char *prefix, const char *path);
+hub_path hub_blob_path(const hub_repository *repository, const char *etag);
+hub_path hub_lock_path(const hub_repository *repository, const char *etag);
 hub_path hub_snapshot_path(const hub_repository *repository, const char *file);
 bool hub_has_size(const char *path, uint64_t size);
 

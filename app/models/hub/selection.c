@@ -12,11 +12,16 @@
 #define WEIGHTS "model.safetensors"
 #define WEIGHT_INDEX "model.safetensors.index.json"
 
-/* With the config, all that sb_text_load() reads. */
+/* With the config and added_tokens.json, all that sb_text_load() reads. */
 static const char *const text_files[] = {
     "generation_config.json",  "tokenizer.json",      "tokenizer_config.json",
     "special_tokens_map.json", "chat_template.jinja", "additional_chat_templates/tool_use.jinja",
 };
+
+/* These are fetched whenever the hub is asked, but a cache is whole without a note of their
+ * absence, so that a model that 0.1.0 cached needs no network. Without an adapter's config, the
+ * loader would take weights with an adapter for the base model. */
+static const char *const later_files[] = {ADAPTER, "added_tokens.json"};
 
 typedef struct {
     hub_repository *repository;
@@ -155,13 +160,6 @@ static sb_status explain_lack_of_config(const gathering *g) {
     return explain_lack(g, CONFIG, "it has no " CONFIG " and no GGUF file");
 }
 
-/* Without its config, the loader would take weights with an adapter for the base model. A cache is
- * whole without a note of its absence, so that a model that 0.1.0 cached needs no network. */
-static sb_status get_adapter(const gathering *g) {
-    bool present;
-    return get_optional(g, ADAPTER, &present);
-}
-
 /* Offline, an optional file that is not cached counts as absent. So the config comes after them,
  * and a download that was cut short always lacks something that is required. */
 static sb_status get_folder(const gathering *g, hub_path *path) {
@@ -169,12 +167,11 @@ static sb_status get_folder(const gathering *g, hub_path *path) {
     SB_TRY(find(g, CONFIG, &config));
     if (!config.exists)
         return explain_lack_of_config(g);
-    if (g->source == HUB_FROM_NETWORK)
-        SB_TRY(get_adapter(g));
-    for (size_t i = 0; i < SB_COUNT(text_files); i++) {
-        bool present;
+    bool present;
+    for (size_t i = 0; g->source == HUB_FROM_NETWORK && i < SB_COUNT(later_files); i++)
+        SB_TRY(get_optional(g, later_files[i], &present));
+    for (size_t i = 0; i < SB_COUNT(text_files); i++)
         SB_TRY(get_optional(g, text_files[i], &present));
-    }
     SB_TRY(bring(g, CONFIG, &config));
     if (!g->repository->options.text_only)
         SB_TRY(get_weights(g));

@@ -1,22 +1,21 @@
 #include "base/buffer.h"
+#include "base/hub_cache.h"
 #include "samebits/blueprint.h"
 
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* A snapshot in the Hugging Face cache lies at ".../models--owner--name/snapshots/COMMIT". */
 static bool append_repository(sb_buffer *name, const char *path) {
-    static const char marker[] = "/models--";
-    const char *owner = strstr(path, marker);
+    const char *end, *owner = sb_hub_find_repository(path, &end);
     if (!owner)
         return false;
-    owner += strlen(marker);
-    const char *dashes = strstr(owner, "--"), *end = strchr(owner, '/');
-    if (!dashes || !end || dashes > end || strncmp(end, "/snapshots/", strlen("/snapshots/")) != 0)
+    owner += strlen("/" SB_HUB_REPOSITORY);
+    const char *slash = strstr(owner, SB_HUB_SLASH);
+    if (!slash || slash > end)
         return false;
-    sb_buffer_printf(name, "%.*s/%.*s", (int)(dashes - owner), owner, (int)(end - dashes - 2),
-                     dashes + 2);
+    const char *rest = slash + strlen(SB_HUB_SLASH);
+    sb_buffer_printf(name, "%.*s/%.*s", (int)(slash - owner), owner, (int)(end - rest), rest);
     return true;
 }
 
