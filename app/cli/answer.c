@@ -148,7 +148,7 @@ static exit_status conclude(const model_session *session, sb_exchange *exchange,
     }
     sb_exchange_facts facts = sb_exchange_describe(exchange);
     bool was_limited = flags->has_max_tokens && facts.completion_tokens == flags->max_tokens;
-    if (strcmp(facts.finish_reason, "length") == 0 && !was_limited)
+    if (facts.ending == SB_ENDING_LENGTH && !was_limited)
         report_note("the answer ends here because the context is full, at %u tokens",
                     sb_engine_describe(session->engine)->options.context);
     return EXIT_OK;

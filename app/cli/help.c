@@ -18,7 +18,8 @@ void help_print_escaped(const char *text, const help_escapes escapes) {
 static void print_wrapped(const char *text, int indent) {
     int column = indent;
     while (*text) {
-        int word = (int)strcspn(text, " ");
+        size_t limits = *text == '[' ? strcspn(text, "]") : 0; /* they stay on one line */
+        int word = (int)(limits + strcspn(text + limits, " "));
         if (column > indent && column + 1 + word > PAGE_WIDTH)
             column = printf("\n%*s", indent, "") - 1;
         column += printf("%s%.*s", column > indent ? " " : "", word, text);

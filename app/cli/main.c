@@ -22,8 +22,8 @@ static void print_overview(FILE *stream) {
           stream);
     for (const usage *const *each = command_table; *each; each++)
         fprintf(stream, "  %-12s%s\n", (*each)->name, (*each)->summary);
-    fputs("\n`samebits COMMAND --help` describes one. Exit status: 0 success, 1 a check found a\n"
-          "difference, 2 bad usage or input, 3 any other failure.\n\n"
+    fputs("\n`samebits COMMAND --help` describes a command. The exit status is 0 for success,\n"
+          "1 if a check found a difference, 2 for bad usage or input, and 3 otherwise.\n\n"
           "Example:\n"
           "  samebits run -m HuggingFaceTB/SmolLM2-135M-Instruct \"Why is the sky blue?\"\n",
           stream);

@@ -219,8 +219,8 @@ static bool hub(sb_string input) {
     sb_free(name);
     if (!is_name)
         return false;
-    require_inside_cache(hub_cache_path(&repository, "", repository.name.revision));
-    require_inside_cache(hub_cache_path(&repository, "", repository.name.variant));
+    require_inside_cache(hub_snapshot_path(&repository, repository.name.revision));
+    require_inside_cache(hub_snapshot_path(&repository, repository.name.variant));
     wire.head = fuzz_next_part(&input);
     wire.body = input;
     bool exists = look_up(repository);
