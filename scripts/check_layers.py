@@ -7,7 +7,7 @@ from pathlib import Path
 
 # Highest first. A folder may include itself and those after it.
 LIBRARY = [
-    *("records", "api", "chat", "selftest", "engine", "sample", "grammar", "text"),
+    *("exchange", "records", "api", "chat", "selftest", "engine", "sample", "grammar", "text"),
     *("model", "format", "ops", "kernels", "math", "json", "base"),
 ]
 APP = ["cli", "server", "proxy", "measure", "batch", "audit", "models", "net", "files"]

@@ -2,12 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/text_decoder.h"
 #include "base/utf8.h"
-#include "base/util.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <iconv.h>
 #include <poll.h>
 #include <string.h>
 #include <unistd.h>
@@ -18,12 +17,11 @@ enum { CHUNK_SIZE = 64 << 10, TEXT_LIMIT_MIB = 1024 };
 struct text_input {
     const char *name;
     int descriptor;
-    gzFile archive;    /* if set, it owns the descriptor */
-    iconv_t converter; /* NULL for UTF-8 */
-    sb_buffer raw;     /* read, but not yet converted */
-    sb_buffer text;    /* converted */
-    size_t taken;      /* of `text` */
-    bool knows_encoding, ended;
+    gzFile archive; /* if set, it owns the descriptor */
+    sb_text_decoder decoder;
+    sb_buffer text;
+    size_t taken; /* of `text` */
+    bool ended;
     sb_error failure;
 };
 
@@ -65,56 +63,9 @@ void input_close(text_input *input) {
         gzclose(input->archive);
     else
         close(input->descriptor);
-    if (input->converter)
-        iconv_close(input->converter);
-    sb_buffer_free(&input->raw);
+    sb_text_decoder_free(&input->decoder);
     sb_buffer_free(&input->text);
     sb_free(input);
-}
-
-/* Leaves the encoding unknown while more bytes could complete a BOM. */
-static sb_status take_bom(text_input *input) {
-    static const char *const boms[][2] = {
-        {SB_UTF8_BOM, NULL}, {"\xFF\xFE", "UTF-16LE"}, {"\xFE\xFF", "UTF-16BE"}};
-    sb_buffer *raw = &input->raw;
-    input->knows_encoding = true;
-    for (size_t i = 0; i < SB_COUNT(boms); i++) {
-        size_t length = strlen(boms[i][0]);
-        if (memcmp(sb_buffer_text(raw), boms[i][0], SB_MIN(length, raw->length)) != 0)
-            continue;
-        input->knows_encoding = raw->length >= length || input->ended;
-        if (raw->length < length)
-            break;
-        sb_buffer_drop_front(raw, length);
-        iconv_t converter = boms[i][1] ? iconv_open("UTF-8", boms[i][1]) : NULL;
-        if ((intptr_t)converter == -1)
-            return SB_FAIL_ERRNO(&input->failure, "convert", input->name);
-        input->converter = converter;
-        break;
-    }
-    return SB_OK;
-}
-
-/* What is not UTF-16 becomes a byte that is not UTF-8, so that it is reported where it lies. */
-static void convert(text_input *input) {
-    char *from = input->raw.bytes, chunk[CHUNK_SIZE];
-    size_t left = input->raw.length;
-    while (input->converter && left) {
-        char *to = chunk;
-        size_t room = sizeof chunk;
-        int fault = iconv(input->converter, &from, &left, &to, &room) == (size_t)-1 ? errno : 0;
-        sb_buffer_append(&input->text, chunk, sizeof chunk - room);
-        if (fault == EINVAL && !input->ended)
-            break;
-        if (fault && fault != E2BIG) {
-            sb_buffer_append_byte(&input->text, '\xFF');
-            from += SB_MIN(left, 2);
-            left -= SB_MIN(left, 2);
-        }
-    }
-    if (!input->converter)
-        sb_buffer_append(&input->text, from, left);
-    sb_buffer_drop_front(&input->raw, input->raw.length - (input->converter ? left : 0));
 }
 
 static sb_status read_plain(text_input *input) {
@@ -123,7 +74,7 @@ static sb_status read_plain(text_input *input) {
     if (got < 0)
         return errno == EINTR ? SB_OK : SB_FAIL_ERRNO(&input->failure, "read", input->name);
     input->ended = got == 0;
-    sb_buffer_append(&input->raw, chunk, (size_t)got);
+    sb_buffer_append(&input->decoder.bytes, chunk, (size_t)got);
     return SB_OK;
 }
 
@@ -140,36 +91,16 @@ static sb_status read_archive(text_input *input) {
         return SB_FAIL(&input->failure, SB_ERR_FORMAT, "the archive %s is %s", input->name,
                        fault == Z_BUF_ERROR ? "cut short" : "damaged");
     input->ended = got == 0;
-    sb_buffer_append(&input->raw, chunk, (size_t)got);
+    sb_buffer_append(&input->decoder.bytes, chunk, (size_t)got);
     return SB_OK;
-}
-
-/* So that a file of another kind is refused before any work is done or any output replaced. */
-static bool begins_as_text(const sb_buffer *text) {
-    int32_t character = 1;
-    for (size_t at = 0; at < SB_MIN(text->length, 2) && character > 0;)
-        at += sb_utf8_decode(text->bytes + at, text->length - at, &character);
-    return character != 0 && character != SB_UTF8_INVALID;
 }
 
 static sb_status read_more(text_input *input) {
     SB_TRY(input->archive ? read_archive(input) : read_plain(input));
-    if (input->raw.failed)
-        return SB_FAIL_NOMEM(&input->failure);
-    bool is_start = !input->knows_encoding;
-    if (is_start)
-        SB_TRY(take_bom(input));
-    if (!input->knows_encoding)
-        return SB_OK;
     sb_buffer_drop_front(&input->text, input->taken);
     input->taken = 0;
-    convert(input);
-    if (is_start && !begins_as_text(&input->text)) {
-        sb_buffer_free(&input->text);
-        return SB_FAIL(&input->failure, SB_ERR_FORMAT,
-                       "%s is neither UTF-8 nor UTF-16 with a BOM: save it as UTF-8", input->name);
-    }
-    return input->text.failed ? SB_FAIL_NOMEM(&input->failure) : SB_OK;
+    return sb_text_decoder_flush(&input->decoder, !input->ended, &input->text, input->name,
+                                 &input->failure);
 }
 
 int input_peek(text_input *input, size_t ahead) {

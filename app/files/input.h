@@ -1,5 +1,4 @@
-/* The one place where a user's bytes become text. It reads a file or stdin ("-") as UTF-8: a BOM is
- * dropped, and UTF-16 behind one is converted. Other bytes pass unchanged, valid or not. */
+/* Text from a file or from stdin ("-"), as base/text_decoder.h gives it. */
 #ifndef SB_FILES_INPUT_H
 #define SB_FILES_INPUT_H
 

@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include "base/text_decoder.h"
 #include "base/utf8.h"
 
 #include <errno.h>
@@ -13,22 +14,22 @@ sb_status sb_error_from_errno(sb_error *error, const char *verb, const char *pat
     return SB_FAIL(error, status, "cannot %s %s: %s", verb, path, strerror(errno));
 }
 
-static sb_status read_all(int descriptor, const char *path, size_t limit, sb_buffer *content,
+static sb_status read_all(int descriptor, const char *path, size_t limit, sb_buffer *text,
                           sb_error *error) {
+    sb_text_decoder decoder = {0};
+    sb_status status = SB_OK;
     char chunk[16 << 10];
-    while (!content->failed) {
-        ssize_t got = read(descriptor, chunk, sizeof chunk);
-        if (got == 0)
-            break;
-        if (got < 0 && errno == EINTR)
-            continue;
-        if (got < 0)
-            return SB_FAIL_ERRNO(error, "read", path);
-        if ((size_t)got > limit - content->length)
-            return SB_FAIL(error, SB_ERR_LIMIT, "%s is larger than %zu bytes", path, limit);
-        sb_buffer_append(content, chunk, (size_t)got);
+    for (ssize_t got = 1; got && status == SB_OK;) {
+        got = read(descriptor, chunk, sizeof chunk);
+        sb_buffer_append(&decoder.bytes, chunk, got > 0 ? (size_t)got : 0);
+        status = got < 0 && errno != EINTR
+                     ? SB_FAIL_ERRNO(error, "read", path)
+                     : sb_text_decoder_flush(&decoder, got != 0, text, path, error);
+        if (text->length > limit)
+            status = SB_FAIL(error, SB_ERR_LIMIT, "%s is larger than %zu bytes", path, limit);
     }
-    return SB_OK;
+    sb_text_decoder_free(&decoder);
+    return status;
 }
 
 sb_status sb_file_read(const char *path, size_t limit, char **text, size_t *length,
@@ -44,8 +45,7 @@ sb_status sb_file_read(const char *path, size_t limit, char **text, size_t *leng
                            ? SB_FAIL(error, SB_ERR_IO, "%s is not a regular file", path)
                            : read_all(descriptor, path, limit, &content, error);
     close(descriptor);
-    sb_buffer_drop_front(&content, sb_utf8_bom_length(content.bytes, content.length));
-    if (status == SB_OK && !content.failed)
+    if (status == SB_OK)
         status = sb_utf8_check(sb_buffer_text(&content), content.length, path, error);
     if (status == SB_OK)
         return sb_buffer_take(&content, text, length, error);

@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 
-/* Reads a regular file of UTF-8, such as a model's, without its BOM and with a NUL after it. More
- * than `limit` bytes is SB_ERR_LIMIT. Messages name the path. Release *text with sb_free(). */
+/* Reads a regular file of text, such as a model's, as valid UTF-8 with a NUL after it. More than
+ * `limit` bytes is SB_ERR_LIMIT. Messages name the path. Release *text with sb_free(). */
 sb_status sb_file_read(const char *path, size_t limit, char **text, size_t *length,
                        sb_error *error);
 

@@ -229,7 +229,7 @@ def test_another_encoding_is_refused_with_its_line_and_cause(readers, reader):
     assert "byte 0xE9 is not UTF-8" in said[-1]
 
 
-@pytest.mark.parametrize("form", ["bom", "crlf", "notepad"])
+@pytest.mark.parametrize("form", ["bom", "powershell", "notepad"])
 def test_a_model_keeps_its_answers_and_its_fingerprint(readers, model, tmp_path, form):
     copy = shutil.copytree(model, tmp_path / model.name)
     templates = [] if form in SPACING else copy.rglob("*.jinja")

@@ -72,7 +72,7 @@ TEST(test_byte_order_marks_are_dropped_in_joined_files_too) {
 TEST(test_utf16_is_read_behind_its_bom) {
     EXPECT_RECORDS("\xFF\xFE\"\0\x3D\xD8\x00\xDE\"\0\r\0\n\0", "1:\"\xF0\x9F\x98\x80\" ");
     EXPECT_RECORDS("\xFE\xFF\0\"\0\xE9\0\"", "1:\"\xC3\xA9\" ");
-    EXPECT_RECORDS("\xFF\xFE\"\0\x3D\xD8\"\0\n\0{\0}\0\n\0{", "1:bad 2:{} 3:cut ");
+    EXPECT_RECORDS("\xFF\xFE \0\"\0\x3D\xD8\"\0\n\0{\0}\0\n\0{", "1:bad 2:{} 3:cut ");
 }
 
 TEST(test_a_surrogate_pair_survives_the_end_of_a_read) {

@@ -1,5 +1,6 @@
 /* vi_dot without VNNI. VPMADDUBSW sums two products into 16 bits and saturates, so sums are widened
- * before they can reach 2^15, and 8-bit codes go in as two nibbles. */
+ * before they can reach 2^15, and 8-bit codes go in as two nibbles: 256 of their products take 18
+ * vector multiplies, and 256 of 4-bit codes take 9. */
 #ifndef SB_KERNELS_X86_DOT_BY_PAIRS_H
 #define SB_KERNELS_X86_DOT_BY_PAIRS_H
 

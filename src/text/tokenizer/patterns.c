@@ -1,4 +1,5 @@
-/* Each match_* function is one alternative: it returns the end of its match, or NULL. */
+/* Each match_* function is one alternative: it returns the end of its match, or NULL.
+ * A new pattern also gets an entry in PATTERNS in tests/python/tokenizer_support.py. */
 #include "text/tokenizer/patterns.h"
 
 #include "base/util.h"
