@@ -5,18 +5,6 @@
 
 #include <time.h>
 
-void sb_job_release(sb_job *job) {
-    if (--job->references)
-        return;
-    sb_event_node_free(job->polled);
-    while (job->events.first)
-        sb_event_node_free(sb_event_queue_pop(&job->events));
-    for (uint32_t i = 0; i < job->order.request.choices; i++)
-        sb_choice_free(&job->choices[i]);
-    sb_order_free(&job->order);
-    sb_free(job);
-}
-
 /* With the mutex held. */
 static void post(sb_engine *engine, sb_job *job) {
     if (job->in_mailbox)

@@ -1,9 +1,22 @@
 /* One step: read the mailbox, plan, compute, and send out the events. */
+#include "base/alloc.h"
 #include "base/error.h"
 #include "base/fpenv.h"
 #include "base/util.h"
 #include "engine/internal.h"
 #include "ops/attention.h"
+
+void sb_job_release(sb_job *job) {
+    if (--job->references)
+        return;
+    sb_event_node_free(job->polled);
+    while (job->events.first)
+        sb_event_node_free(sb_event_queue_pop(&job->events));
+    for (uint32_t i = 0; i < job->order.request.choices; i++)
+        sb_choice_free(&job->choices[i]);
+    sb_order_free(&job->order);
+    sb_free(job);
+}
 
 static void send_events(sb_engine *engine, sb_choice *choice) {
     sb_job *job = choice->job;

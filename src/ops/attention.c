@@ -8,9 +8,7 @@
 enum {
     TASK_QUERIES = 48,
     SCORES_STRIDE = SB_BLOCK + 16, /* off a power of two, so that rows spread over the cache */
-    MAX = 0,                       /* a result holds these two after its padded outputs */
-    SUM = 1,
-    RESULT_TAIL = 16,
+    RESULT_TAIL = 16, /* a result holds its sb_softmax_scale after its padded outputs */
 };
 
 /* Some consecutive positions of a sequence, with all the query heads that share one KV head. Query
@@ -109,17 +107,18 @@ static void score_keys(const attention_plan *plan, const query_block *block, ran
     }
 }
 
+static sb_softmax_scale *scale_of(const attention_plan *plan, float *result) {
+    return (sb_softmax_scale *)(result + plan->padded_size);
+}
+
 static void scores_to_weights(const attention_plan *plan, float *scores, size_t count,
-                              float *tail) {
-    const sb_kernels *kernels = &plan->device->kernels;
+                              float *result) {
     float scale = plan->attention->scale;
     for (size_t i = 0; i < count; i++)
         scores[i] *= scale;
     if (plan->attention->soft_cap != 0)
         sb_row_soft_cap(scores, count, plan->attention->soft_cap);
-    tail[MAX] = kernels->max(scores, count);
-    kernels->softmax_weights(scores, scores, count, tail[MAX]);
-    tail[SUM] = sb_row_sum(plan->device, scores, count);
+    *scale_of(plan, result) = sb_row_weigh_split(plan->device, scores, count);
 }
 
 /* Carries every query's chains over one page. Masked keys are skipped, not given a weight of zero,
@@ -169,8 +168,7 @@ static void attend_split(const attention_plan *plan, const query_block *block, s
         range seen = visible(plan, block->first_position + i / plan->group, keys);
         if (seen.first < seen.end)
             scores_to_weights(plan, space->scores + i * SCORES_STRIDE + (seen.first - keys.first),
-                              seen.end - seen.first,
-                              results + i * plan->result_floats + plan->padded_size);
+                              seen.end - seen.first, results + i * plan->result_floats);
     }
 
     for (size_t key = pages.first; key < pages.end; key += SB_PAGE_TOKENS) {
@@ -181,29 +179,19 @@ static void attend_split(const attention_plan *plan, const query_block *block, s
     }
 }
 
-static void fold_result(const attention_plan *plan, float *restrict total,
-                        const float *restrict split) {
-    const sb_kernels *kernels = &plan->device->kernels;
-    size_t tail = plan->padded_size;
-    float factors[2] = {total[tail + MAX], split[tail + MAX]};
-    total[tail + MAX] = kernels->max(factors, 2);
-    kernels->softmax_weights(factors, factors, 2, total[tail + MAX]);
-    total[tail + SUM] = total[tail + SUM] * factors[0] + split[tail + SUM] * factors[1];
-    for (size_t i = 0; i < plan->head_size; i++)
-        total[i] = total[i] * factors[0] + split[i] * factors[1];
-}
-
 static void fold_split(const attention_plan *plan, const query_block *block, size_t split,
-                       const float *results, float *totals) {
+                       float *results, float *totals) {
     for (size_t i = 0; i < block->positions * plan->group; i++) {
         size_t position = block->first_position + i / plan->group, at = i * plan->result_floats;
         range seen = visible(plan, position, keys_of_split(plan, split));
         if (seen.first >= seen.end)
             continue;
+        sb_softmax_scale *scale = scale_of(plan, totals + at);
         if (seen.first == first_visible(plan, position))
             memcpy(totals + at, results + at, plan->result_floats * sizeof *totals);
         else
-            fold_result(plan, totals + at, results + at);
+            *scale = sb_row_fold_split(plan->device, totals + at, *scale, results + at,
+                                       *scale_of(plan, results + at), plan->head_size);
     }
 }
 
@@ -234,8 +222,8 @@ static void run_block(void *context, size_t index, uint32_t thread) {
         fold_split(plan, block, split, results, space.total);
     }
     for (size_t i = 0; i < block->positions * plan->group; i++) {
-        const float *total = space.total + i * plan->result_floats;
-        float *y = head_of(plan, plan->y, block, i), sum = total[plan->padded_size + SUM];
+        float *total = space.total + i * plan->result_floats;
+        float *y = head_of(plan, plan->y, block, i), sum = scale_of(plan, total)->sum;
         for (size_t j = 0; j < plan->head_size; j++)
             y[j] = total[j] / sum;
     }

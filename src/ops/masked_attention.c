@@ -37,7 +37,7 @@ typedef struct {
     size_t count;
     size_t keys[SB_BLOCK];
     float weights[SB_BLOCK];
-    float max, sum;
+    sb_softmax_scale scale;
 } split;
 
 static bool is_visible(const float *mask, size_t key) {
@@ -85,9 +85,7 @@ static void take_split(const attention_plan *plan, const float *scores, const fl
     }
     keys->first = key;
     part->count = count;
-    part->max = plan->device->kernels.max(part->weights, count);
-    plan->device->kernels.softmax_weights(part->weights, part->weights, count, part->max);
-    part->sum = sb_row_sum(plan->device, part->weights, count);
+    part->scale = sb_row_weigh_split(plan->device, part->weights, count);
 }
 
 /* Each output is one chain, carried from one run of neighbouring keys to the next. */
@@ -116,25 +114,20 @@ static void attend_query(const attention_plan *plan, const sb_matrix *values, co
         memset(result, 0, plan->results->width * sizeof *result);
         return;
     }
-    const sb_kernels *kernels = &plan->device->kernels;
     split part;
     take_split(plan, scores, mask, &keys, &part);
     weigh_values(plan, values, &part, space->total);
-    float max = part.max, sum = part.sum;
+    sb_softmax_scale scale = part.scale;
     while (keys.first < keys.end) {
         take_split(plan, scores, mask, &keys, &part);
         weigh_values(plan, values, &part, space->split);
-        float factors[2] = {max, part.max};
-        max = kernels->max(factors, 2);
-        kernels->softmax_weights(factors, factors, 2, max);
-        sum = sum * factors[0] + part.sum * factors[1];
-        for (size_t i = 0; i < plan->value_size; i++)
-            space->total[i] = space->total[i] * factors[0] + space->split[i] * factors[1];
+        scale = sb_row_fold_split(plan->device, space->total, scale, space->split, part.scale,
+                                  plan->value_size);
     }
     for (size_t i = 0; i < plan->value_size; i++)
-        result[i] = space->total[i] / sum;
+        result[i] = space->total[i] / scale.sum;
     if (plan->options->log_sums)
-        result[plan->value_size] = max + sb_log(sum);
+        result[plan->value_size] = scale.max + sb_log(scale.sum);
 }
 
 static void run_task(void *context, size_t index, uint32_t thread) {

@@ -77,3 +77,19 @@ void sb_row_soft_cap(float *x, size_t count, float cap) {
     for (size_t i = 0; i < count; i++)
         x[i] = cap * sb_tanh(x[i] / cap);
 }
+
+sb_softmax_scale sb_row_weigh_split(const sb_device *device, float *scores, size_t count) {
+    float max = device->kernels.max(scores, count);
+    device->kernels.softmax_weights(scores, scores, count, max);
+    return (sb_softmax_scale){max, sb_row_sum(device, scores, count)};
+}
+
+sb_softmax_scale sb_row_fold_split(const sb_device *device, float *restrict total,
+                                   sb_softmax_scale of_total, const float *restrict split,
+                                   sb_softmax_scale of_split, size_t count) {
+    float factors[2] = {of_total.max, of_split.max}, max = device->kernels.max(factors, 2);
+    device->kernels.softmax_weights(factors, factors, 2, max);
+    for (size_t i = 0; i < count; i++)
+        total[i] = total[i] * factors[0] + split[i] * factors[1];
+    return (sb_softmax_scale){max, of_total.sum * factors[0] + of_split.sum * factors[1]};
+}

@@ -35,6 +35,30 @@ value sb_jinja_fail_nomem(renderer *r) {
     return sb_jinja_fail(r, SB_ERR_NOMEM, "out of memory");
 }
 
+const char *sb_jinja_type_name(value v) {
+    static const char *const names[] = {
+        [VALUE_ABSENT] = "a missing argument",
+        [VALUE_UNDEFINED] = "an undefined value",
+        [VALUE_NONE] = "none",
+        [VALUE_BOOLEAN] = "a boolean",
+        [VALUE_INTEGER] = "an integer",
+        [VALUE_REAL] = "a float",
+        [VALUE_STRING] = "a string",
+        [VALUE_LIST] = "a list",
+        [VALUE_TUPLE] = "a tuple",
+        [VALUE_RANGE] = "a range",
+        [VALUE_VIEW] = "a view of a dict",
+        [VALUE_DICT] = "a dict",
+        [VALUE_GENERATOR] = "a generator",
+        [VALUE_NAMESPACE] = "a namespace",
+        [VALUE_LOOP] = "a loop",
+        [VALUE_MACRO] = "a macro",
+        [VALUE_FUNCTION] = "a function",
+        [VALUE_METHOD] = "a method",
+    };
+    return v.markup ? "a string marked as safe" : names[v.kind];
+}
+
 value sb_jinja_fail_type(renderer *r, const char *what, value v) {
     if (v.kind == VALUE_UNDEFINED && v.length)
         return JINJA_RAISE(r, "'%.*s' is undefined", TEXT_OF(v));

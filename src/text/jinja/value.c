@@ -2,30 +2,6 @@
 
 #include "text/jinja/characters.h"
 
-const char *sb_jinja_type_name(value v) {
-    static const char *const names[] = {
-        [VALUE_ABSENT] = "a missing argument",
-        [VALUE_UNDEFINED] = "an undefined value",
-        [VALUE_NONE] = "none",
-        [VALUE_BOOLEAN] = "a boolean",
-        [VALUE_INTEGER] = "an integer",
-        [VALUE_REAL] = "a float",
-        [VALUE_STRING] = "a string",
-        [VALUE_LIST] = "a list",
-        [VALUE_TUPLE] = "a tuple",
-        [VALUE_RANGE] = "a range",
-        [VALUE_VIEW] = "a view of a dict",
-        [VALUE_DICT] = "a dict",
-        [VALUE_GENERATOR] = "a generator",
-        [VALUE_NAMESPACE] = "a namespace",
-        [VALUE_LOOP] = "a loop",
-        [VALUE_MACRO] = "a macro",
-        [VALUE_FUNCTION] = "a function",
-        [VALUE_METHOD] = "a method",
-    };
-    return v.markup ? "a string marked as safe" : names[v.kind];
-}
-
 static value given_string(renderer *r, const char *bytes, size_t length) {
     return (value){VALUE_STRING, .spans = r->given_spans, .bytes = bytes, .length = length};
 }

@@ -171,6 +171,8 @@ static inline bool is_text(value v, const char *text) {
 
 /* budget.c */
 
+const char *sb_jinja_type_name(value v);
+
 /* Records the failure, with the line, and returns an undefined value. */
 value sb_jinja_fail(renderer *r, sb_status status, const char *format, ...) SB_PRINTF(3);
 value sb_jinja_fail_nomem(renderer *r);
@@ -231,7 +233,6 @@ static inline void write_string(renderer *r, value string) {
 
 /* value.c */
 
-const char *sb_jinja_type_name(value v);
 value sb_jinja_from_json(renderer *r, const json_t *json);
 bool sb_jinja_is_true(value v);
 bool sb_jinja_equal(renderer *r, value a, value b);
