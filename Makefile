@@ -5,35 +5,40 @@ FUZZ_SECONDS ?= 300
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 SAMEBITS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/samebits
 SAMEBITS_LLAMA_TOOLS ?= $(wildcard $(SAMEBITS_CACHE)/llama-tools/bin)
-export WERROR SAMEBITS_CACHE
+export JOBS WERROR SAMEBITS_CACHE
 # With it, every test process would compile torch and transformers from source.
 unexport PYTHONDONTWRITEBYTECODE
+# The tests fill the cores already, so the thread pools of torch and NumPy would only spin.
+one_thread = OMP_NUM_THREADS=1 TOKENIZERS_PARALLELISM=false
 MAKEFLAGS += --no-print-directory
 
 python_bin = $(SAMEBITS_CACHE)/venv/bin
-comma = ,
+with_clang = -DSB_TESTS=ON -DCMAKE_C_COMPILER=clang
 
-# $(call configure,FOLDER,CMAKE_OPTIONS)
-configure = cmake -S . -B $(1) -DSB_WERROR=$(WERROR) -DCMAKE_RULE_MESSAGES=OFF $(2) >/dev/null
+# What the quick check leaves to `make test-all`, which sets EVERYTHING.
+ifndef EVERYTHING
+plain_markers = not peer
+sanitized_markers = and not slow
+sanitized_suites = --label-exclude slow
+analyzer_steps = 2000
+endif
 
-# $(call compile,FOLDER,CMAKE_OPTIONS)
-compile = $(call configure,$(1),$(2)) && \
-          echo "Building in $(1)" && cmake --build $(1) --parallel $(JOBS) >/dev/null
+# $(call run_tests,NAME,FOLDER,CTEST_OPTIONS,PYTEST_OPTIONS)
+define run_tests
+@cd $(2) && "$(CURDIR)/scripts/stage" "$(1) C tests" \
+    ctest --output-on-failure --no-tests=error --parallel $(JOBS) $(3)
+@SAMEBITS_BUILD=$(2) SAMEBITS_LLAMA_TOOLS=$(SAMEBITS_LLAMA_TOOLS) $(one_thread) \
+    scripts/stage "$(1) Python tests" \
+    $(python_bin)/pytest -q --numprocesses $(JOBS) --dist loadgroup $(4)
+endef
 
-# $(call run_tests,FOLDER,PYTEST_OPTIONS)
-run_tests = (cd $(1) && ctest --output-on-failure --no-tests=error --parallel $(JOBS)) && \
-            SAMEBITS_BUILD=$(1) SAMEBITS_LLAMA_TOOLS=$(SAMEBITS_LLAMA_TOOLS) \
-            $(python_bin)/pytest -q --numprocesses $(JOBS) --dist loadfile $(2)
-
-# $(call sanitize,NAME,SANITIZERS,MORE_OF_THE_MARKER_EXPRESSION)
-sanitize = $(call compile,$(BUILD)/$(1),-DSB_TESTS=ON -DCMAKE_C_COMPILER=clang -DSB_SANITIZE=$(2)) && \
-           $(call run_tests,$(BUILD)/$(1),-m 'not real_model and not slow $(3)')
-
-.PHONY: all demo test sanitize fuzz lint bench wheel deb test-deb test-packages clean
+.PHONY: all demo test test-all sanitize asan tsan fuzz lint bench wheel deb test-deb test-packages clean
+# Each target keeps the cores busy by itself, and two must not install at once.
+.NOTPARALLEL:
 
 all:
 	@scripts/install build
-	@$(call compile,$(BUILD))
+	@scripts/build $(BUILD)
 
 demo: all
 	@scripts/install demo
@@ -41,28 +46,38 @@ demo: all
 
 test:
 	@scripts/install test
-	@$(call compile,$(BUILD),-DSB_TESTS=ON)
-	@scripts/test-portability $(BUILD)
-	@$(call run_tests,$(BUILD))
+	@scripts/stage "plain build" scripts/build $(BUILD) -DSB_TESTS=ON
+	@QUICK=$(if $(EVERYTHING),,1) scripts/stage portability scripts/test-portability $(BUILD)
+	$(call run_tests,plain,$(BUILD),,-m '$(plain_markers)')
 
-sanitize:
+test-all:
+	@scripts/install test-all
+	@$(MAKE) --keep-going lint test sanitize EVERYTHING=1
+
+sanitize: asan tsan
+
+sanitized = not real_model and not peer $(sanitized_markers)
+
+asan:
 	@scripts/install sanitize
-	@$(call sanitize,asan,address$(comma)undefined)
-	@$(call sanitize,tsan,thread,and threaded)
+	@scripts/stage "ASan build" scripts/build $(BUILD)/asan $(with_clang) -DSB_SANITIZE=address,undefined
+	$(call run_tests,ASan,$(BUILD)/asan,$(sanitized_suites),-m '$(sanitized)')
+
+tsan:
+	@scripts/install sanitize
+	@scripts/stage "TSan build" scripts/build $(BUILD)/tsan $(with_clang) -DSB_SANITIZE=thread
+	$(call run_tests,TSan,$(BUILD)/tsan,$(sanitized_suites),-m 'threaded and $(sanitized)' \
+	    $$(grep -l mark.threaded tests/python/test_*.py))
 
 fuzz:
 	@scripts/install sanitize
-	@$(call configure,$(BUILD)/fuzz,-DSB_TESTS=ON -DSB_FUZZ=ON -DCMAKE_C_COMPILER=clang \
-	    -DSB_SANITIZE=address$(comma)undefined)
-	@echo "Building in $(BUILD)/fuzz"
-	@cmake --build $(BUILD)/fuzz --parallel $(JOBS) --target fuzzers >/dev/null
+	@TARGETS=fuzzers scripts/build $(BUILD)/fuzz $(with_clang) -DSB_FUZZ=ON -DSB_SANITIZE=address,undefined
 	@SAMEBITS_BUILD=$(BUILD)/fuzz PYTHONPATH=tests/python $(python_bin)/python tests/fuzz/run.py \
 	    --seconds $(FUZZ_SECONDS) --jobs $(JOBS) $(FUZZ_TARGETS)
 
 lint:
 	@scripts/install lint
-	@$(call configure,$(BUILD),-DSB_TESTS=ON)
-	@scripts/lint $(BUILD) $(python_bin)
+	@scripts/stage lint scripts/lint $(BUILD)/lint $(python_bin) $(analyzer_steps)
 
 bench: all
 	@scripts/install bench

@@ -20,8 +20,9 @@ target_link_libraries(test_support PUBLIC samebits_app PkgConfig::test_libraries
 # tests/unit/*.c are cmocka suites, in which any allocation can be made to fail.
 file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/*.c)
 if(SB_SANITIZE STREQUAL thread) # which can find nothing where there is one thread
-  foreach(suite cgroup chat_templates completion flip_rate functions io kernels model_files openai_output
-                probe_causes sampler saved_work scheduler statistics transcript)
+  foreach(suite api_key case_statistics cgroup chat_templates completion flip_rate functions io
+                json_parse kernels model_files openai_output probe_causes retry sampler saved_work
+                scheduler statistics transcript)
     list(FILTER unit_tests EXCLUDE REGEX "/test_${suite}.c$")
   endforeach()
 endif()
@@ -32,7 +33,14 @@ foreach(source ${unit_tests})
   target_link_options(${name} PRIVATE -Wl,--wrap=sb_allocate)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+# Other suites reach the same code sooner, so only `make test-all` runs these under a sanitizer.
+foreach(suite flip_rate functions reported_drifts selftest)
+  if(TEST test_${suite})
+    set_tests_properties(test_${suite} PROPERTIES LABELS slow)
+  endif()
+endforeach()
 if(SB_SANITIZE STREQUAL thread)
+  set_tests_properties(golden PROPERTIES LABELS slow)
   set_tests_properties(test_invariance PROPERTIES ENVIRONMENT "SAMEBITS_TEST_ONLY=*thread*")
 endif()
 

@@ -4,6 +4,7 @@ on:
   push:
     branches: [main]
   pull_request:
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -27,17 +28,29 @@ jobs:
     container:
       image: debian:bookworm
       options: --init --shm-size 2g
+    env:
+      CCACHE_DIR: /tmp/ccache
+      CCACHE_MAXSIZE: 500M
     steps:
-      - name: Install git
-        run: apt-get update && apt-get install -y --no-install-recommends ca-certificates git
-      - uses: actions/checkout@v4
+      - name: Install what the next steps need
+        run: apt-get update && apt-get install -y --no-install-recommends ca-certificates git make zstd
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - name: Lint, test and sanitize
+      - uses: actions/cache@v6
+        with:
+          path: /tmp/ccache
+          key: ccache-${{ matrix.architecture }}-${{ github.sha }}
+          restore-keys: ccache-${{ matrix.architecture }}-
+      - name: The quick check
+        if: github.event_name == 'pull_request'
         run: .ci/run
+      - name: Every test
+        if: github.event_name != 'pull_request'
+        run: make test-all WERROR=ON
       - name: Build the wheel and the Debian package
         run: make wheel test-deb
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: packages-${{ matrix.architecture }}
           path: dist/

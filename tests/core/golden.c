@@ -2,6 +2,7 @@
  * cross-compiled and emulated.
  *
  *     golden            prints a line for each kernel table, and exits with 1 if any fails
+ *     golden PREFIX     does so for the tables whose names start with it
  *     golden --new      prints the lines that src/selftest/golden_digests.h lacks, from the scalar
  *                       table, and never one for a case that has a digest */
 #include "base/util.h"
@@ -36,14 +37,22 @@ static sb_status check_table(size_t index, const sb_kernel_table_info *table, bo
     return status;
 }
 
-static sb_status check_tables(bool *failed, sb_error *error) {
+static sb_status check_tables(const char *prefix, bool *failed, sb_error *error) {
     sb_status status = SB_OK;
     sb_kernel_table_info table;
+    size_t matches = 0;
     for (size_t i = 0; status == SB_OK && sb_kernel_table_describe(i, &table); i++) {
+        if (strncmp(table.name, prefix, strlen(prefix)) != 0)
+            continue;
+        matches++;
         if (table.runs_here)
             status = check_table(i, &table, failed, error);
         else
             printf("%s: skipped, this CPU lacks its instructions\n", table.name);
+    }
+    if (!matches) {
+        printf("FAILED: no kernel table's name starts with %s\n", prefix);
+        *failed = true;
     }
     return status;
 }
@@ -67,13 +76,14 @@ static sb_status print_new_lines(sb_error *error) {
 
 int main(int argc, char **argv) {
     bool print = argc == 2 && !strcmp(argv[1], "--new");
-    if (argc > 1 && !print) {
-        fputs("usage: golden [--new]\n", stderr);
+    const char *prefix = argc == 2 && !print ? argv[1] : "";
+    if (argc > 2 || *prefix == '-') {
+        fputs("usage: golden [PREFIX | --new]\n", stderr);
         return 2;
     }
     sb_error error;
     bool failed = false;
-    if ((print ? print_new_lines(&error) : check_tables(&failed, &error)) != SB_OK) {
+    if ((print ? print_new_lines(&error) : check_tables(prefix, &failed, &error)) != SB_OK) {
         fprintf(stderr, "golden: %s\n", error.message);
         return 1;
     }

@@ -1,6 +1,8 @@
 """Fixtures that every Python test may use."""
 
+import functools
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -60,7 +62,18 @@ def gpt2_model():
     return download_model("openai-community/gpt2")
 
 
+# Importing transformers takes a process ten seconds, so one worker runs all the files that do.
+IMPORTS_TRANSFORMERS = re.compile(r"from transformers|import .*(reference_logits|open_chat)")
+
+
+@functools.cache
+def worker_group(path):
+    return "transformers" if IMPORTS_TRANSFORMERS.search(path.read_text("utf-8")) else path.stem
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        item.add_marker(pytest.mark.xdist_group(worker_group(item.path)))
         if {"demo_model", "gpt2_model"} & set(item.fixturenames):
             item.add_marker(pytest.mark.real_model)

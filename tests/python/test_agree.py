@@ -171,6 +171,7 @@ def test_bad_cases_are_named_before_any_request(agree, tmp_path):
         assert cause in result.stderr and not calls
 
 
+@pytest.mark.slow
 def test_repeats_of_a_prompt_get_ids_of_their_own_in_linear_time(agree):
     case = {"prompt": "q", "grader": "none"}
     result, _ = agree([case] * 4, lambda _: "1", "-k", 1, "--json")

@@ -113,6 +113,7 @@ def test_responses_schemas_and_stream_requests_keep_their_bytes_too(batch):
     assert "digest" in first_choice(streamed)
 
 
+@pytest.mark.slow
 def test_under_drift_the_schedule_shows(batch):
     alone = batch(REQUESTS, "--numerics=drift", *ALONE)
     assert batch(REQUESTS, "--numerics=drift", "--overwrite", *ALONE) == alone

@@ -216,6 +216,7 @@ def bench(samebits, model, **sizes):
     return json.loads(samebits("bench", "-m", model, "--json", "--threads=1", *flags).stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("depth", [0, 21])
 def test_bench_computes_every_prompt_token_that_it_times(samebits, tiny, depth):
     report = bench(samebits, tiny, prompt=30, generate=5, parallel=20, depth=depth, repeat=4)

@@ -8,6 +8,8 @@ import tty
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 # What is typed after "samebits ", and what the Tab key makes of it.
 COMPLETIONS = {
     "tokeni": "tokenize",
@@ -61,13 +63,20 @@ def type_into(shell, keys, folder):
     os.close(keyboard)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shell", "setup"),
     [
         ("bash --norc", "source _samebits"),
-        ("zsh -f", "fpath=($PWD $fpath); autoload -U compinit; compinit -u -D"),
-        ("zsh -f", "autoload -U compinit; compinit -u -D; source ./_samebits"),
+        pytest.param(
+            "zsh -f",
+            "fpath=($PWD $fpath); autoload -U compinit; compinit -u -D",
+            marks=pytest.mark.peer,
+        ),
+        pytest.param(
+            "zsh -f",
+            "autoload -U compinit; compinit -u -D; source ./_samebits",
+            marks=pytest.mark.peer,
+        ),
     ],
 )
 def test_the_tab_key_completes(samebits, tmp_path, shell, setup):
@@ -80,7 +89,7 @@ def test_the_tab_key_completes(samebits, tmp_path, shell, setup):
     assert [line.rstrip("=") for line in ran] == list(COMPLETIONS.values())
 
 
-@pytest.mark.slow
+@pytest.mark.peer
 def test_fish_completes(samebits, tmp_path):
     (tmp_path / "weights.gguf").touch()
     script = samebits("completion", "fish").stdout

@@ -70,6 +70,7 @@ def whole_rows(samebits, model, ids):
     return np.reshape(last, (-1, VOCABULARY_SIZE))
 
 
+@pytest.mark.slow
 def test_divergence_and_agreement_match_the_whole_distributions(samebits, tiny, tmp_path):
     def disturb(weights):
         weights["model.layers.1.mlp.down_proj.weight"] *= 0.2

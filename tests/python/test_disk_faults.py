@@ -30,6 +30,7 @@ def files_in(folder):
 LINES = [completion("a", temperature=1), completion("b", logprobs=1), "not a request"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_resumed_batch_equals_an_uninterrupted_one(samebits, tiny, tmp_path, kind):
     source = tmp_path / "in.jsonl"
@@ -52,6 +53,7 @@ def test_a_resumed_batch_equals_an_uninterrupted_one(samebits, tiny, tmp_path, k
         assert json.loads(again.stdout)["resumed"] == left.count(b"\n")
 
 
+@pytest.mark.slow
 def test_a_resumed_batch_can_be_killed_again(samebits, tiny, tmp_path):
     def batch(*flags, **options):
         arguments = ["-m", tiny, "--threads=1", "-", *flags]
@@ -103,6 +105,7 @@ def pull(samebits, hub):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [KILL, FULL])
 def test_an_update_that_is_cut_short_leaves_one_whole_model(hub, pull, tmp_path, kind):
     start, clean = tmp_path / "start", tmp_path / "clean"
@@ -118,6 +121,7 @@ def test_an_update_that_is_cut_short_leaves_one_whole_model(hub, pull, tmp_path,
         assert files_in(fault.folder) == files_in(clean)
 
 
+@pytest.mark.slow
 def test_part_of_a_pinned_commit_is_not_taken_for_all_of_it(hub, pull, tmp_path):
     """With no branch to move and no weights to come last, only the order of the files protects."""
     wanted = [f"{hub.name}@{hub.commit}", "--tokenizer-only"]
@@ -172,6 +176,7 @@ def send_through_fault(start_server, fault, requests, failure_code):
     return [(request, reply) for request, reply in zip(requests, replies, strict=True) if reply]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_reply_is_in_an_audit_log_that_verifies(samebits, tiny, tmp_path, kind):
     """The log starts with a torn line, so that its repair meets the faults too."""
@@ -212,6 +217,7 @@ def numbered(received):
     return whole({"number": received.number})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [KILL, FULL])
 def test_every_reply_of_a_proxy_replays(tmp_path, kind):
     """The first request gets a new cassette, and the second replaces one."""

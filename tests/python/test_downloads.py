@@ -230,6 +230,7 @@ def test_a_broken_connection_resumes(pull, hub, faults, starts):
     assert [asked for _, asked in hub.downloads()] == [None] + [f"bytes={n}-" for n in starts]
 
 
+@pytest.mark.slow
 def test_a_silent_server_times_out_and_the_download_resumes(pull, hub):
     hub.faults[WEIGHTS] = ["stall"]
     assert contents(pull(HF_HUB_DOWNLOAD_TIMEOUT="1")) == MODEL
@@ -387,6 +388,7 @@ def test_a_cache_without_a_note_about_a_later_file_needs_no_network(pull, hub, f
     assert pull(NAME, "--if-missing") == path and not hub.requests
 
 
+@pytest.mark.slow
 def test_a_busy_hub_is_asked_again_when_it_says(samebits, pull, hub):
     past = email.utils.formatdate(0, usegmt=True)
     hub.refusals = [(429, {"Retry-After": 1}), (503, {"Retry-After": past}), (502,)]

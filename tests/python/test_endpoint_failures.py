@@ -95,6 +95,7 @@ def only_samples(call):
     return call.body.get("temperature", 1) != 1 and (400, "'temperature' does not support 0")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--extra", '{"temperature": null}']])
 def test_without_temperature_0_only_seeded_requests_are_judged(samebits, flags):
     def probe(status, **settings):

@@ -5,11 +5,14 @@ import os
 import subprocess
 import sys
 
+import pytest
 from cli_helpers import PROGRAM
 from locations import ROOT
 from tiny_models import write_model
 
 from bench.experiments import feynman_report
+
+pytestmark = pytest.mark.slow
 
 
 def feynman(*arguments, status=0, **environment):

@@ -40,6 +40,7 @@ def holds(report, name, truth):
     return low <= truth <= high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("logprobs", ["given", "refused"])
 def test_a_planted_flip_rate_is_recovered(fliprate, logprobs):
     """Either run of a pair may flip. One request at a time gives each its planted number."""
@@ -101,6 +102,7 @@ def test_the_rounds_before_a_failure_are_reported_and_saved(fliprate, tmp_path):
     assert report["runs"] == 3 and len(from_jsonl(saved.read_text())) == 6
 
 
+@pytest.mark.slow
 @pytest.mark.threaded
 def test_a_planted_temperature_is_recovered_on_the_reference(samebits, fliprate, tiny):
     """The endpoint replays what the model says at 0.07, under seeds that the search never uses."""

@@ -1,6 +1,9 @@
 """No public interface changes unnoticed: see docs/spec/compatibility.md."""
 
+import pytest
 from golden import interfaces, read_lines
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_snapshot_of_the_interfaces_is_current(tiny):

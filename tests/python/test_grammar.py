@@ -56,6 +56,7 @@ def test_a_schema_accepts_its_values_and_no_others(driver, schema, good, bad):
         validator(schema).validate(json.loads(text))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schema", [case[0] for case in CASES] + [Maps.model_json_schema()])
 def test_masks_equal_a_check_of_each_token(driver, schema):
     assert len(driver.walks(strict(schema), 2, check=True)) == 2
@@ -144,6 +145,7 @@ def random_pattern(rng, depth, in_loop=False):
     return first + second
 
 
+@pytest.mark.slow
 def test_patterns_agree_with_re(driver):
     rng = random.Random(2)
     words = ["".join(word) for n in range(5) for word in itertools.product('ab"é', repeat=n)]
@@ -177,6 +179,7 @@ def test_the_pattern_of_a_bounded_decimal_is_enforced(driver):
         assert abs(Decimal(json.loads(text))) < 1000
 
 
+@pytest.mark.slow
 def test_number_bounds_agree_with_arithmetic(driver):
     rng = random.Random(3)
     tests = {"minimum": operator.ge, "exclusiveMinimum": operator.gt}
@@ -230,6 +233,7 @@ def test_exponents_between_bounds_agree_with_arithmetic(driver):
         assert driver.accepted(rule, texts) == list(texts.values()), bounds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("inner", "status", "words"), REFUSALS)
 def test_only_a_strict_schema_is_refused(driver, inner, status, words):
     schema = record({"a": inner})

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from locations import ROOT
 
+pytestmark = pytest.mark.slow
+
 PAGE = (ROOT / "docs/architecture.md").read_text()
 MAP = dict(re.findall(r"^([\w/]+)/  +(.*)", PAGE, re.MULTILINE))
 HAS_GIT = (ROOT / ".git").exists() and shutil.which("git")

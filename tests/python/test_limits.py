@@ -69,6 +69,7 @@ def replacing(letter, times):
     return {"type": "Replace", "pattern": {"String": letter}, "content": letter * times}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors"])
 def test_json_may_not_have_millions_of_values(refusal, model, name):
     values = [0] * 2**21
@@ -80,6 +81,7 @@ def test_json_may_not_have_millions_of_values(refusal, model, name):
     assert name in message and "more than 2097152 commas" in message
 
 
+@pytest.mark.slow
 def test_links_cannot_make_one_header_count_for_many(refusal, model):
     write_zero_weights(model / "shard", {}, __metadata__=" " * 2**20)
     places = {str(i): f"shard-{i}" for i in range(130)}
@@ -100,6 +102,7 @@ def test_the_parts_of_a_gguf_share_the_limit_on_headers(tmp_path):
     assert "headers have more than" in forward_pass.refusal(tmp_path / "m-00001-of-00003.gguf")
 
 
+@pytest.mark.slow
 def test_a_model_may_not_have_millions_of_tensors(tmp_path):
     count, empty_tensor = 2**20 + 1, gguf_text("t") + struct.pack("<IQIQ", 1, 0, 0, 0)
     header = b"GGUF" + struct.pack("<IQQ", 3, count, 0) + empty_tensor * count
@@ -136,6 +139,7 @@ def test_steps_cannot_blow_the_vocabulary_up(refusal, tmp_path):
     assert "decode to more than" in refusal(tmp_path, "tokenize")
 
 
+@pytest.mark.slow
 def test_pieces_cannot_be_chosen_to_collide(count_tokens, tmp_path):
     """Under a hash that a file can know, these would fill one run of the table: 10^10 steps."""
     pieces = [str(i) for i in range(2**20) if xxhash.xxh3_128_intdigest(b"%d" % i) % 2**19 < 2**17]

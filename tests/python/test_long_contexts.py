@@ -37,6 +37,7 @@ def limited(limit, *arguments):
     return subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=600)
 
 
+@pytest.mark.slow
 def test_prompts_and_answers_go_on_to_the_models_own_context(samebits, narrow):
     assert json.loads(samebits("info", "-m", narrow, "--json").stdout)["context"] == LONG
     flags = ["--raw", "--max-tokens=20", "--threads=1"]

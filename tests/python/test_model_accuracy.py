@@ -99,6 +99,7 @@ def test_option_matches_transformers(tmp_path, plain_logits, family, options):
     assert logprob_errors(ours, plain_logits[family]).max() > 10 * error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "options"), OPTIONS, ids=str)
 def test_option_changes_the_logits(tmp_path, plain_logits, family, options):
     """Needs no oracle, so it takes every option through the sanitizers."""

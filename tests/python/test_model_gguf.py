@@ -109,6 +109,7 @@ def test_llama3_scaling_is_read_from_its_tensor(tmp_path, path):
     assert logprob_errors(logits(write_gguf(path, folder)), logits(folder)).max() < 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.threaded
 @pytest.mark.parametrize("types", [*([name] for name in BLOCKS), list(BLOCKS)], ids="+".join)
 def test_types_dequantise_as_the_gguf_package_does(tmp_path, path, types):

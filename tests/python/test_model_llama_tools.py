@@ -10,7 +10,7 @@ import pytest
 from forward_pass import describe, logits, logprob_errors, mean_kl_divergence
 from tiny_models import FAMILIES, write_model
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.peer
 
 K_SIZES = {"hidden_size": 256, "intermediate_size": 512, "moe_intermediate_size": 256}
 K_SIZES |= {"num_attention_heads": 8, "num_key_value_heads": 2, "head_dim": 32}

@@ -10,6 +10,8 @@ from locations import is_sanitized
 from tiny_models import QUANTISABLE, write_model
 from tiny_models.gguf_files import write_gguf
 
+pytestmark = pytest.mark.slow
+
 EMBEDDINGS = "model.embed_tokens.weight"
 MB = 10**6
 

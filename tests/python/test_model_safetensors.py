@@ -65,6 +65,7 @@ def test_tensors_need_no_alignment(model):
         assert describe(model) == before
 
 
+@pytest.mark.slow
 def test_the_hash_sees_every_tensor(tmp_path):
     names = make_weights(make_config("qwen3_moe", num_experts=3, attention_bias=True))
     edits = [None, *(set_last(name, 0.125) for name in names)]

@@ -55,6 +55,7 @@ def prompt(api, messages, **body):
     return api.prompt_of(CHAT, {"messages": messages, "template_date": DATE, **body})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*NATIVE, *IGNORES_TOOLS, "smollm3"])
 def test_what_clients_send_renders_like_the_plain_form(open_template, name):
     parts = [{"type": "text", "text": "One."}, {"type": "text", "text": "Two."}]
@@ -77,6 +78,7 @@ def test_what_clients_send_renders_like_the_plain_form(open_template, name):
         assert reference(api, plain[1:3], add_generation_prompt=False).startswith(continued)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NATIVE)
 def test_a_tool_loop_renders_as_in_transformers_from_both_apis(open_template, name):
     system = {"role": "system", "content": "Be brief."}

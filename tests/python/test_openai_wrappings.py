@@ -82,6 +82,7 @@ def test_custom_and_namespaced_calls_come_back_in_their_own_shapes(scripted, tes
         check(event, "ResponseStreamEvent")
 
 
+@pytest.mark.slow
 def test_the_openai_client_streams_such_calls_and_sends_them_back(scripted_model):
     with Server(scripted_model) as server:
         client = openai.OpenAI(base_url=server.url, api_key="none", max_retries=0)

@@ -13,7 +13,7 @@ from locations import ROOT
 from openai import OpenAI
 from servers import PATIENCE, Server, wait_until
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:openai")
+pytestmark = [pytest.mark.filterwarnings("ignore::DeprecationWarning:openai"), pytest.mark.peer]
 
 HAPROXY = shutil.which("haproxy", path=f"{os.environ['PATH']}:/usr/sbin") or "haproxy"
 

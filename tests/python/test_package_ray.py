@@ -13,7 +13,7 @@ from ray_workers import mixed_and_mortal
 
 from samebits import LLM, ArgumentError, Error, FileError, FormatError, OutOfMemoryError
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:ray")
+pytestmark = [pytest.mark.filterwarnings("ignore::DeprecationWarning:ray"), pytest.mark.peer]
 
 MESSAGES = [{"role": "user", "content": "Grüß \u2028\x7f\x85 😀"}]
 REQUESTS = [

@@ -34,6 +34,7 @@ def row(report, name):
     return next(row for row in report["conditions"] if row["name"] == name)
 
 
+@pytest.mark.slow
 @pytest.mark.threaded
 def test_it_finds_nothing_on_our_server(probe, tiny):
     with Server(tiny) as server:
@@ -44,6 +45,7 @@ def test_it_finds_nothing_on_our_server(probe, tiny):
     assert (report["distinct_completions"], report["causes"]) == (1, [])
 
 
+@pytest.mark.slow
 def test_it_finds_load_under_drift(probe, tiny):
     with Server(tiny, "--numerics", "drift", "--no-prefix-cache") as server:
         report = probe(server.url, "--rounds", 2, "--max-tokens", 48)

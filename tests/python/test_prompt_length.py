@@ -49,6 +49,7 @@ def test_a_vast_message_that_the_template_trims_still_fits(model):
         assert padded["usage"]["prompt_tokens"] == api.chat(max_tokens=0)["usage"]["prompt_tokens"]
 
 
+@pytest.mark.slow
 def test_long_words_and_long_runs_of_marks_get_the_ids_of_tokenizers(tmp_path):
     rng = random.Random(1)
     oracle = byte_level_tokenizer()

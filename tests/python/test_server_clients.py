@@ -195,7 +195,7 @@ def test_other_replies_follow_the_spec(server, validate):
         validate(server.post(COMPLETIONS, {"prompt": "a"}), "CreateChatCompletionResponse")
 
 
-@pytest.mark.slow
+@pytest.mark.peer
 def test_langchain(server):
     from langchain_openai import ChatOpenAI
 
@@ -242,7 +242,7 @@ print(json.dumps(runs))
 """
 
 
-@pytest.mark.slow
+@pytest.mark.peer
 def test_lm_eval_scores_the_same_at_concurrency_1_and_16(tmp_path):
     data = tmp_path / "sums.jsonl"
     with data.open("w") as file:

@@ -232,6 +232,7 @@ def test_a_disconnect_frees_its_request_queued_or_running(model, stream):
         assert single.log().count(" 499 ") == 2
 
 
+@pytest.mark.slow
 def test_a_slow_reader_stalls_no_one_and_loses_nothing(server):
     with server.send(CHAT, {**BULKY, "stream": True}) as slow:
         slow.recv(1, socket.MSG_PEEK)
@@ -243,6 +244,7 @@ def test_a_slow_reader_stalls_no_one_and_loses_nothing(server):
     assert sum(len(each["content"]) for each in logprobs if each) == 32 * 250
 
 
+@pytest.mark.slow
 def test_a_long_prompt_stalls_no_one(server):
     with server.send(COMPLETIONS, {"prompt": "x" * 65000, "max_tokens": 1}) as long:
         server.wait_for(requests_running=1)
@@ -267,6 +269,7 @@ def test_idle_clients_are_dropped_but_not_those_that_wait_for_an_answer(model):
                 assert b"digest" in read_reply(connection).body
 
 
+@pytest.mark.slow
 def test_a_reader_that_has_stopped_cannot_hold_up_a_shutdown(model):
     with (
         serve(model, "--drain-timeout", 0, "--idle-timeout", 100_000) as stopping,
@@ -289,6 +292,7 @@ def test_a_reader_that_has_stopped_is_dropped(model):
         strict.wait_for(requests_in_progress=0)
 
 
+@pytest.mark.slow
 @needs_proc
 def test_an_idle_server_uses_no_cpu(model):
     with serve(model, "--threads", 2) as idle, idle.connect():
@@ -296,6 +300,7 @@ def test_an_idle_server_uses_no_cpu(model):
         assert cpu_seconds_in_a_pause(idle) < 0.05
 
 
+@pytest.mark.slow
 @needs_proc
 def test_running_out_of_descriptors_neither_spins_nor_lasts(model):
     with serve(model, limits="-n 32") as cramped:

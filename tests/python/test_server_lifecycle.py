@@ -130,6 +130,7 @@ def test_a_drain_cut_short_fails_answers_rather_than_shorten_them(model, cause):
         assert server.process.wait(PATIENCE) == 0
 
 
+@pytest.mark.slow
 def test_a_slow_audit_log_does_not_cost_a_client_that_error(model, tmp_path):
     pipe = tmp_path / "audit"
     os.mkfifo(pipe)
@@ -154,6 +155,7 @@ def test_a_command_gets_a_working_url_and_key(samebits, model, flags, key):
     assert result.stdout == f"7 {key}\n"
 
 
+@pytest.mark.slow
 def test_around_a_command_whole_replies_and_streams_repeat(samebits, model, tmp_path):
     suite = ["--", sys.executable, "-c", SUITE]
     log = tmp_path / "audit.jsonl"

@@ -152,6 +152,7 @@ def test_under_drift_the_same_load_changes_answers(model):
     assert answers != alone(model, "--numerics", "drift")
 
 
+@pytest.mark.slow
 def test_verify_accepts_every_record_of_the_load(samebits, loaded_runs):
     runs, log = loaded_runs
     report = json.loads(samebits("verify", log, "--json", "--threads", 1).stdout)

@@ -62,6 +62,7 @@ def test_each_log_line_is_written_or_counted_as_dropped(tiny):
     assert dropped > 0 and log.count(" 404 ") + dropped == 9000
 
 
+@pytest.mark.slow
 def test_a_stalled_audit_pipe_holds_its_replies_but_not_the_server(tiny, tmp_path):
     pipe = tmp_path / "audit"
     os.mkfifo(pipe)
@@ -96,6 +97,7 @@ def test_clients_that_stall_give_way_when_descriptors_or_the_queue_run_out(tiny)
         wait_until(lambda: full.request("POST", CHAT, SHORT).status == 200, SOON)
 
 
+@pytest.mark.slow
 def test_the_second_signal_ends_a_command_that_ignores_it(tiny):
     script = "trap echo TERM; echo; while :; do sleep 0.01; done"
     with running("serve", "-m", tiny, "--", "sh", "-c", script) as process:

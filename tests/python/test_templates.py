@@ -124,6 +124,7 @@ def test_the_demo_models_template_renders_as_in_transformers(ours, jinja, demo_m
     compare_conversations(ours, jinja, config["chat_template"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["qwen3", "mistral_nemo", "smollm3"])
 def test_a_very_long_conversation_is_within_the_limits(ours, jinja, test_data, name):
     template = (test_data / "templates" / f"{name}.jinja").read_text(encoding="utf-8")
@@ -299,6 +300,7 @@ def test_collecting_text_in_a_variable_takes_linear_memory(ours):
     assert ours(template) == {"output": str(101 * 99999)}
 
 
+@pytest.mark.slow
 def test_a_folders_template_is_chosen_as_in_transformers(ours, tmp_path):
     def render(config, **variables):
         got = ours(None, variables, folder=str(tmp_path), config={"chat_template": config})

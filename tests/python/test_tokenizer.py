@@ -183,12 +183,14 @@ def test_special_tokens_go_around_a_text_and_can_be_skipped(tmp_path):
     assert_same_text(model, tokenizer, sequences, skip_special=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PATTERNS)
 def test_long_runs_agree(check, name):
     runs = [unit * 20_001 for unit in ["a", "A", " ", "\n", " \n", "1", "\u0301", "中A"]]
     check(byte_level_tokenizer(split_by(name)), [run + "." for run in runs])
 
 
+@pytest.mark.slow
 def test_ten_megabytes_of_one_letter_come_back_whole(tmp_path):
     model = write_folder(tmp_path, byte_level_tokenizer(use_regex=True))
     text = "a" * 10_000_000

@@ -262,7 +262,7 @@ def test_every_truncation_is_refused(tmp_path):
 def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path):
     rng = random.Random(1)
     statuses = set()
-    for _ in range(400):
+    for _ in range(sweep_size(400)):
         damaged = bytearray(json.dumps(LAYOUT).encode())
         damaged[rng.randrange(len(damaged))] = rng.choice(b'"\\{}[],: 09au\0\xff')
         (tmp_path / "tokenizer.json").write_bytes(damaged)

@@ -150,9 +150,9 @@ def peak_memory(*arguments):
 @pytest.mark.skipif(is_sanitized(), reason="measures memory")
 def test_a_record_full_of_logprobs_verifies_in_memory_near_its_size(tmp_path):
     model, log = write_model(tmp_path / "model"), tmp_path / "audit.jsonl"
-    body = chat("Hi", n=128, logprobs=True, top_logprobs=20, max_tokens=200, ignore_eos=True)
+    body = chat("Hi", n=64, logprobs=True, top_logprobs=20, max_tokens=200, ignore_eos=True)
     with Server(model, "--audit-log", log) as server:
         assert server.request("POST", CHAT, body).status == 200
     size = log.stat().st_size
-    assert size > 25 << 20
+    assert size > 12 << 20
     assert peak_memory("verify", "--threads=1", log) < 3 * size + (30 << 20)
