@@ -13,7 +13,7 @@ LIBRARY = [
 APP = ["cli", "server", "proxy", "measure", "batch", "audit", "models", "net", "files"]
 
 # Which layer implements each public header that is not named after it.
-PUBLIC = {"sampling": "sample", "blueprint": "model", "openai": "api"}
+PUBLIC = {"sampling": "sample", "blueprint": "model", "openai": "api", "batch": "records"}
 
 # These show the layout of tensors, which must stay free to change.
 PRIVATE_TO_OPS = {"ops/internal.h", "ops/kv_pool.h", "ops/pack.h", "ops/view.h"}

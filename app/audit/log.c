@@ -5,20 +5,15 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/util.h"
-#include "files/log.h"
 #include "files/output.h"
-#include "files/saved_lines.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
-
-#define RECORD_ENDING ",\"previous\":\"%s\"}\n"
 
 enum { MAX_PROBE_BYTES = 1 << 20, SUCCESSOR_PATIENCE_MS = 250, SUCCESSOR_POLL_MS = 2 };
 
@@ -30,6 +25,7 @@ typedef struct {
 
 struct audit_log {
     char *path;
+    const observer *observer;
     bool is_file; /* not a pipe or a terminal, which cannot be read back, cut or synced */
     log_file file;
     audit_link last;
@@ -43,19 +39,6 @@ struct audit_log {
     sb_error sync_failure;
 };
 
-audit_link audit_link_first(void) {
-    audit_link link = {{0}};
-    memset(link.hex, '0', sizeof link.hex - 1);
-    return link;
-}
-
-audit_link audit_link_after(const char *line, size_t length) {
-    length = saved_lines_trim(&line, length);
-    audit_link link;
-    sha256_hex(line, length, link.hex);
-    return link;
-}
-
 /* ---- Opening ---- */
 
 static void close_file(const log_file *file) {
@@ -65,23 +48,21 @@ static void close_file(const log_file *file) {
         close(file->fd);
 }
 
-static sb_status lock_and_mend(int fd, const char *path, audit_link *last, sb_error *error) {
-    if (flock(fd, LOCK_EX | LOCK_NB) != 0)
-        return errno == EWOULDBLOCK
-                   ? SB_FAIL(error, SB_ERR_IO, "another process is writing to %s", path)
-                   : SB_FAIL_ERRNO(error, "lock", path);
-    output_sync_name(path);
-    return audit_tail_mend(fd, path, last, error);
-}
-
 /* Close *file even after a failure. */
-static sb_status open_file(const char *path, log_file *file, audit_link *last, sb_error *error) {
+static sb_status open_file(const audit_log *log, log_file *file, audit_link *last,
+                           sb_error *error) {
+    const char *path = log->path;
     *file = (log_file){.fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, AUDIT_FILE_MODE),
                        .watch = -1};
     if (file->fd < 0)
         return SB_FAIL_ERRNO(error, "open", path);
     file->watch = move_watch_open(file->fd);
-    return lock_and_mend(file->fd, path, last, error);
+    if (flock(file->fd, LOCK_EX | LOCK_NB) != 0)
+        return errno == EWOULDBLOCK
+                   ? SB_FAIL(error, SB_ERR_IO, "another process is writing to %s", path)
+                   : SB_FAIL_ERRNO(error, "lock", path);
+    output_sync_name(path);
+    return audit_tail_mend(file->fd, path, log->observer, last, error);
 }
 
 static sb_status open_first(audit_log *log, sb_error *error) {
@@ -92,16 +73,18 @@ static sb_status open_first(audit_log *log, sb_error *error) {
         log->file.fd = open(log->path, O_WRONLY | O_APPEND | O_CLOEXEC);
         return log->file.fd < 0 ? SB_FAIL_ERRNO(error, "open", log->path) : SB_OK;
     }
-    SB_TRY(open_file(log->path, &log->file, &log->last, error));
-    return *log->last.hex ? SB_OK : audit_tail_of_rotated(log->path, &log->last, error);
+    SB_TRY(open_file(log, &log->file, &log->last, error));
+    return *log->last.hex ? SB_OK
+                          : audit_tail_of_rotated(log->path, log->observer, &log->last, error);
 }
 
-sb_status audit_log_open(const char *path, audit_log **out, sb_error *error) {
+sb_status audit_log_open(const char *path, const observer *notes, audit_log **out,
+                         sb_error *error) {
     *out = NULL;
     audit_log *log = SB_NEW(audit_log);
     if (!log)
         return SB_FAIL_NOMEM(error);
-    *log = (audit_log){.path = sb_strdup(path), .file = {.fd = -1, .watch = -1}};
+    *log = (audit_log){.path = sb_strdup(path), .observer = notes, .file = {.fd = -1, .watch = -1}};
     sb_status status = log->path ? open_first(log, error) : SB_FAIL_NOMEM(error);
     if (!*log->last.hex)
         log->last = audit_link_first();
@@ -208,7 +191,7 @@ static sb_status change_file(audit_log *log, bool *kept_last_write, sb_error *er
     if (!log->cannot_reopen)
         wait_for_successor(log->path);
     log_file next;
-    sb_status status = open_file(log->path, &next, &(audit_link){""}, error);
+    sb_status status = open_file(log, &next, &(audit_link){""}, error);
     log->cannot_reopen = status != SB_OK;
     *kept_last_write = move_watch_write_came_first(log->file.watch);
     if (status == SB_OK)
@@ -224,7 +207,8 @@ static sb_status change_file(audit_log *log, bool *kept_last_write, sb_error *er
 }
 
 static void note_change(const audit_log *log) {
-    log_line("samebits: reopened %s; the chain goes on from %s", log->path, log->last.hex);
+    observer_note(log->observer, "reopened %s; the chain goes on from %s", log->path,
+                  log->last.hex);
 }
 
 sb_status audit_log_reopen(audit_log *log, sb_error *error) {
@@ -239,7 +223,7 @@ sb_status audit_log_reopen(audit_log *log, sb_error *error) {
  * the line may have come too late for a compressor, the next file gets it too. */
 static sb_status write_under_name(audit_log *log, const char *line, size_t length,
                                   sb_error *error) {
-    audit_link after = audit_link_after(line, length - 1);
+    audit_link after = audit_link_after(line, length);
     SB_TRY(audit_log_reopen(log, error));
     for (bool is_kept = false; !is_kept;) {
         off_t start;
@@ -260,14 +244,8 @@ static sb_status write_under_name(audit_log *log, const char *line, size_t lengt
 }
 
 sb_status audit_log_append(audit_log *log, char **record, size_t length, sb_error *error) {
-    size_t room = sizeof RECORD_ENDING + sizeof log->last.hex;
-    char *line = sb_realloc(*record, length + room, 1);
-    if (!line)
-        return SB_FAIL_NOMEM(error);
-    *record = line;
-    length--; /* the closing brace */
-    length += (size_t)snprintf(line + length, room, RECORD_ENDING, log->last.hex);
-    sb_status status = write_under_name(log, line, length, error);
+    SB_TRY(audit_record_link(record, &length, &log->last, error));
+    sb_status status = write_under_name(log, *record, length, error);
     if (status != SB_OK)
         log->failed_length = length;
     return status;

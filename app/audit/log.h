@@ -1,27 +1,15 @@
-/* The audit log: one exchange record a line, each with the SHA-256 of the line before it as its
- * `previous`. See docs/guide/audit.md. One thread at a time may use a log. */
+/* The audit log: one exchange record a line, in a chain. See docs/guide/audit.md. One thread at a
+ * time may use a log. */
 #ifndef SB_AUDIT_LOG_H
 #define SB_AUDIT_LOG_H
 
-#include "files/sha256.h"
-#include "samebits/base.h"
+#include "audit/chain.h"
 
 typedef struct audit_log audit_log;
 
-/* A value of `previous`. */
-typedef struct {
-    char hex[SHA256_HEX_SIZE];
-} audit_link;
-
-/* What the first line of a chain holds: zeros. */
-audit_link audit_link_first(void);
-
-/* What the line after this one holds. `line` is without its newline. */
-audit_link audit_link_after(const char *line, size_t length);
-
 /* Creates the log or continues it, and locks it against other writers. An unfinished last line is
  * moved to PATH.torn. A log without records continues the chain of the file last rotated out. */
-sb_status audit_log_open(const char *path, audit_log **out, sb_error *error);
+sb_status audit_log_open(const char *path, const observer *notes, audit_log **out, sb_error *error);
 void audit_log_close(audit_log *log);
 
 /* The `previous` of the next record. */

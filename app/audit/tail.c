@@ -1,11 +1,8 @@
 #include "audit/tail.h"
 
-#include "audit/lines.h"
 #include "base/file.h"
 #include "base/util.h"
-#include "files/log.h"
 #include "files/output.h"
-#include "files/saved_lines.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -83,7 +80,8 @@ static sb_status copy_line(int fd, const char *path, off_t at, int copy, const c
     return fsync(copy) == 0 ? SB_OK : SB_FAIL_ERRNO(error, "write", copy_path);
 }
 
-static sb_status set_aside_unended_line(int fd, const char *path, sb_error *error) {
+static sb_status set_aside_unended_line(int fd, const char *path, const observer *notes,
+                                        sb_error *error) {
     off_t size = lseek(fd, 0, SEEK_END), start = after_last(fd, size, is_newline);
     if (start < 0)
         return SB_FAIL_ERRNO(error, "read", path);
@@ -97,8 +95,8 @@ static sb_status set_aside_unended_line(int fd, const char *path, sb_error *erro
     if (status == SB_OK && !audit_tail_cut(fd, start))
         status = SB_FAIL_ERRNO(error, "shorten", path);
     if (status == SB_OK)
-        log_line("samebits: warning: moved an unfinished last line of %jd bytes to %s",
-                 (intmax_t)(size - start), torn_path.bytes);
+        observer_note(notes, "warning: moved an unfinished last line of %jd bytes to %s",
+                      (intmax_t)(size - start), torn_path.bytes);
     if (torn >= 0)
         close(torn);
     sb_buffer_free(&torn_path);
@@ -109,23 +107,21 @@ static audit_link last_link(const audit_lines *lines) {
     return lines->unended.kind == AUDIT_LINE_RECORD ? lines->unended.link : lines->whole.link;
 }
 
-sb_status audit_tail_mend(int fd, const char *path, audit_link *last, sb_error *error) {
+sb_status audit_tail_mend(int fd, const char *path, const observer *notes, audit_link *last,
+                          sb_error *error) {
     audit_lines lines;
-    SB_TRY(saved_lines_check_appendable(fd, path, error));
+    SB_TRY(sb_saved_lines_check_start(fd, path, error));
     SB_TRY(read_last_lines(fd, path, &lines, error));
     *last = last_link(&lines);
     audit_line_kind whole = lines.whole.kind, unended = lines.unended.kind;
     if (unended == AUDIT_LINE_RECORD)
         return output_write(fd, path, "\n", 1, error);
-    if (unended == AUDIT_LINE_JOINED_BY_CR)
-        return SB_FAIL(error, SB_ERR_FORMAT,
-                       "%s has lines that end in CR alone, so no line can be added: save it with "
-                       "LF or CRLF",
-                       path);
+    if (unended == AUDIT_LINE_SEVERAL || whole == AUDIT_LINE_SEVERAL)
+        return sb_saved_lines_refuse(path, error);
     if (whole == AUDIT_LINE_BLANK ? unended == AUDIT_LINE_OTHER : whole != AUDIT_LINE_RECORD)
         return SB_FAIL(error, SB_ERR_FORMAT,
                        "%s is not an audit log: its last line is not a record", path);
-    return unended == AUDIT_LINE_BLANK ? SB_OK : set_aside_unended_line(fd, path, error);
+    return unended == AUDIT_LINE_BLANK ? SB_OK : set_aside_unended_line(fd, path, notes, error);
 }
 
 /* ---- Files that were rotated out ---- */
@@ -183,7 +179,8 @@ static int newest_first(const void *a, const void *b) {
     return (first < second) - (first > second);
 }
 
-static sb_status find_last_link(char **paths, size_t count, audit_link *last, sb_error *error) {
+static sb_status find_last_link(char **paths, size_t count, const observer *notes, audit_link *last,
+                                sb_error *error) {
     qsort(paths, count, sizeof *paths, newest_first);
     for (size_t i = 0; i < count && !*last->hex && time_of_last_record(paths[i]) > 0; i++) {
         audit_lines lines;
@@ -194,14 +191,15 @@ static sb_status find_last_link(char **paths, size_t count, audit_link *last, sb
         if (status == SB_OK)
             *last = last_link(&lines);
         else
-            log_line("samebits: warning: looking for the end of the chain: %s", cause.message);
+            observer_note(notes, "warning: looking for the end of the chain: %s", cause.message);
         if (*last->hex)
-            log_line("samebits: the audit log continues the chain of %s", paths[i]);
+            observer_note(notes, "the audit log continues the chain of %s", paths[i]);
     }
     return SB_OK;
 }
 
-sb_status audit_tail_of_rotated(const char *path, audit_link *last, sb_error *error) {
+sb_status audit_tail_of_rotated(const char *path, const observer *notes, audit_link *last,
+                                sb_error *error) {
     *last = (audit_link){""};
     sb_buffer pattern = {0};
     for (const char *c = path; *c; c++)
@@ -211,7 +209,7 @@ sb_status audit_tail_of_rotated(const char *path, audit_link *last, sb_error *er
     int failure = pattern.failed ? GLOB_NOSPACE : glob(pattern.bytes, 0, NULL, &found);
     sb_status status = failure == GLOB_NOSPACE ? SB_FAIL_NOMEM(error) : SB_OK;
     if (!failure)
-        status = find_last_link(found.gl_pathv, found.gl_pathc, last, error);
+        status = find_last_link(found.gl_pathv, found.gl_pathc, notes, last, error);
     globfree(&found);
     sb_buffer_free(&pattern);
     return status;

@@ -2,7 +2,7 @@
 #ifndef SB_AUDIT_TAIL_H
 #define SB_AUDIT_TAIL_H
 
-#include "audit/log.h"
+#include "audit/chain.h"
 
 #include <sys/stat.h>
 
@@ -11,10 +11,12 @@
 
 /* Makes the file ready for another line, or refuses one that is no audit log. It ends a whole last
  * record with a newline, and moves half of one to PATH.torn. *last is "" if there is no record. */
-sb_status audit_tail_mend(int fd, const char *path, audit_link *last, sb_error *error);
+sb_status audit_tail_mend(int fd, const char *path, const observer *notes, audit_link *last,
+                          sb_error *error);
 
 /* The end of the newest log among PATH.1, PATH.2.gz, PATH-20260302 and the like, or "". */
-sb_status audit_tail_of_rotated(const char *path, audit_link *last, sb_error *error);
+sb_status audit_tail_of_rotated(const char *path, const observer *notes, audit_link *last,
+                                sb_error *error);
 
 /* Cuts the file after the last newline in its first `limit` bytes. A failure sets errno. */
 bool audit_tail_cut(int fd, off_t limit);

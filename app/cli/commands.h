@@ -11,8 +11,4 @@ extern const usage agree_usage, batch_usage, bench_usage, chat_usage, completion
 /* In the order of --help. Ends with NULL. */
 extern const usage *const command_table[];
 
-int command_batch(char **argv);
-
-int command_verify(char **argv);
-
 #endif

@@ -33,8 +33,6 @@ static int run_command(char **argv) {
     suggestion search = {.typed = argv[0]};
     for (const usage *const *each = command_table; *each; each++) {
         arguments given;
-        if (strcmp((*each)->name, argv[0]) == 0 && (*each)->legacy)
-            return (*each)->legacy(argv);
         if (strcmp((*each)->name, argv[0]) == 0)
             return options_parse(*each, argv, &given) ? (*each)->run(&given) : given.exit;
         suggestion_consider(&search, (*each)->name);

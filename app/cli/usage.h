@@ -57,7 +57,6 @@ typedef struct {
     size_t min_operands, max_operands;
     bool takes_command;                 /* what follows "--" is a command to run, not operands */
     int (*run)(const arguments *given); /* once the options are stored; gives the exit status */
-    int (*legacy)(char **argv);
 } usage;
 
 /* For --dtype and --numerics. */

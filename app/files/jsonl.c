@@ -171,7 +171,8 @@ static uint64_t scan(jsonl_reader *reader) {
     return line;
 }
 
-static sb_status parse(jsonl_reader *reader, const jsonl_record *record, sb_error *problem) {
+static sb_status parse(jsonl_reader *reader, const jsonl_record *record, bool wants_value,
+                       sb_error *problem) {
     if (reader->text.failed)
         return SB_FAIL_NOMEM(problem);
     if (reader->too_long)
@@ -180,11 +181,14 @@ static sb_status parse(jsonl_reader *reader, const jsonl_record *record, sb_erro
     if (valid < record->length)
         return SB_FAIL(problem, SB_ERR_FORMAT, "byte 0x%02X is not UTF-8: save the file as UTF-8",
                        (unsigned char)record->text[valid]);
+    /* Only parsing tells whether an array that lacks its end was cut inside this record. */
+    if (!wants_value && !(reader->in_array && peek(reader, 0) == INPUT_END))
+        return SB_OK;
     return (reader->of_replies ? sb_json_parse_outline : sb_json_parse)(
         record->text, record->length, &reader->value, problem);
 }
 
-bool jsonl_next(jsonl_reader *reader, jsonl_record *record) {
+static bool next(jsonl_reader *reader, jsonl_record *record, bool wants_value) {
     json_decref(reader->value);
     reader->value = NULL;
     uint64_t line = scan(reader);
@@ -195,13 +199,34 @@ bool jsonl_next(jsonl_reader *reader, jsonl_record *record) {
                              .line = line ? line : reader->line};
     if (!line)
         sb_error_set(&record->problem, SB_ERR_FORMAT, "the input ends before its array does");
-    else if (parse(reader, record, &record->problem) == SB_ERR_NOMEM)
+    else if (parse(reader, record, wants_value, &record->problem) == SB_ERR_NOMEM)
         reader->out_of_memory = true;
     record->value = reader->value;
-    record->is_cut_short = !record->value && peek(reader, 0) == INPUT_END;
+    record->is_cut_short = record->problem.status != SB_OK && peek(reader, 0) == INPUT_END;
     if (record->is_cut_short)
         reader->in_array = false;
     return !reader->out_of_memory;
+}
+
+bool jsonl_next(jsonl_reader *reader, jsonl_record *record) {
+    return next(reader, record, true);
+}
+
+bool jsonl_next_text(jsonl_reader *reader, jsonl_record *record) {
+    return next(reader, record, false);
+}
+
+sb_status jsonl_each(jsonl_opener *open, const char *path, jsonl_handler *handle, void *state,
+                     sb_error *error) {
+    jsonl_reader *reader;
+    SB_TRY(open(path, &reader, error));
+    sb_status status = SB_OK;
+    for (jsonl_record record; status == SB_OK && jsonl_next(reader, &record);)
+        status = handle(state, &record, error);
+    if (status == SB_OK)
+        status = jsonl_status(reader, error);
+    jsonl_close(reader);
+    return status;
 }
 
 bool jsonl_is_ready(const jsonl_reader *reader) {

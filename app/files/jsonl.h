@@ -42,6 +42,15 @@ void jsonl_close(jsonl_reader *reader);
 /* False at the end, or if the input cannot be read. */
 bool jsonl_next(jsonl_reader *reader, jsonl_record *record);
 
+/* The same for a caller that parses the text itself: only `problem` tells of a bad record. */
+bool jsonl_next_text(jsonl_reader *reader, jsonl_record *record);
+
+/* Opens the file and hands over each record, up to the first failure. */
+typedef sb_status jsonl_opener(const char *path, jsonl_reader **out, sb_error *error);
+typedef sb_status jsonl_handler(void *state, const jsonl_record *record, sb_error *error);
+sb_status jsonl_each(jsonl_opener *open, const char *path, jsonl_handler *handle, void *state,
+                     sb_error *error);
+
 /* False if no byte of the next record has arrived yet, so that jsonl_next() would wait. */
 bool jsonl_is_ready(const jsonl_reader *reader);
 

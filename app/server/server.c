@@ -14,7 +14,9 @@ static sb_status open_port_and_log(server *self, sb_error *error) {
                       "warning: anyone who can reach %s can use this server; set --api-key or "
                       "SAMEBITS_API_KEY",
                       http.host);
-    return options->audit_path ? audit_log_open(options->audit_path, &self->audit, error) : SB_OK;
+    return options->audit_path
+               ? audit_log_open(options->audit_path, options->model.observer, &self->audit, error)
+               : SB_OK;
 }
 
 static sb_status open_routes(server *self, sb_error *error) {

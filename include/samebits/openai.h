@@ -98,8 +98,7 @@ typedef struct {
  * only for lack of memory. Nothing is borrowed. `options` may be NULL.
  *
  * The body for /v1/verify is an exchange record, or {"input": LINE, "output": LINE} from a batch's
- * two files. Its reply holds a "result" (docs/reference/cli.md), a "message", whether anything was
- * "recomputed", and where they are known "field", "choice" and "token". */
+ * two files. */
 SB_API sb_status sb_exchange_start(sb_openai *service, const char *url, const char *body,
                                    size_t length, const sb_exchange_options *options,
                                    sb_exchange **out, sb_error *error);
@@ -117,6 +116,29 @@ typedef enum {
     SB_FAILURE_OUT_OF_MEMORY,
     SB_FAILURE_CANCELLED, /* a verification, which has no partial result */
 } sb_failure;
+
+/* See docs/guide/audit.md. */
+typedef enum {
+    SB_VERDICT_MATCH,
+    SB_VERDICT_TOKENS_MATCH,
+    SB_VERDICT_INCOMPLETE,
+    SB_VERDICT_DIFFERS,
+    SB_VERDICT_OTHER_MODEL,
+    SB_VERDICT_OLDER_RULES,
+    SB_VERDICT_UNREADABLE, /* for callers: what is no record gets a failure, and no verdict */
+} sb_verdict_result;
+
+/* As in a reply, such as "tokens_match". */
+SB_API const char *sb_verdict_name(sb_verdict_result result);
+
+/* What /v1/verify found. The body of its reply says the same. */
+typedef struct {
+    sb_verdict_result result;
+    const char *field;     /* where the record diverges, or NULL */
+    int64_t choice, token; /* -1 where the field does not tell */
+    bool recomputed;       /* false if nothing had to be */
+    const char *message;
+} sb_verdict;
 
 /* What is new since the last call. Its strings stay valid until the exchange is next pumped,
  * waited on or freed. */
@@ -137,6 +159,7 @@ typedef struct {
     sb_string body;            /* JSON on one line, NUL-terminated; empty for a stream */
     const char *error_message; /* NULL with status 200 */
     sb_failure failure;
+    const sb_verdict *verdict; /* NULL unless /v1/verify succeeded */
 } sb_reply;
 
 /* Takes whatever the engine has produced. Never blocks. Call it once after starting, and again

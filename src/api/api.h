@@ -16,6 +16,7 @@ typedef struct {
 
 typedef struct {
     sb_route route;
+    const char *input_key; /* by which a batch line without a url is known to be of this API */
     sb_request_reader *read;
     void (*write_whole)(sb_writer *writer);
     void (*write_news)(sb_writer *writer); /* a stream's events since the last call */
@@ -26,6 +27,8 @@ typedef struct {
     const char *choices_key;
     bool (*is_cancelled)(const json_t *choice);
 } sb_api;
+
+extern const sb_api *const sb_apis[]; /* ends with NULL */
 
 /* NULL if no API has this path. */
 const sb_api *sb_api_find(const char *url);

@@ -5,7 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-static bool is_within(sb_json_size size, sb_json_size limits, sb_fault *fault) {
+bool sb_fields_fit(const char *text, size_t length, sb_json_size limits, sb_fault *fault) {
+    sb_json_size size = sb_json_measure(text, length);
     if (size.depth > limits.depth)
         sb_fault_set(fault, SB_FAILURE_BAD_REQUEST, NULL, "the body is nested more than %zu deep",
                      limits.depth);
@@ -23,7 +24,7 @@ static bool is_within(sb_json_size size, sb_json_size limits, sb_fault *fault) {
 }
 
 json_t *sb_fields_parse(const char *text, size_t length, sb_json_size limits, sb_fault *fault) {
-    if (!is_within(sb_json_measure(text, length), limits, fault))
+    if (!sb_fields_fit(text, length, limits, fault))
         return NULL;
     json_t *body;
     sb_error error;

@@ -22,6 +22,9 @@ enum { SB_MAX_REQUEST_VALUES = 200000, SB_MAX_REQUEST_TOKEN_IDS = 1 << 22 };
 /* Parses a request's body, which must be an object within `limits`. NULL on a fault. */
 json_t *sb_fields_parse(const char *text, size_t length, sb_json_size limits, sb_fault *fault);
 
+/* Its check of the limits alone. */
+bool sb_fields_fit(const char *text, size_t length, sb_json_size limits, sb_fault *fault);
+
 sb_fields sb_fields_open(const json_t *body, sb_arena *arena, sb_fault *fault);
 
 /* Refuses any member that was not read, since it might have been meant to change the answer. */

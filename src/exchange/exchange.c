@@ -24,9 +24,15 @@ static sb_digest make_id(const sb_exchange_options *options, const char *body, s
 sb_status sb_exchange_start(sb_openai *service, const char *url, const char *body, size_t length,
                             const sb_exchange_options *options, sb_exchange **out,
                             sb_error *error) {
+    sb_string text = {length ? body : "", length};
+    return sb_exchange_start_parsed(service, url, text, NULL, options, out, error);
+}
+
+sb_status sb_exchange_start_parsed(sb_openai *service, const char *url, sb_string body,
+                                   json_t *parsed, const sb_exchange_options *options,
+                                   sb_exchange **out, sb_error *error) {
     *out = NULL;
     sb_exchange_options given = options ? *options : (sb_exchange_options){0};
-    body = length ? body : "";
     sb_exchange *exchange = SB_NEW(sb_exchange);
     char *url_copy = sb_strdup(url);
     if (!exchange || !url_copy) {
@@ -37,14 +43,15 @@ sb_status sb_exchange_start(sb_openai *service, const char *url, const char *bod
     exchange->service = service;
     exchange->endpoint = sb_endpoint_find(url);
     exchange->url = url_copy;
+    exchange->request = json_incref(parsed);
     exchange->writer = (sb_writer){.generation = &exchange->generation,
                                    .request = &exchange->generation.request,
-                                   .id = make_id(&given, body, length),
+                                   .id = make_id(&given, body.bytes, body.length),
                                    .created = given.created,
                                    .reproducible = given.reproducible};
     sb_fpenv saved = sb_fpenv_enter();
     if (exchange->endpoint.route)
-        exchange->endpoint.handler.start(exchange, (sb_string){body, length}, &given);
+        exchange->endpoint.handler.start(exchange, body, &given);
     else
         sb_fault_set(&exchange->fault, SB_FAILURE_UNKNOWN_URL, NULL, "there is no route %s", url);
     sb_fpenv_leave(saved);
@@ -106,6 +113,7 @@ static sb_reply pump(sb_exchange *exchange, bool block) {
     }
     sb_fpenv_leave(saved);
 
+    const sb_verdict *verdict = &exchange->verification.verdict;
     return (sb_reply){
         .done = exchange->done,
         .streamed = exchange->streamed,
@@ -116,6 +124,7 @@ static sb_reply pump(sb_exchange *exchange, bool block) {
         .body = string_or(&exchange->body, OUT_OF_MEMORY),
         .error_message = exchange->fault.kind ? exchange->fault.message : NULL,
         .failure = exchange->fault.kind,
+        .verdict = verdict->message && !exchange->fault.kind ? verdict : NULL,
     };
 }
 

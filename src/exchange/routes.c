@@ -10,6 +10,8 @@ enum { MAX_UNPARSED_KEPT = 64 << 10 };
 static bool parse_body(sb_exchange *exchange, sb_string body) {
     sb_json_size limits = {exchange->service->max_depth, SB_MAX_REQUEST_VALUES,
                            SB_MAX_REQUEST_TOKEN_IDS};
+    if (exchange->request)
+        return sb_fields_fit(body.bytes, body.length, limits, &exchange->fault);
     exchange->request = sb_fields_parse(body.bytes, body.length, limits, &exchange->fault);
     if (!exchange->request)
         sb_buffer_append(&exchange->unparsed, body.bytes,
@@ -87,8 +89,8 @@ static bool advance_verifying(sb_exchange *exchange, bool block) {
 }
 
 static void write_verdict(sb_exchange *exchange) {
-    exchange->body = exchange->verification.verdict;
-    exchange->verification.verdict = (sb_buffer){0};
+    if (!exchange->fault.kind)
+        sb_verification_write(&exchange->body, &exchange->verification);
 }
 
 /* This does all the work, which may be long, so that none falls to the thread that pumps. */

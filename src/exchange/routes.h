@@ -26,6 +26,11 @@ typedef struct {
 /* Zeroed if there is none. */
 sb_endpoint sb_endpoint_find(const char *url);
 
+/* sb_exchange_start() for a caller that holds `body` as an object too. `parsed` may be NULL. */
+sb_status sb_exchange_start_parsed(sb_openai *service, const char *url, sb_string body,
+                                   json_t *parsed, const sb_exchange_options *options,
+                                   sb_exchange **out, sb_error *error);
+
 struct sb_exchange {
     const sb_openai *service;
     sb_endpoint endpoint;

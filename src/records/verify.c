@@ -5,15 +5,14 @@
 #include <inttypes.h>
 #include <string.h>
 
-typedef struct {
-    const char *result;
-    const sb_difference *difference; /* may be NULL */
-    const sb_generation *recomputed; /* may be NULL */
-    sb_buffer message;
-} verdict;
+const char *sb_verdict_name(sb_verdict_result result) {
+    static const char *const names[] = {"match",       "tokens_match", "incomplete", "differs",
+                                        "other_model", "older_rules",  "unreadable"};
+    return (size_t)result < SB_COUNT(names) ? names[result] : "unknown";
+}
 
 static bool has_computed(const sb_generation *generation) {
-    for (size_t i = 0; generation && i < generation->choice_count; i++) {
+    for (size_t i = 0; i < generation->choice_count; i++) {
         const sb_reply_choice *choice = &generation->choices[i];
         if (choice->token_count || (choice->finished && choice->prompt_scores))
             return true;
@@ -21,22 +20,32 @@ static bool has_computed(const sb_generation *generation) {
     return false;
 }
 
-static void pronounce(sb_verification *verification, verdict *found) {
-    sb_buffer *out = &verification->verdict;
-    const sb_difference *difference = found->difference;
+/* The message must have been written. `difference` may be NULL. */
+static void pronounce(sb_verification *verification, sb_verdict_result result,
+                      const sb_difference *difference) {
+    verification->message.failed |= difference && difference->explanation.failed;
+    verification->verdict =
+        (sb_verdict){.result = result,
+                     .field = difference ? sb_buffer_text(&difference->path) : NULL,
+                     .choice = difference ? difference->choice : -1,
+                     .token = difference ? difference->token : -1,
+                     .message = sb_buffer_text(&verification->message)};
+}
+
+void sb_verification_write(sb_buffer *out, const sb_verification *verification) {
+    const sb_verdict *verdict = &verification->verdict;
     sb_emit_object(out, NULL);
-    sb_emit_text(out, "result", found->result);
-    if (difference) {
-        sb_emit_text(out, "field", sb_buffer_text(&difference->path));
-        if (difference->choice >= 0)
-            sb_emit_integer(out, "choice", difference->choice);
-        if (difference->token >= 0)
-            sb_emit_integer(out, "token", difference->token);
-        out->failed |= difference->explanation.failed;
-    }
-    sb_emit_bool(out, "recomputed", has_computed(found->recomputed));
-    sb_emit_scratch(out, "message", &found->message);
+    sb_emit_text(out, "result", sb_verdict_name(verdict->result));
+    if (verdict->field)
+        sb_emit_text(out, "field", verdict->field);
+    if (verdict->choice >= 0)
+        sb_emit_integer(out, "choice", verdict->choice);
+    if (verdict->token >= 0)
+        sb_emit_integer(out, "token", verdict->token);
+    sb_emit_bool(out, "recomputed", verdict->recomputed);
+    sb_emit_string(out, "message", sb_string_of_buffer(&verification->message));
     sb_emit_object_end(out);
+    out->failed |= verification->message.failed;
 }
 
 static const char *explanation(const sb_difference *difference) {
@@ -44,16 +53,16 @@ static const char *explanation(const sb_difference *difference) {
 }
 
 static void pronounce_difference(sb_verification *verification, const sb_difference *difference) {
-    verdict found = {.result = "differs", .difference = difference};
-    sb_buffer_append_text(&found.message, explanation(difference));
+    sb_buffer_append_text(&verification->message, explanation(difference));
     if (verification->record.text_rules > SB_TEXT_RULES)
-        sb_buffer_printf(&found.message, "; it has text rules %u, which need a later release",
+        sb_buffer_printf(&verification->message,
+                         "; it has text rules %u, which need a later release",
                          verification->record.text_rules);
     if (verification->replays && !verification->replay.same_fingerprint)
-        sb_buffer_append_text(&found.message,
+        sb_buffer_append_text(&verification->message,
                               "; its fingerprint differs too, so check that these are its model's "
                               "files and any --chat-template that it had");
-    pronounce(verification, &found);
+    pronounce(verification, SB_VERDICT_DIFFERS, difference);
 }
 
 static const char *our_fingerprint(const sb_verification *verification) {
@@ -73,9 +82,8 @@ static void note_other_fingerprint(sb_verification *verification) {
 
 static void pronounce_other_model(sb_verification *verification) {
     note_other_fingerprint(verification);
-    verdict found = {.result = "other_model", .difference = &verification->difference};
-    sb_buffer_append_text(&found.message, explanation(found.difference));
-    pronounce(verification, &found);
+    sb_buffer_append_text(&verification->message, explanation(&verification->difference));
+    pronounce(verification, SB_VERDICT_OTHER_MODEL, &verification->difference);
 }
 
 /* A fingerprint covers the end tokens, so other text rules may give a model another. */
@@ -101,26 +109,27 @@ static bool is_whole(const sb_generation *generation) {
 /* With a difference from today's reply, only the tokens are vouched for. */
 static void pronounce_true(sb_verification *verification, const sb_generation *generation) {
     const sb_difference *difference = &verification->difference;
-    verdict found = {.result = !is_whole(generation) ? "incomplete"
-                               : difference->found   ? "tokens_match"
-                                                     : "match",
-                     .difference = difference->found ? difference : NULL,
-                     .recomputed = generation};
-    sb_buffer_printf(&found.message, "%" PRIu64 " tokens recomputed",
+    sb_buffer_printf(&verification->message, "%" PRIu64 " tokens recomputed",
                      sb_generation_facts(generation).completion_tokens);
     if (verification->replays && !verification->replay.checks_picks)
-        sb_buffer_append_text(&found.message, ", which give the digest; a mask may have taken part "
-                                              "in their picks, so the picks are not checked");
+        sb_buffer_append_text(&verification->message,
+                              ", which give the digest; a mask may have taken part "
+                              "in their picks, so the picks are not checked");
     if (verification->replay.other_template)
-        sb_buffer_append_text(&found.message,
+        sb_buffer_append_text(&verification->message,
                               "; its prompt holds its messages, but the text around them is not "
                               "this template's, and is not checked");
     if (!is_whole(generation))
-        sb_buffer_append_text(&found.message, "; the request was cancelled there");
+        sb_buffer_append_text(&verification->message, "; the request was cancelled there");
     if (difference->found)
-        sb_buffer_printf(&found.message, "; release %s can check all of it, since today %s",
+        sb_buffer_printf(&verification->message, "; release %s can check all of it, since today %s",
                          its_release(&verification->record), explanation(difference));
-    pronounce(verification, &found);
+    pronounce(verification,
+              !is_whole(generation) ? SB_VERDICT_INCOMPLETE
+              : difference->found   ? SB_VERDICT_TOKENS_MATCH
+                                    : SB_VERDICT_MATCH,
+              difference->found ? difference : NULL);
+    verification->verdict.recomputed = has_computed(generation);
 }
 
 /* Today's reply is not the record's. */
@@ -133,14 +142,13 @@ static void explain_difference(sb_verification *verification, sb_fault *fault) {
         sb_replay_start(&verification->replay, record, verification->service, &verification->asker,
                         fault);
     } else {
-        verdict found = {.result = "older_rules", .difference = &verification->difference};
-        sb_buffer_printf(&found.message,
+        sb_buffer_printf(&verification->message,
                          "it has no token ids, so only release %s can check it; today %s",
-                         its_release(record), explanation(found.difference));
+                         its_release(record), explanation(&verification->difference));
         if (has_other_fingerprint(verification))
-            sb_buffer_append_text(&found.message,
+            sb_buffer_append_text(&verification->message,
                                   "; its fingerprint differs too, so it may be another model's");
-        pronounce(verification, &found);
+        pronounce(verification, SB_VERDICT_OLDER_RULES, &verification->difference);
     }
 }
 
@@ -172,14 +180,15 @@ static void judge_failure(sb_verification *verification, const sb_fault *refusal
         return;
     }
     bool repeated = refusal->kind && status == sb_fault_status(refusal);
-    verdict found = {.result = repeated ? "match" : "incomplete"};
     if (repeated)
-        sb_buffer_printf(&found.message, "refused then as now: %s", refusal->message);
+        sb_buffer_printf(&verification->message, "refused then as now: %s", refusal->message);
     else if (status >= 400 && status < 500 && !refusal->kind)
-        sb_buffer_append_text(&found.message, "the request was refused then, but is accepted here");
+        sb_buffer_append_text(&verification->message,
+                              "the request was refused then, but is accepted here");
     else
-        sb_buffer_append_text(&found.message, "the request failed, so there is no answer to check");
-    pronounce(verification, &found);
+        sb_buffer_append_text(&verification->message,
+                              "the request failed, so there is no answer to check");
+    pronounce(verification, repeated ? SB_VERDICT_MATCH : SB_VERDICT_INCOMPLETE, NULL);
 }
 
 static void submit_claims(sb_verification *verification, sb_generation *generation,
@@ -287,7 +296,7 @@ static void judge_replay(sb_verification *verification, sb_fault *fault) {
 }
 
 static bool is_over(const sb_verification *verification, const sb_fault *fault) {
-    return fault->kind || verification->verdict.length || verification->verdict.failed;
+    return fault->kind || verification->verdict.message;
 }
 
 bool sb_verification_advance(sb_verification *verification, sb_generation *generation, bool block,
@@ -310,5 +319,5 @@ void sb_verification_free(sb_verification *verification) {
     sb_replay_free(&verification->replay);
     sb_difference_free(&verification->difference);
     sb_record_free(&verification->record);
-    sb_buffer_free(&verification->verdict);
+    sb_buffer_free(&verification->message);
 }

@@ -16,7 +16,8 @@ typedef struct {
     bool replays;
     sb_replay replay;
 
-    sb_buffer verdict; /* the reply's body, once the result is known */
+    sb_verdict verdict; /* its message is NULL until the result is known */
+    sb_buffer message;
 } sb_verification;
 
 /* Submits what must be recomputed, if anything, as `generation`. A fault means that the text is no
@@ -28,6 +29,9 @@ void sb_verification_start(sb_verification *verification, const sb_openai *servi
 /* As sb_generation_collect(). Returns true once there is a verdict or a fault. */
 bool sb_verification_advance(sb_verification *verification, sb_generation *generation, bool block,
                              sb_fault *fault);
+
+/* The body of the reply. */
+void sb_verification_write(sb_buffer *out, const sb_verification *verification);
 
 void sb_verification_free(sb_verification *verification);
 

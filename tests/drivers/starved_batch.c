@@ -8,7 +8,9 @@ int main(int argc, char **argv) {
     if (argc < 3)
         return 1;
     fail_allocation_after(strtol(argv[1], NULL, 10), false);
-    int status = command_batch(argv + 2);
+    arguments given;
+    int status =
+        options_parse(&batch_usage, argv + 2, &given) ? batch_usage.run(&given) : given.exit;
     if (!restore_allocation())
         puts("none failed");
     return status;

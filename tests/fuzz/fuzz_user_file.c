@@ -2,11 +2,12 @@
  * the file. What a command writes from a file that it accepted must read back as the same. */
 #include "support/fuzz.h"
 
+#include "api/service.h"
 #include "audit/log.h"
-#include "audit/verify_sources.h"
+#include "audit/sources.h"
 #include "base/alloc.h"
 #include "base/utf8.h"
-#include "batch/keeper.h"
+#include "batch/input.h"
 #include "files/input.h"
 #include "measure/agree/agreement.h"
 #include "measure/agree/cases.h"
@@ -124,49 +125,67 @@ static bool lines(sb_string file) {
 
 /* ---- A batch, whose output must serve --resume and `verify` ---- */
 
-static size_t answer_batch(const char *path, sb_buffer *output) {
-    jsonl_reader *reader;
-    batch_id_set seen = {0};
-    size_t answered = 0;
-    if (jsonl_open(path, &reader, NULL) != SB_OK)
-        return 0;
-    for (jsonl_record record; jsonl_next(reader, &record);) {
-        batch_request request;
-        require(batch_request_read(&record, "", &seen, &request, NULL) == SB_OK, "");
-        const sb_reply answer = {.status = 200, .body = {"{}", 2}};
-        const sb_reply *reply = request.error_code ? NULL : &answer;
-        size_t start = output->length;
-        batch_line_append(output, &request, reply, &(batch_engine){"name", "", 1});
-        json_t *line;
-        require(sb_json_parse(output->bytes + start, output->length - start, &line, NULL) ==
-                        SB_OK &&
-                    !batch_line_is_older(line),
-                output->bytes + start);
-        json_decref(line);
-        answered += reply != NULL;
-        json_decref(request.custom_id);
-    }
-    if (jsonl_status(reader, NULL) != SB_OK)
-        answered = 0;
-    jsonl_close(reader);
-    sb_free(seen.slots);
-    return answered;
+static const sb_openai service = {.model_name = "name",
+                                  .engine_info =
+                                      &(sb_engine_info){.fingerprint = "", .options.context = 1}};
+
+/* The result is made from a copy of the request, as on a cluster. */
+static void add_result(const sb_batch_request *request, sb_buffer *output) {
+    const sb_reply answer = {.status = 200, .body = {"{}", 2}};
+    sb_batch_request *copy;
+    char *saved, *line;
+    size_t length;
+    require(sb_batch_request_save(request, &saved, &length, NULL) == SB_OK, "");
+    require(sb_batch_request_restore(saved, length, &copy, NULL) == SB_OK, saved);
+    require(sb_batch_result(&service, copy, &answer, &line, &length, NULL) == SB_OK, saved);
+    sb_buffer_append(output, line, length);
+    sb_batch_request_free(copy);
+    sb_free(saved);
+    sb_free(line);
 }
 
-static exit_status count_answer(void *count, const verify_item *item) {
-    require(item->finding <= RESULT_INCOMPLETE, item->message);
+/* Answers the requests, or with a keeper finds each one's result. Returns how many are good. */
+static size_t pass_over_batch(const char *path, sb_batch_keeper *keeper, sb_buffer *output) {
+    batch_input input;
+    sb_batch_request *request;
+    sb_error error = {0};
+    size_t good = 0;
+    sb_status status = batch_input_open(path, &input, NULL);
+    while (status == SB_OK && (status = batch_input_next(&input, &request, NULL)) == SB_OK &&
+           request) {
+        sb_batch_earlier_line line;
+        if (keeper)
+            require(sb_batch_keeper_take(keeper, request, &line, &error) == SB_OK &&
+                        line.text.length && !line.needs_recheck,
+                    error.message);
+        else
+            add_result(request, output);
+        good += !sb_batch_request_problem(request);
+        sb_batch_request_free(request);
+    }
+    batch_input_close(&input);
+    return status == SB_OK ? good : 0;
+}
+
+static sb_status count_answer(void *count, const verify_item *item, sb_error *error) {
+    (void)error;
+    require(item->finding <= SB_VERDICT_INCOMPLETE, item->message);
     *(size_t *)count += item->body != NULL;
-    return EXIT_OK;
+    return SB_OK;
 }
 
 static bool batch(sb_string file) {
     char input[PATH_MAX];
     snprintf(input, sizeof input, "%s", fuzz_write("file", file));
     sb_buffer output = {0};
-    size_t answered = answer_batch(input, &output), paired = 0;
+    size_t answered = pass_over_batch(input, NULL, &output), paired = 0;
     char *paths[] = {input, (char *)fuzz_write("output", fuzz_bytes(&output))};
+    sb_batch_keeper *keeper;
+    require(sb_batch_keeper_open(paths[1], &keeper, NULL) == SB_OK, output.bytes);
+    pass_over_batch(input, keeper, NULL);
+    sb_batch_keeper_free(keeper);
     if (answered)
-        verify_read(&(verify_reader){.take = count_answer, .context = &paired}, paths, 2);
+        verify_read(&(verify_reader){.take = count_answer, .context = &paired}, paths, 2, NULL);
     require(paired == answered, output.bytes);
     sb_buffer_free(&output);
     return answered;
@@ -296,11 +315,13 @@ typedef struct {
     bool is_damaged, ends_well;
 } log_verdict;
 
-static exit_status judge_line(void *context, const verify_item *item) {
+static sb_status judge_line(void *context, const verify_item *item, sb_error *error) {
+    (void)error;
     log_verdict *verdict = context;
-    verdict->is_damaged |= item->finding == RESULT_UNREADABLE;
-    verdict->ends_well = item->finding == RESULT_MATCH && item->id && !strcmp(item->id, "appended");
-    return EXIT_OK;
+    verdict->is_damaged |= item->finding == SB_VERDICT_UNREADABLE;
+    verdict->ends_well =
+        item->finding == SB_VERDICT_MATCH && item->id && !strcmp(item->id, "appended");
+    return SB_OK;
 }
 
 static bool audit(sb_string file) {
@@ -308,16 +329,16 @@ static bool audit(sb_string file) {
     sb_error error = {0};
     fuzz_write("file.torn", (sb_string){0});
     char *path = (char *)fuzz_write("file", file);
-    if (!fuzz_succeeded(audit_log_open(path, &log, &error), &error))
+    if (!fuzz_succeeded(audit_log_open(path, NULL, &log, &error), &error))
         return false;
     char *record = sb_strdup("{\"url\":\"/\",\"response\":{\"id\":\"appended\"}}");
     require(audit_log_append(log, &record, strlen(record), &error) == SB_OK, error.message);
     sb_free(record);
     audit_log_close(log);
     log_verdict verdict = {0};
-    verify_chain chain = {0};
-    verify_reader reader = {judge_line, &verdict, &chain};
-    if (verify_read(&reader, &path, 1) == EXIT_OK)
+    audit_chain chain = {0};
+    verify_reader reader = {judge_line, &verdict, &chain, NULL};
+    if (verify_read(&reader, &path, 1, NULL) == SB_OK)
         require(verdict.ends_well || verdict.is_damaged, "the new record is not in the chain");
     return true;
 }

@@ -6,8 +6,6 @@ import signal
 
 from servers import wait_until
 
-from samebits._exchanges import Exchange
-
 
 def take_a_number(folder):
     for number in itertools.count():
@@ -28,15 +26,17 @@ def mixed_and_mortal(folder, lines_before_death):
         wait_until((folder / "killed").exists)
         return {"isa": "scalar", "max_batch": 3}
     if number == 1:
-        finished, pump = itertools.count(1), Exchange.pump
+        from samebits.ray._lines import Line
 
-        def pump_or_die(exchange):
-            was_done = bool(exchange.response)
-            done = pump(exchange)
+        finished, pump = itertools.count(1), Line.pump
+
+        def pump_or_die(line):
+            was_done = line.is_done
+            done = pump(line)
             if done and not was_done and next(finished) == lines_before_death:
                 (folder / "killed").touch()
                 os.kill(os.getpid(), signal.SIGKILL)
             return done
 
-        Exchange.pump = pump_or_die
+        Line.pump = pump_or_die
     return {"isa": "auto"}

@@ -248,6 +248,8 @@ def test_resume_changes_nothing_in_a_file_that_does_not_belong(batch, expected):
         (expected, REQUESTS, ["--dtype=f32"], "out.jsonl:1 is not the result"),
         (expected, REQUESTS[:5], [], "more lines"),
         (first[:99] + b"\n" + rest, REQUESTS, [], "out.jsonl:1 is damaged"),
+        (expected.replace(b"\n", b""), REQUESTS, [], "no line can be added"),
+        (expected.replace(b"\n", b"", 1).split(b"\n")[0] + b"\n", REQUESTS, [], "no line can be"),
         (b"my notes, with no newline", REQUESTS, [], "no line can be added"),
     ]:
         batch.output.write_bytes(content)
@@ -263,9 +265,9 @@ def test_resume_refuses_another_context_or_model_name(batch, tiny, tmp_path):
         begun = b"".join(whole.splitlines(keepends=True)[:kept])
         batch.output.write_bytes(begun)
         for flags, model, words in [
-            (["--context=65"], tiny, "--context 64"),
-            ([], tiny, "--context 64"),
-            (["--context=64"], renamed, "named renamed"),
+            (["--context=65"], tiny, "context is 64 in"),
+            ([], tiny, "context is 64 in"),
+            (["--context=64"], renamed, '"renamed" in this run'),
         ]:
             assert batch(lines, "--resume", *flags, model=model, status=2) == begun
             assert words in batch.stderr
@@ -327,5 +329,7 @@ def test_check_needs_no_model_and_prints_a_run_s_errors_and_seeds(samebits, batc
     understood = {**lines[0], "url": "/v1/completions", "default_seed": seed}
     assert from_jsonl(checked.stdout) == [understood, *results[1:]]
     assert "2 of 3 lines are bad" in checked.stderr
+    summarised = samebits("batch", "--check", "--json", batch.input, status=2).stdout
+    assert summarised == checked.stdout + '{"lines":3,"failed":2}\n'
     samebits("batch", "--check", "-", stdin=to_jsonl(lines[:1]))
     assert "writes no results" in samebits("batch", "--check", "-", "-o", "x", status=2).stderr

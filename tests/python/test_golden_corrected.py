@@ -129,7 +129,7 @@ def test_a_batch_without_token_ids_names_the_release_that_can_check_it(batch):
 
 def test_a_batch_that_is_not_todays_is_refused_and_left_whole(batch):
     refused = batch("batch", "corrected", batch_of(CORRECTED), kept=-50, status=2)
-    assert "out.jsonl:1 is not what this release answers" in refused.stderr
+    assert "out.jsonl:1: the line is not what this release answers" in refused.stderr
     assert batch.output.read_bytes() == (FILES / "corrected.out.jsonl").read_bytes()[:-50]
 
 

@@ -1,6 +1,5 @@
 """samebits.ray on a local cluster, against `samebits batch` and LLM."""
 
-import runpy
 from functools import partial
 from types import SimpleNamespace
 
@@ -8,7 +7,6 @@ import pytest
 from cli_helpers import chat, completion, to_jsonl
 from golden import corrected
 from local_ray import local_ray
-from locations import ROOT
 from ray_workers import mixed_and_mortal
 
 from samebits import LLM, ArgumentError, Error, FileError, FormatError, OutOfMemoryError
@@ -47,18 +45,19 @@ def files(samebits, tiny, tmp_path):
 def test_an_output_that_was_saved_again_resumes_as_with_the_command(cluster, files, tiny):
     source, output, expected = files
     saved = expected.decode().replace("\n", "\r\n\r\n").encode("utf-8-sig")
-    output.write_bytes(saved + expected[:9])
+    output.write_bytes(saved)
     assert cluster.run_batch(source, output, tiny, workers=1, resume=True).resumed == len(REQUESTS)
     assert output.read_bytes() == saved.removesuffix(b"\r\n")
 
-    for content, cause in [
-        (expected.decode().encode("utf-16"), "is UTF-16"),
-        (b"[" + expected, "is one JSON array"),
-        (b"{\n" + expected[1:], "is indented"),
-        (expected.replace(b"\n", b"\r"), "end in CR alone"),
+    for content in [
+        expected.decode().encode("utf-16"),
+        b"[" + expected,
+        b"{\n" + expected[1:],
+        expected.replace(b"\n", b"\r"),
+        b"notes",
     ]:
         output.write_bytes(content)
-        with pytest.raises(FormatError, match=cause):
+        with pytest.raises(FormatError, match="no line can be added"):
             cluster.run_batch(source, output, tiny, workers=1, resume=True)
         assert output.read_bytes() == content
 
@@ -82,16 +81,25 @@ def test_an_earlier_output_is_never_lost(cluster, files, tiny):
     run = partial(cluster.run_batch, source, output, tiny, workers=1)
     first, second, *others = expected.splitlines(keepends=True)
     other_model = expected.replace(b'"sb-1-', b'"sb-drift-')
-    for content in (second + first, expected + first, b"notes", first + b"{\n", other_model):
+    for content, words in [
+        (second + first, "out.jsonl:1 is not the result of its request"),
+        (expected + first, "more lines"),
+        (first + b'{"notes": 1', "out.jsonl:2 is not the result"),
+        (other_model, "out.jsonl:1 is not the result"),
+    ]:
         output.write_bytes(content)
-        with pytest.raises(ArgumentError, match="is not the result of that request"):
+        with pytest.raises(ArgumentError, match=words):
             run(resume=True)
         with pytest.raises(ArgumentError, match="exists: pass resume"):
             run()
         assert output.read_bytes() == content
     output.write_bytes(first + second + others[0].replace(b'"sb-1-', b'"sb-drift-'))
-    with pytest.raises(Error, match="results from two models"):
+    with pytest.raises(Error, match="results from two engines, whose fingerprint"):
         run(resume=True)
+    output.write_bytes(first)
+    with pytest.raises(Error, match=r"context is 64 in this run and \d+ in .*out.jsonl:1"):
+        run(resume=True, engine={"context": 64})
+    assert output.read_bytes() == first
     with pytest.raises(ArgumentError, match="is the input"):
         cluster.run_batch(source, source, tiny, workers=1, overwrite=True)
     with pytest.raises(FileError, match="nothing"):
@@ -133,7 +141,7 @@ def test_an_output_of_the_first_release_resumes_as_with_the_command(cluster, sam
 def test_but_is_left_whole_if_its_answers_have_been_corrected(cluster, older):
     source, output, model = older("corrected", corrected.CORRECTED, kept=3)
     begun = output.read_bytes()
-    with pytest.raises(ArgumentError, match=r"result 1 of .* is not what this release answers"):
+    with pytest.raises(ArgumentError, match="out:1: the line is not what this release answers"):
         cluster.run_batch(source, output, model, workers=1, resume=True)
     assert output.read_bytes() == begun
 
@@ -177,11 +185,14 @@ def test_a_worker_answers_token_ids_and_conversations_and_overwrites_no_column(c
         answer(pa.table({"text": [1, 2]}), parameters={})
 
 
-def test_a_line_that_ran_out_of_memory_is_no_result():
-    line = object.__new__(runpy.run_path(ROOT / "python/samebits/ray/_lines.py")["Line"])
-    line._custom_id, line.response = "a", {"error": {"code": "out_of_memory"}}
-    with pytest.raises(OutOfMemoryError, match="custom_id 'a'"):
-        line._finish(500, "")
+def test_a_line_that_ran_out_of_memory_is_no_result(cluster, files, tiny):
+    from samebits._c import lib, struct
+    from samebits.ray._lines import Line, read_requests
+
+    line = Line(LLM(tiny, threads=1), read_requests(files[0])[0])
+    reply = struct("sb_reply", status=500, error_message=b"", failure=lib.SB_FAILURE_OUT_OF_MEMORY)
+    with pytest.raises(OutOfMemoryError):
+        line._finish(reply[0])
 
 
 def test_a_row_gets_one_answer_in_any_block_and_any_form(cluster, tiny):

@@ -69,7 +69,11 @@ LAYOUTS = {
 TEXTS = ENCODINGS | LINE_ENDS | SPACING
 FORMS = TEXTS | LAYOUTS
 
-TAKEN_UP = FORMS | {"old-mac": old_mac, "utf-16-without-bom": lambda text: text.encode("utf-16-le")}
+TAKEN_UP = FORMS | {
+    "old-mac": old_mac,
+    "joined": lambda text: text.replace("\n", "").encode(),
+    "utf-16-without-bom": lambda text: text.encode("utf-16-le"),
+}
 # No line can be added to a file in any other form.
 OPEN = {"bom", "crlf", *SPACING}
 

@@ -3,6 +3,7 @@
 
 #include "base/util.h"
 #include "model/generated.h"
+#include "samebits/batch.h"
 #include "support/testing.h"
 #include "json/json.h"
 
@@ -150,6 +151,73 @@ TEST(test_lack_of_memory_fails_a_request_and_never_changes_its_answer) {
     }
 }
 
+TEST(test_a_verdict_is_typed) {
+    server s = open_server();
+    char *record = outcome(s.service, calls[1]);
+    require(record);
+    char *id = strstr(record, "\"token_ids\":[") + strlen("\"token_ids\":[");
+    *id = *id == '1' ? '2' : '1';
+    sb_exchange *exchange = start(s.service, (call){"/v1/verify", record});
+    sb_reply reply = sb_exchange_wait(exchange);
+    require(reply.verdict);
+    assert_int_equal(reply.verdict->result, SB_VERDICT_DIFFERS);
+    assert_string_equal(reply.verdict->field, "choices[0].token_ids[0]");
+    assert_true(reply.verdict->choice == 0 && reply.verdict->token == 0);
+    assert_non_null(strstr(reply.body.bytes, reply.verdict->message));
+    sb_exchange_free(exchange);
+
+    exchange = start(s.service, (call){"/v1/verify", "{}"});
+    assert_null(sb_exchange_wait(exchange).verdict);
+    sb_exchange_free(exchange);
+    free(record);
+    close_server(s);
+}
+
+/* The result of a line that travels to another process. NULL if memory ran out. */
+static char *batch_result(sb_openai *service, const char *line) {
+    sb_batch_ids *ids;
+    sb_batch_request *request = NULL, *copy = NULL;
+    sb_exchange *exchange = NULL;
+    char *saved = NULL, *result = NULL;
+    size_t length;
+    if (sb_batch_ids_create(&ids, NULL) == SB_OK &&
+        sb_batch_request_read(ids, line, strlen(line), 1, NULL, &request, NULL) == SB_OK &&
+        sb_batch_request_save(request, &saved, &length, NULL) == SB_OK &&
+        sb_batch_request_restore(saved, length, &copy, NULL) == SB_OK &&
+        (sb_batch_request_problem(copy) ||
+         sb_batch_start(service, copy, &exchange, NULL) == SB_OK)) {
+        sb_reply reply = exchange ? sb_exchange_wait(exchange) : (sb_reply){0};
+        sb_batch_result(service, copy, &reply, &result, NULL, NULL);
+    }
+    sb_exchange_free(exchange);
+    sb_batch_request_free(copy);
+    sb_batch_request_free(request);
+    sb_batch_ids_free(ids);
+    sb_free(saved);
+    return result;
+}
+
+TEST(test_lack_of_memory_never_becomes_a_line_of_a_batch) {
+    static const char *const lines[] = {
+        "{\"custom_id\": 1, \"body\": {\"prompt\": \"a\", \"max_tokens\": 2}}",
+        "{\"custom_id\": 1, \"body\": {\"prompt\": 5}}", "{\"custom_id\": \"bodiless\"}", "[1,"};
+    server s = open_server();
+    for (size_t i = 0; i < SB_COUNT(lines); i++) {
+        char *expected = batch_result(s.service, lines[i]);
+        require(expected);
+        for (long successes = 0, failed = true; failed; successes++) {
+            fail_allocation_after(successes, successes % 2);
+            char *got = batch_result(s.service, lines[i]);
+            failed = restore_allocation();
+            require(got || failed);
+            assert_string_equal(got ? got : expected, expected);
+            sb_free(got);
+        }
+        sb_free(expected);
+    }
+    close_server(s);
+}
+
 static const call endless = {"/v1/completions",
                              "{\"prompt\": \"a\", \"max_tokens\": 200, \"n\": 2,"
                              "\"response_format\": {\"type\": \"json_object\"},"
@@ -223,6 +291,8 @@ TEST(test_threads_share_a_service_and_get_the_same_bytes) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_lack_of_memory_fails_a_request_and_never_changes_its_answer),
+        cmocka_unit_test(test_a_verdict_is_typed),
+        cmocka_unit_test(test_lack_of_memory_never_becomes_a_line_of_a_batch),
         cmocka_unit_test(test_a_record_taken_midway_is_true_as_far_as_it_goes),
         cmocka_unit_test(test_a_constrained_job_may_outlast_its_service),
         cmocka_unit_test(test_threads_share_a_service_and_get_the_same_bytes),

@@ -1,6 +1,5 @@
 """A batch file on a cluster, with the output of `samebits batch`."""
 
-import json
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -12,10 +11,9 @@ import ray.data
 
 from samebits import errors
 from samebits._arguments import integer
-from samebits._c import lib
 from samebits._running import run_all
 from samebits.llm import LLM
-from samebits.ray._lines import Line, Recheck, describe_engine, is_error_line, read_requests
+from samebits.ray._lines import Line, Recheck, is_bad, read_requests
 from samebits.ray._output import Output
 from samebits.ray._pool import EngineOptions, Pool, Work
 
@@ -34,20 +32,17 @@ def _answer_lines(llm: LLM, rows: pa.Table) -> pa.Table:
     return pa.table(
         {
             "index": rows["index"],
-            "result": pa.array([line.result for line in lines], pa.large_string()),
-            "failed": [line.status != 200 for line in lines],
-            "engine": [describe_engine(llm)] * len(lines),
+            "result": pa.array([line.result for line in lines], pa.large_binary()),
+            "failed": [line.failed for line in lines],
             "kernels": [engine.kernels] * len(lines),
         }
     )
 
 
 def _recheck_lines(llm: LLM, rows: pa.Table) -> pa.Table:
-    requests, results = rows["request"].to_pylist(), rows["result"].to_pylist()
-    checks = run_all(
-        llm._engine, len(requests), lambda at: Recheck(llm, requests[at], results[at]), False
-    )
-    return pa.table({"index": rows["index"], "kept": [check.is_kept for check in checks]})
+    todo = rows.select(["request", "line", "status"]).to_pylist()
+    checks = run_all(llm._engine, len(todo), lambda at: Recheck(llm, *todo[at].values()), False)
+    return pa.table({"index": rows["index"], "objection": [check.objection for check in checks]})
 
 
 def _distribute(
@@ -61,16 +56,6 @@ def _distribute(
     results = pool.map(ray.data.from_arrow(blocks), work, rows=None)
     for block in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
         yield block.to_pylist()
-
-
-def _recheck_older(pool: Pool, output: Output, requests: list[str], most: int) -> int | None:
-    """The index of an older line that is not today's answer, if there is one."""
-    todo = [
-        {"index": index, "request": requests[index], "result": result}
-        for index, result in output.older.items()
-    ]
-    rows = (row for block in _distribute(pool, _recheck_lines, todo, most) for row in block)
-    return min((row["index"] for row in rows if not row["kept"]), default=None)
 
 
 def run_batch(
@@ -98,22 +83,24 @@ def run_batch(
     if os.path.exists(output_path) and os.path.samefile(input_path, output_path):
         raise errors.ArgumentError(f"{output_path} is the input: write the results to another file")
 
-    with open(output_path, "a+b") as file:
-        output = Output(file)
-        if resume:
-            output.recall(requests)
-        elif not overwrite and not output.is_empty():
+    with open(output_path, "ab") as file:
+        output = Output(file, resume)
+        if not resume and not overwrite and os.fstat(file.fileno()).st_size:
             raise errors.ArgumentError(f"{output_path} exists: pass resume=True or overwrite=True")
-        if output.older:
-            pool.longest_default_context = lib.SB_RULES_1_CONTEXT
-        if (changed := _recheck_older(pool, output, requests, batch_size)) is not None:
-            raise errors.ArgumentError(
-                f"result {changed + 1} of {output_path} is not what this release answers: finish "
-                "the batch with release 0.1.0, or start it again with overwrite=True"
-            )
+        pool.longest_default_context = output.default_context
+        checks = _distribute(pool, _recheck_lines, output.recall(requests), batch_size)
+        changed = [
+            (row["index"], row["objection"])
+            for block in checks
+            for row in block
+            if row["objection"]
+        ]
+        if changed:
+            number, objection = min(changed)
+            raise errors.ArgumentError(f"{output_path}:{number}: {objection}")
         resumed, todo = output.lines, []
         for index, request in enumerate(requests[resumed:], resumed):
-            if is_error_line(request):
+            if is_bad(request):
                 output.add(index, request, failed=True)
             else:
                 todo.append({"index": index, "request": request})
@@ -121,7 +108,7 @@ def run_batch(
         kernels: Counter[str] = Counter()
         for block in _distribute(pool, _answer_lines, todo, batch_size):
             for row in block:
-                output.check_engine(json.loads(row["engine"]))
+                output.check_engine(row["result"])
                 output.add(row["index"], row["result"], row["failed"])
                 kernels[row["kernels"]] += 1
             output.flush()

@@ -1,105 +1,53 @@
 """A batch's output file: written in input order, so that a run that is killed leaves a start."""
 
-import codecs
 import fcntl
-import json
 import os
-import re
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 from samebits import errors
-from samebits.ray._lines import is_error_line, request_id
-
-# As in app/files/saved_lines.c.
-_CLOSED_FORMS = [
-    ("UTF-16", rb"\xff\xfe|\xfe\xff|\0?[^\0]\0[^\0]", "as UTF-8"),
-    ("one JSON array", rb"\[\s*\{", "with one compact record a line"),
-    ("indented", rb"\{[\r\n]", "with one compact record a line"),
-]
+from samebits._c import Handle, ffi, lib, struct
+from samebits.ray._lines import restore
 
 
 class Output:
-    """`file` is open to read and append. Nothing in it changes until a line is added."""
+    """`file` is open to append. Nothing in it changes until flush()."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, resume: bool) -> None:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise errors.FileError(f"another batch is writing {file.name}") from None
+        earlier = os.fsencode(file.name) if resume else ffi.NULL
+        self._keeper = Handle(lib.sb_batch_keeper_open, lib.sb_batch_keeper_free, earlier)
+        self.default_context: int = lib.sb_batch_keeper_default_context(self._keeper.pointer)
         self._file = file
-        self._early: dict[int, str] = {}
-        self._bytes = 0
-        self.lines = self.failed = 0
-        self.older: dict[int, str] = {}  # kept lines of text rules 1, which must be computed again
-        self._engine: dict[str, Any] | None = None
+        self._early: dict[int, bytes] = {}
+        self._bytes = self.lines = self.failed = 0
 
-    def is_empty(self) -> bool:
-        return os.fstat(self._file.fileno()).st_size == 0
-
-    def recall(self, requests: Sequence[str]) -> None:
-        """Keeps the whole lines of an earlier run, if each is the result of its request."""
-        self._check_appendable()
-        self._file.seek(0)
-        for number, line in enumerate(self._file, 1):
-            text = line.removeprefix(codecs.BOM_UTF8).strip()
-            if not text:
-                continue
-            is_torn = not line.endswith(b"\n")
-            if is_torn and b"\r" in text:
-                raise self._closed("has lines that end in CR alone", "with LF or CRLF")
-            if is_torn and b'{"id":"batch_req_'.startswith(text.rstrip(b"\0")[:17]):
+    def recall(self, requests: Sequence[bytes]) -> list[dict[str, Any]]:
+        """Keeps the whole lines of an earlier run, and returns those that need a recheck."""
+        line, size, older = struct("sb_batch_earlier_line"), ffi.new("uint64_t *"), []
+        for request in requests:
+            restored = restore(request)
+            lib.sb_batch_keeper_take(self._keeper.pointer, restored.pointer, line)
+            if not line.text.length:
                 break
-            try:
-                result = json.loads(line)
-                belongs = not is_torn and self._belongs(result, requests[self.lines])
-            except (ValueError, LookupError, TypeError):
-                belongs = False
-            if not belongs:
-                raise errors.ArgumentError(
-                    f"{self._file.name}:{number} is not the result of that request"
-                )
-            if result["response"] and "engine" not in result:
-                self.older[self.lines] = text.decode()
             self.lines += 1
-            self.failed += result["error"] is not None
-            self._bytes = self._file.tell()
-
-    def _check_appendable(self) -> None:
-        start = os.pread(self._file.fileno(), 256, 0)
-        for form, pattern, cure in _CLOSED_FORMS:
-            if re.match(pattern, start.removeprefix(codecs.BOM_UTF8).lstrip()):
-                raise self._closed(f"is {form}", cure)
-
-    def _closed(self, cause: str, cure: str) -> errors.FormatError:
-        return errors.FormatError(
-            f"{self._file.name} {cause}, so no line can be added: save it {cure}"
-        )
-
-    def _belongs(self, result: dict[str, Any], request: str) -> bool:
-        asked = json.loads(request)
-        if is_error_line(request):
-            return bool(result["id"] == asked["id"])  # its wording may be another release's
-        if "engine" in result:
-            self.check_engine(result["engine"])
-            fingerprint = result["engine"]["fingerprint"]
-        elif result["error"] is None:
-            fingerprint = result["response"]["body"]["system_fingerprint"]
-        else:  # an older refusal does not name its model
-            return bool(result["response"] and result["custom_id"] == asked["custom_id"])
-        return bool(result["id"] == f"batch_req_{request_id(asked, fingerprint)}")
-
-    def check_engine(self, engine: dict[str, Any]) -> None:
-        self._engine = self._engine or engine
-        for name, value in self._engine.items():
-            if engine[name] != value:
-                raise errors.Error(
-                    f"results from two models, with the {name} {value} and {engine[name]}: every "
-                    "worker, and a run that is resumed, needs the same weights, dtype, template, "
-                    "context and model name"
+            self.failed += line.status != 200
+            if line.needs_recheck:
+                text = ffi.unpack(line.text.bytes, line.text.length)
+                older.append(
+                    {"index": line.number, "request": request, "line": text, "status": line.status}
                 )
+        lib.sb_batch_keeper_finish(self._keeper.pointer, size)
+        self._bytes = size[0]
+        return older
 
-    def add(self, index: int, result: str, failed: bool) -> None:
+    def check_engine(self, result: bytes) -> None:
+        lib.sb_batch_keeper_admit_result(self._keeper.pointer, result, len(result))
+
+    def add(self, index: int, result: bytes, failed: bool) -> None:
         self._early[index] = result
         self.failed += failed
 
@@ -107,6 +55,6 @@ class Output:
         """Writes the results that have no gap before them."""
         self._file.truncate(self._bytes)
         while self.lines in self._early:
-            self._bytes += self._file.write(self._early.pop(self.lines).encode() + b"\n")
+            self._bytes += self._file.write(self._early.pop(self.lines))
             self.lines += 1
         self._file.flush()

@@ -42,7 +42,7 @@ class Pool:
     workers: int
     threads: int
     engine: EngineOptions | None
-    longest_default_context: int | None = None
+    longest_default_context: int = 0
 
     def __post_init__(self) -> None:
         self.workers = integer("workers", self.workers, least=1)

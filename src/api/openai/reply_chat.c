@@ -198,6 +198,7 @@ static void write_end(sb_writer *writer, const sb_fault *fault) {
 
 const sb_api sb_chat_api = {
     .route = {"/v1/chat/completions", "POST", true, true},
+    .input_key = "messages",
     .read = sb_read_chat,
     .write_whole = write_whole,
     .write_news = write_news,

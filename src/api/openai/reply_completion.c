@@ -64,6 +64,7 @@ static void write_end(sb_writer *writer, const sb_fault *fault) {
 
 const sb_api sb_completion_api = {
     .route = {"/v1/completions", "POST", true, true},
+    .input_key = "prompt",
     .read = sb_read_completion,
     .write_whole = write_whole,
     .write_news = write_news,

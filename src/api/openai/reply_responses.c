@@ -255,6 +255,7 @@ static bool is_cancelled(const json_t *response) {
 
 const sb_api sb_responses_api = {
     .route = {"/v1/responses", "POST", true, true},
+    .input_key = "input",
     .read = sb_read_responses,
     .write_whole = write_whole,
     .write_news = write_news,

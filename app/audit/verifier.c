@@ -1,0 +1,153 @@
+#include "audit/verifier.h"
+
+#include "base/alloc.h"
+#include "base/util.h"
+#include "models/registry.h"
+
+#include <inttypes.h>
+
+/* Records in the engine at once. */
+enum { WINDOW = 64, WINDOW_BYTES = 64 << 20 };
+
+typedef struct {
+    verify_item item;
+    char *path, *id, *message; /* the item's */
+    sb_exchange *exchange;     /* NULL if reading settled it */
+} pending_record;
+
+typedef struct {
+    const verify_options *options;
+    verify_summary *summary;
+    model_registry models;
+    model_session *session;
+
+    pending_record window[WINDOW];
+    uint64_t started, finished;
+    size_t held_bytes;
+    progress_bar progress;
+} verifier;
+
+/* What recomputing found outranks a broken chain, unless it found nothing wrong. */
+static sb_status await_verdict(pending_record *record, const sb_verdict **verdict,
+                               sb_error *error) {
+    sb_reply reply;
+    do
+        reply = sb_exchange_wait(record->exchange);
+    while (!reply.done);
+    if (reply.status >= 500)
+        return SB_FAIL(error, SB_ERR_SYSTEM, "%s", reply.error_message);
+    sb_verdict unreadable = {.result = SB_VERDICT_UNREADABLE, .message = reply.error_message};
+    const sb_verdict *found = reply.verdict ? reply.verdict : &unreadable;
+    if (record->item.finding == SB_VERDICT_MATCH || found->result == SB_VERDICT_DIFFERS) {
+        verify_set_finding(&record->item, found->result, found->field, found->message);
+        *verdict = reply.verdict;
+    }
+    return SB_OK;
+}
+
+static void release_oldest(verifier *self) {
+    pending_record *record = &self->window[self->finished++ % WINDOW];
+    sb_exchange_free(record->exchange);
+    sb_free(record->path);
+    sb_free(record->id);
+    sb_free(record->message);
+    self->held_bytes -= record->item.length;
+}
+
+static sb_status finish_oldest(verifier *self, sb_error *error) {
+    pending_record *record = &self->window[self->finished % WINDOW];
+    const sb_verdict *verdict = NULL;
+    if (record->exchange)
+        SB_TRY(await_verdict(record, &verdict, error));
+    self->summary->records++;
+    self->summary->counts[record->item.finding]++;
+    self->summary->recomputed |= verdict && verdict->recomputed;
+    if (record->item.finding != SB_VERDICT_MATCH)
+        progress_clear(&self->progress);
+    SB_TRY(self->options->report(self->options->context, &record->item, verdict, error));
+    release_oldest(self);
+    progress_update(&self->progress, self->finished);
+    return SB_OK;
+}
+
+static sb_status finish_all(verifier *self, sb_error *error) {
+    while (self->finished < self->started)
+        SB_TRY(finish_oldest(self, error));
+    return SB_OK;
+}
+
+/* One model is loaded at a time. A record's context is applied to it alone, so that needs no engine
+ * of its own. */
+static sb_status load_model_for(verifier *self, const verify_item *item, sb_error *error) {
+    model_settings settings = self->options->settings_for(item->engine);
+    if (!settings.model)
+        return SB_FAIL(error, SB_ERR_ARGUMENT, "%s:%" PRIu64 " names no model; give one with -m",
+                       item->path, item->line);
+    if (registry_has(&self->models, &settings))
+        return SB_OK;
+    SB_TRY(finish_all(self, error));
+    registry_release(self->session);
+    progress_clear(&self->progress);
+    if (!self->options->model_is_given)
+        observer_note(self->options->observer,
+                      "loading %s, which %s:%" PRIu64 " names (-m gives another)", settings.model,
+                      item->path, item->line);
+    /* The server that wrote the record may have had higher limits than the defaults. */
+    settings.service = (sb_openai_options){
+        .max_prompts = 1 << 20, .max_depth = 1024 + 8, .reads_any_record = true};
+    return registry_acquire(&self->models, &settings, &self->session, error);
+}
+
+static sb_status take_item(void *context, const verify_item *item, sb_error *error) {
+    verifier *self = context;
+    if (item->body)
+        SB_TRY(load_model_for(self, item, error));
+    while (self->started - self->finished == WINDOW ||
+           (self->held_bytes && self->held_bytes + item->length > WINDOW_BYTES))
+        SB_TRY(finish_oldest(self, error));
+
+    pending_record *record = &self->window[self->started++ % WINDOW];
+    *record = (pending_record){.path = sb_strdup(item->path),
+                               .id = item->id ? sb_strdup(item->id) : NULL,
+                               .message = sb_strdup(item->message ? item->message : "")};
+    record->item = (verify_item){
+        .path = record->path, .line = item->line, .id = record->id, .length = item->length};
+    verify_set_finding(&record->item, item->finding, item->field, record->message);
+    self->held_bytes += item->length;
+    if (!record->path || (item->id && !record->id) || !record->message)
+        return SB_FAIL_NOMEM(error);
+    if (!item->body)
+        return SB_OK;
+    return sb_exchange_start(self->session->service, "/v1/verify", item->body, item->length, NULL,
+                             &record->exchange, error);
+}
+
+static sb_status conclude(verify_summary *summary, sb_error *error) {
+    static const sb_verdict_result worst_first[] = {SB_VERDICT_DIFFERS,     SB_VERDICT_OTHER_MODEL,
+                                                    SB_VERDICT_OLDER_RULES, SB_VERDICT_UNREADABLE,
+                                                    SB_VERDICT_INCOMPLETE,  SB_VERDICT_TOKENS_MATCH,
+                                                    SB_VERDICT_MATCH};
+    for (size_t i = 0; i < SB_COUNT(worst_first); i++) {
+        summary->worst = worst_first[i];
+        if (summary->counts[summary->worst])
+            return SB_OK;
+    }
+    return SB_FAIL(error, SB_ERR_FORMAT, "there are no records to verify");
+}
+
+sb_status verify_files(const verify_options *options, verify_summary *summary, sb_error *error) {
+    *summary = (verify_summary){0};
+    verifier self = {.options = options,
+                     .summary = summary,
+                     .progress = progress_start(options->observer, "verifying", "records", 0, 0)};
+    verify_reader reader = {take_item, &self, options->chain, options->observer};
+    sb_status status = verify_read(&reader, options->paths, options->path_count, error);
+    if (status == SB_OK)
+        status = finish_all(&self, error);
+    progress_clear(&self.progress);
+    while (self.finished < self.started)
+        release_oldest(&self);
+    registry_release(self.session);
+    registry_free(&self.models);
+    return status == SB_OK ? conclude(summary, error) : status;
+}
