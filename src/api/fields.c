@@ -1,5 +1,7 @@
 #include "api/fields.h"
 
+#include "base/strings.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -59,17 +61,11 @@ void sb_fields_close(sb_fields *fields) {
     fields->unread = NULL;
 }
 
-static bool is_among(const char *key, const char *const *keys) {
-    while (*keys && strcmp(*keys, key) != 0)
-        keys++;
-    return *keys;
-}
-
 void sb_fields_allow_only(sb_fields *fields, const char *const *keys) {
     const char *key;
     json_t *value;
     json_object_foreach ((json_t *)fields->object, key, value) {
-        if (!json_is_null(value) && !is_among(key, keys))
+        if (!json_is_null(value) && !sb_is_among(key, keys))
             sb_field_refuse(fields, key, "is not a supported parameter");
     }
 }

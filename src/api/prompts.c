@@ -1,11 +1,9 @@
 /* A request's conversation or text becomes ids, and its ids text, unless there are far too many. */
 #include "api/request.h"
 #include "base/alloc.h"
+#include "base/strings.h"
 #include "base/util.h"
 #include "chat/render.h"
-#include "json/emit.h"
-
-#include <string.h>
 
 /* An id of a few bytes can stand for hundreds. */
 enum { MAX_DECODED_BYTES = 16 << 20 };

@@ -92,8 +92,7 @@ static void advance(sb_exchange *exchange, bool block) {
 }
 
 static sb_string string_or(const sb_buffer *buffer, const char *on_failure) {
-    return buffer->failed ? (sb_string){on_failure, strlen(on_failure)}
-                          : sb_string_of_buffer(buffer);
+    return buffer->failed ? sb_string_of(on_failure) : sb_string_of_buffer(buffer);
 }
 
 static sb_reply pump(sb_exchange *exchange, bool block) {

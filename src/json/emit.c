@@ -57,7 +57,7 @@ void sb_emit_string(sb_buffer *out, const char *key, sb_string string) {
 
 void sb_emit_text(sb_buffer *out, const char *key, const char *text) {
     if (text)
-        sb_emit_string(out, key, (sb_string){text, strlen(text)});
+        sb_emit_string(out, key, sb_string_of(text));
     else
         sb_emit_raw(out, key, "null");
 }

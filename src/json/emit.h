@@ -3,6 +3,7 @@
 #ifndef SB_JSON_EMIT_H
 #define SB_JSON_EMIT_H
 
+#include "base/strings.h"
 #include "json/json.h"
 
 /* Starts a value that the caller appends. */
@@ -27,9 +28,5 @@ void sb_emit_json(sb_buffer *out, const char *key, const json_t *value, const ch
 
 /* Writes what `scratch` holds as a string, passes on its failure, and frees it. */
 void sb_emit_scratch(sb_buffer *out, const char *key, sb_buffer *scratch);
-
-static inline sb_string sb_string_of_buffer(const sb_buffer *buffer) {
-    return (sb_string){sb_buffer_text(buffer), buffer->length};
-}
 
 #endif

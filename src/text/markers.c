@@ -11,7 +11,7 @@ enum { TAG_LENGTH_LIMIT = 64 };
 static const char hermes_tags[] = "<tool_call></tool_call><tool_response></tool_response>";
 
 /* The tag, such as <end_of_turn> or [INST], with which `text` starts; or an empty piece. */
-static sb_piece leading_tag(sb_piece text) {
+static sb_string leading_tag(sb_string text) {
     const char *close = NULL;
     if (text.length && (text.bytes[0] == '<' || text.bytes[0] == '['))
         close = memchr(text.bytes, text.bytes[0] == '<' ? '>' : ']',
@@ -19,7 +19,7 @@ static sb_piece leading_tag(sb_piece text) {
     return sb_piece_between(text.bytes, close && close > text.bytes + 1 ? close + 1 : text.bytes);
 }
 
-sb_status sb_text_make_control(sb_text *text, sb_piece content, sb_token *id, sb_error *error) {
+sb_status sb_text_make_control(sb_text *text, sb_string content, sb_token *id, sb_error *error) {
     sb_added_tokens *added = &text->tokenizer.added;
     *id = sb_tokenizer_find(&text->tokenizer, content);
     if (*id == SB_NO_TOKEN)
@@ -30,11 +30,11 @@ sb_status sb_text_make_control(sb_text *text, sb_piece content, sb_token *id, sb
 }
 
 /* The longest special token with which `rest` starts, or else a tag, which may be no token. */
-static sb_piece leading_marker(const sb_added_tokens *added, sb_piece rest) {
+static sb_string leading_marker(const sb_added_tokens *added, sb_string rest) {
     for (size_t length = SB_MIN(rest.length, (size_t)TAG_LENGTH_LIMIT); length; length--) {
-        sb_token index = sb_piece_table_find(&added->contents, (sb_piece){rest.bytes, length});
+        sb_token index = sb_piece_table_find(&added->contents, (sb_string){rest.bytes, length});
         if (index != SB_NO_TOKEN && added->items[index].flags & SB_ADDED_SPECIAL)
-            return (sb_piece){rest.bytes, length};
+            return (sb_string){rest.bytes, length};
     }
     return leading_tag(rest);
 }
@@ -42,13 +42,13 @@ static sb_piece leading_marker(const sb_added_tokens *added, sb_piece rest) {
 /* Renders a question and its answer, and maybe another question. *rest is what follows the answer,
  * without leading white space. Its bytes stay NULL if the template does not show the answer. */
 static sb_status render_answer(const sb_text *text, bool with_tools, bool goes_on,
-                               sb_rendering *rendering, sb_piece *rest, sb_error *error) {
+                               sb_rendering *rendering, sb_string *rest, sb_error *error) {
     static const char chat[] = "{\"tools\": [], \"messages\": ["
                                "{\"role\": \"user\", \"content\": \"Who?\"},"
                                "{\"role\": \"assistant\", \"content\": \"Me\"},"
                                "{\"role\": \"user\", \"content\": \"Why?\"}]}";
     json_t *variables;
-    *rest = (sb_piece){0};
+    *rest = (sb_string){0};
     SB_TRY(sb_json_parse(chat, sizeof chat - 1, &variables, error));
     json_t *messages = json_object_get(variables, "messages");
     if (!goes_on)
@@ -72,14 +72,14 @@ static sb_status render_answer(const sb_text *text, bool with_tools, bool goes_o
 
 static sb_status add_turn_end(sb_text *text, bool with_tools, bool make_control, sb_error *error) {
     sb_rendering rendering = {0};
-    sb_piece rest;
+    sb_string rest;
     sb_status status = render_answer(text, with_tools, false, &rendering, &rest, error);
     /* Some templates close a turn only when another follows, or by opening it. */
     if (rest.bytes && !rest.length) {
         sb_rendering_free(&rendering);
         status = render_answer(text, with_tools, true, &rendering, &rest, error);
     }
-    sb_piece marker = leading_marker(&text->tokenizer.added, rest);
+    sb_string marker = leading_marker(&text->tokenizer.added, rest);
     if (marker.length) {
         sb_token id = sb_tokenizer_find(&text->tokenizer, marker);
         if (make_control)
@@ -98,7 +98,7 @@ sb_status sb_text_add_turn_ends(sb_text *text, bool make_control, sb_error *erro
 
 static void mark_tags(sb_tokenizer *tokenizer, const char *text, size_t length) {
     for (size_t at = 0; at < length; at++) {
-        sb_piece tag = leading_tag((sb_piece){text + at, length - at});
+        sb_string tag = leading_tag((sb_string){text + at, length - at});
         sb_token id = tag.length ? sb_added_tokens_find(&tokenizer->added, tag) : SB_NO_TOKEN;
         if (id != SB_NO_TOKEN)
             tokenizer->markers[id] = true;
@@ -107,9 +107,9 @@ static void mark_tags(sb_tokenizer *tokenizer, const char *text, size_t length) 
 
 /* Files often leave <|file_sep|> and its like without the flag, and a template may spell such a
  * token in parts, as '<|' + role + '|>'. */
-static bool is_spelled_as_control(sb_piece content) {
-    return sb_piece_starts_with(content, (sb_piece){"<|", 2}) ||
-           sb_piece_starts_with(content, (sb_piece){"<\xEF\xBD\x9C", 4}); /* U+FF5C */
+static bool is_spelled_as_control(sb_string content) {
+    return sb_string_starts_with(content, (sb_string){"<|", 2}) ||
+           sb_string_starts_with(content, (sb_string){"<\xEF\xBD\x9C", 4}); /* U+FF5C */
 }
 
 sb_status sb_text_find_markers(sb_text *text, sb_error *error) {

@@ -7,7 +7,7 @@
 
 /* The id of the token with this text, or SB_NO_TOKEN. If it is not an added token yet, it becomes
  * a special one, as llama.cpp mends a GGUF file's types. Before sb_tokenizer_finish(). */
-sb_status sb_text_make_control(sb_text *text, sb_piece content, sb_token *id, sb_error *error);
+sb_status sb_text_make_control(sb_text *text, sb_string content, sb_token *id, sb_error *error);
 
 /* Adds the tokens with which the templates end the assistant's turn to the end tokens. With
  * `make_control` they are also matched whole. Before sb_tokenizer_finish(). */

@@ -33,15 +33,15 @@ void sb_rendering_free(sb_rendering *rendering) {
 }
 
 /* How many bytes at the start are a BOS that the template wrote. */
-static size_t written_bos_length(const sb_text *text, sb_piece input, const sb_spans *spans) {
+static size_t written_bos_length(const sb_text *text, sb_string input, const sb_spans *spans) {
     const json_t *name = json_object_get(text->special_tokens, "bos_token");
-    sb_piece bos = {json_string_value(name), json_string_length(name)};
-    bool written = bos.length && sb_piece_starts_with(input, bos) &&
+    sb_string bos = {json_string_value(name), json_string_length(name)};
+    bool written = bos.length && sb_string_starts_with(input, bos) &&
                    !sb_spans_touch_literal(spans, 0, bos.length);
     return written ? bos.length : 0;
 }
 
-static sb_status encode(const sb_text *text, sb_piece input, const sb_prompt_rules *rules,
+static sb_status encode(const sb_text *text, sb_string input, const sb_prompt_rules *rules,
                         sb_token_list *tokens, sb_error *error) {
     const sb_tokenizer *tokenizer = &text->tokenizer;
     sb_encoding_rules stages = {rules->spans, input.bytes, rules->limit};
@@ -68,7 +68,7 @@ sb_status sb_text_encode_prompt(const sb_text *text, const char *input, size_t l
     sb_token_list list = {0};
     if (!SB_RESERVE(list.items, list.capacity, SB_MIN(length / 4, rules->limit) + 1))
         return SB_FAIL_NOMEM(error);
-    sb_status status = encode(text, (sb_piece){length ? input : "", length}, rules, &list, error);
+    sb_status status = encode(text, (sb_string){length ? input : "", length}, rules, &list, error);
     if (status == SB_OK)
         *tokens = list.items;
     else

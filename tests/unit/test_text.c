@@ -267,12 +267,12 @@ TEST(test_a_normalizer_is_refused_before_it_outgrows_its_limit) {
     sb_buffer scratch[2] = {{0}};
 
     sb_normalizer at_limit = {{twice, twice, twice, twice, twice}, 5};
-    sb_piece text = {letters, LENGTH};
+    sb_string text = {letters, LENGTH};
     assert_int_equal(sb_normalizer_apply(&at_limit, &text, scratch, NULL), SB_OK);
     assert_int_equal(text.length, 32 * LENGTH);
 
     sb_normalizer past_limit = {{twice, many, many}, 3};
-    text = (sb_piece){letters, LENGTH};
+    text = (sb_string){letters, LENGTH};
     assert_int_equal(sb_normalizer_apply(&past_limit, &text, scratch, NULL), SB_ERR_LIMIT);
     for (size_t i = 0; i < 2; i++) {
         assert_true(scratch[i].capacity <= 2 * MOST);

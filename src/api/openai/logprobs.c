@@ -1,9 +1,7 @@
-#include "api/openai/logprobs.h"
-
-#include "base/strings.h"
+/* Scored tokens as JSON, in each shape that an API has for them. */
+#include "api/openai/reply.h"
 #include "base/utf8.h"
 #include "base/util.h"
-#include "json/emit.h"
 
 #include <stdio.h>
 #include <string.h>

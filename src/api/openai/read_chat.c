@@ -23,14 +23,11 @@ sb_role sb_read_role(sb_fields *message) {
 }
 
 static sb_string read_typed_part(sb_fields *part) {
-    static const char *const text_types[] = {"text", "input_text", "output_text", "reasoning_text",
-                                             "summary_text"};
+    static const char *const text_types[] = {"text",           "input_text",   "output_text",
+                                             "reasoning_text", "summary_text", NULL};
     const char *type = sb_field_text(part, "type", "text");
-    const char *key = strcmp(type, "refusal") == 0 ? "refusal" : NULL;
-    for (size_t i = 0; i < SB_COUNT(text_types); i++)
-        if (strcmp(type, text_types[i]) == 0)
-            key = "text";
-    if (!key) {
+    const char *key = sb_is_among(type, text_types) ? "text" : "refusal";
+    if (!sb_is_among(type, text_types) && strcmp(type, "refusal") != 0) {
         sb_field_refuse(part, "type", "is \"%s\", and only text is supported", type);
         return (sb_string){0};
     }
@@ -156,16 +153,14 @@ void sb_read_template_options(sb_fields *fields, sb_api_request *request) {
 /* To a template that reads no effort, every level but "none" is a hint. */
 void sb_read_reasoning_effort(sb_fields *fields, const char *key, sb_api_request *request) {
     static const char *const levels[] = {"none", "minimal", "low", "medium",
-                                         "high", "xhigh",   "max"};
+                                         "high", "xhigh",   "max", NULL};
     const char *effort = sb_field_text(fields, key, NULL);
     if (!effort)
         return;
     request->conversation.reasoning_effort = effort;
-    bool known =
-        sb_chat_traits(&request->service->chat, request->output.tool_count)->reads_reasoning_effort;
-    for (size_t i = 0; i < SB_COUNT(levels); i++)
-        known |= strcmp(effort, levels[i]) == 0;
-    if (!known)
+    const sb_template_traits *traits =
+        sb_chat_traits(&request->service->chat, request->output.tool_count);
+    if (!traits->reads_reasoning_effort && !sb_is_among(effort, levels))
         sb_field_refuse(fields, key, "must be none, minimal, low, medium, high, xhigh or max");
 }
 

@@ -1,6 +1,5 @@
 #include "api/openai/reply.h"
 
-#include "api/openai/logprobs.h"
 #include "base/util.h"
 
 void sb_emit_id(sb_buffer *out, const char *key, const char *prefix, sb_digest id) {

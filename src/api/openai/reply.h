@@ -47,6 +47,21 @@ void sb_write_chunk_start(sb_writer *writer, const sb_envelope *envelope);
 void sb_write_chunk_end(sb_writer *writer); /* once "choices" is closed */
 void sb_write_last_chunks(sb_writer *writer, const sb_envelope *envelope, const sb_fault *fault);
 
+/* Tokens `first` up to `end` of a choice, as chat's and Responses' array of objects. */
+void sb_emit_token_logprobs(sb_buffer *out, const char *key, const sb_api_request *request,
+                            const sb_reply_choice *choice, size_t first, size_t end);
+
+/* Completions' parallel arrays, for the prompt if asked, and the tokens from `first` on. */
+void sb_emit_completion_logprobs(sb_buffer *out, const char *key, const sb_api_request *request,
+                                 const sb_reply_choice *choice, bool with_prompt, size_t first);
+
+/* vLLM's "prompt_logprobs". */
+void sb_emit_prompt_logprobs(sb_buffer *out, const sb_api_request *request,
+                             const sb_reply_choice *choice);
+
+/* The ids of the tokens from `first` on, as "token_ids". */
+void sb_emit_token_ids(sb_buffer *out, const sb_reply_choice *choice, size_t first);
+
 /* {"error": {...}}, whose code may be NULL. */
 void sb_write_openai_error(sb_buffer *out, const sb_fault *fault);
 const char *sb_openai_error_code(const sb_fault *fault);

@@ -1,6 +1,5 @@
 #include "api/openai/reply.h"
 
-#include "api/openai/logprobs.h"
 #include "api/openai/read.h"
 
 static const sb_envelope envelope = {"cmpl-", "text_completion"};

@@ -1,7 +1,6 @@
 /* Each part of the answer is one output item. */
 #include "api/openai/reply.h"
 
-#include "api/openai/logprobs.h"
 #include "api/openai/read.h"
 #include "base/util.h"
 

@@ -112,7 +112,7 @@ static sb_status read_tokenizer_config(sb_tokenizer *tokenizer, const json_t *co
 
 /* A piece that a file calls special is matched whole from then on. */
 static sb_status make_special(sb_tokenizer *tokenizer, const json_t *token, sb_error *error) {
-    sb_piece content = sb_piece_of_json(sb_added_token_content(token));
+    sb_string content = sb_piece_of_json(sb_added_token_content(token));
     if (sb_added_tokens_find(&tokenizer->added, content) != SB_NO_TOKEN ||
         sb_tokenizer_find(tokenizer, content) == SB_NO_TOKEN)
         return SB_OK;
@@ -152,7 +152,7 @@ static sb_status read_special_tokens(sb_text *text, json_t *file, sb_error *erro
 
 typedef struct {
     sb_token id;
-    sb_piece content;
+    sb_string content;
 } numbered_token;
 
 static int compare_numbered_tokens(const void *first, const void *second) {
@@ -189,7 +189,7 @@ static sb_status add_numbered_tokens(sb_tokenizer *tokenizer, const numbered_tok
     sb_added_tokens *added = &tokenizer->added;
     sb_token first_free = SB_MAX((sb_token)tokenizer->bpe.pieces.filled, added->id_limit);
     for (size_t i = 0; i < count; i++) {
-        sb_piece content = tokens[i].content;
+        sb_string content = tokens[i].content;
         sb_token id = sb_tokenizer_find(tokenizer, content);
         if (sb_added_tokens_find(added, content) != SB_NO_TOKEN ||
             (id == SB_NO_TOKEN && tokens[i].id < first_free))
@@ -261,7 +261,7 @@ static sb_status add_default_tokens(sb_text *text, json_t *const *files, sb_toke
         if (!token || json_object_get(text->special_tokens, name) ||
             json_object_get(files[TOKENIZER_CONFIG], name))
             continue;
-        sb_piece content = {token, strlen(token)};
+        sb_string content = {token, strlen(token)};
         sb_token id = is_llama ? sb_tokenizer_find(&text->tokenizer, content)
                                : sb_added_tokens_find(&text->tokenizer.added, content);
         if (id == SB_NO_TOKEN)
@@ -293,7 +293,7 @@ static sb_status read_all_end_tokens(sb_text *text, const char *folder, json_t *
         SB_TRY(name_file(read_end_tokens(text, files[file], error), folder, file, error));
         SB_TRY(name_file(read_end_tokens(text, nested, error), folder, file, error));
     }
-    sb_piece eos = sb_piece_of_json(json_object_get(text->special_tokens, "eos_token"));
+    sb_string eos = sb_piece_of_json(json_object_get(text->special_tokens, "eos_token"));
     sb_token_list_add(&text->end_tokens, sb_tokenizer_find(&text->tokenizer, eos));
     return SB_OK;
 }

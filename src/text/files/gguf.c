@@ -65,12 +65,12 @@ typedef struct {
     sb_error *error;
 } reader;
 
-static sb_piece piece_of(sb_gguf_string string) {
-    return (sb_piece){string.bytes, string.length};
+static sb_string piece_of(sb_gguf_string string) {
+    return (sb_string){string.bytes, string.length};
 }
 
 static bool is_text(sb_gguf_string string, const char *text) {
-    return sb_piece_equal(piece_of(string), (sb_piece){text, strlen(text)});
+    return sb_strings_equal(piece_of(string), sb_string_of(text));
 }
 
 static int64_t type_of(const reader *in, size_t id) {
@@ -93,7 +93,7 @@ static sb_status require_one_per_token(reader *in, const sb_gguf_value *array) {
 
 static sb_status add_token(reader *in, sb_token id, int64_t type) {
     sb_tokenizer *tokenizer = &in->text->tokenizer;
-    sb_piece piece = piece_of(sb_gguf_string_at(in->tokens, (size_t)id));
+    sb_string piece = piece_of(sb_gguf_string_at(in->tokens, (size_t)id));
     if (type < NORMAL || type > BYTE)
         return SB_FAIL(in->error, SB_ERR_FORMAT, "token %d has the unknown type %lld", id,
                        (long long)type);
@@ -238,7 +238,7 @@ static sb_status read_special_tokens(reader *in, bool is_sentencepiece) {
 }
 
 static sb_status make_control(reader *in, const char *name, sb_token *id) {
-    return sb_text_make_control(in->text, (sb_piece){name, strlen(name)}, id, in->error);
+    return sb_text_make_control(in->text, sb_string_of(name), id, in->error);
 }
 
 static sb_status read_more_end_tokens(reader *in) {
@@ -260,7 +260,7 @@ static sb_status read_more_end_tokens(reader *in) {
         SB_TRY(make_control(in, fill_in_names[i], &id));
 
     /* Here the type does count: in Qwen2 and Gemma this is HTML. */
-    id = sb_added_tokens_find(&in->text->tokenizer.added, (sb_piece){"</s>", 4});
+    id = sb_added_tokens_find(&in->text->tokenizer.added, (sb_string){"</s>", 4});
     if (id != SB_NO_TOKEN && type_of(in, (size_t)id) == CONTROL)
         sb_token_list_add(ends, id);
     return SB_OK;

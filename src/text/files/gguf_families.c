@@ -22,16 +22,16 @@ static const sb_gguf_family families[] = {
      .adds_bos = true},
 };
 
-static bool has_name(const sb_gguf_family *family, sb_piece name) {
+static bool has_name(const sb_gguf_family *family, sb_string name) {
     for (const char *at = family->names, *end; *at; at = end + 1) {
         end = strchr(at, ' ');
-        if (sb_piece_equal(name, sb_piece_between(at, end)))
+        if (sb_strings_equal(name, sb_piece_between(at, end)))
             return true;
     }
     return false;
 }
 
-sb_status sb_gguf_family_find(sb_piece name, const sb_gguf_family **out, sb_error *error) {
+sb_status sb_gguf_family_find(sb_string name, const sb_gguf_family **out, sb_error *error) {
     for (*out = families; *out < families + SB_COUNT(families); ++*out)
         if (has_name(*out, name))
             return SB_OK;

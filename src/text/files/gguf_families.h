@@ -11,6 +11,6 @@ typedef struct {
 } sb_gguf_family;
 
 /* A name whose pattern is not written here is SB_ERR_UNSUPPORTED. */
-sb_status sb_gguf_family_find(sb_piece name, const sb_gguf_family **out, sb_error *error);
+sb_status sb_gguf_family_find(sb_string name, const sb_gguf_family **out, sb_error *error);
 
 #endif

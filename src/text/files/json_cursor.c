@@ -53,7 +53,7 @@ static uint32_t read_escape(sb_json_cursor *cursor) {
     return code_point;
 }
 
-sb_piece sb_json_cursor_string(sb_json_cursor *cursor) {
+sb_string sb_json_cursor_string(sb_json_cursor *cursor) {
     if (!sb_json_cursor_accept(cursor, '"'))
         fail(cursor, "a string");
     char *start = cursor->at, *end = start;
@@ -87,7 +87,7 @@ static char *skip_string(char *at) {
     return at + (*at == '"');
 }
 
-sb_piece sb_json_cursor_skip(sb_json_cursor *cursor) {
+sb_string sb_json_cursor_skip(sb_json_cursor *cursor) {
     char first = peek(cursor), *start = cursor->at, *at = start;
     if (first == '"') {
         at = skip_string(at);

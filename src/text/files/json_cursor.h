@@ -22,13 +22,13 @@ void sb_json_cursor_expect(sb_json_cursor *cursor, const char *punctuation);
 bool sb_json_cursor_next(sb_json_cursor *cursor, const char brackets[2], size_t index);
 
 /* Unescapes a string in place, so it can be read once. */
-sb_piece sb_json_cursor_string(sb_json_cursor *cursor);
+sb_string sb_json_cursor_string(sb_json_cursor *cursor);
 
 /* A whole number from 0 up. One that does not fit reads as INT32_MAX. */
 int32_t sb_json_cursor_number(sb_json_cursor *cursor);
 
 /* Passes over a value without checking its inside, and returns its text. */
-sb_piece sb_json_cursor_skip(sb_json_cursor *cursor);
+sb_string sb_json_cursor_skip(sb_json_cursor *cursor);
 
 sb_status sb_json_cursor_status(const sb_json_cursor *cursor, sb_error *error);
 

@@ -40,7 +40,7 @@ static sb_status read_literal(reader *in, const json_t *object, const char *key,
     if (!json_is_string(value))
         return SB_FAIL(in->error, SB_ERR_FORMAT, "%s must be a string, not %s", key,
                        sb_json_type_name(value));
-    sb_piece text = sb_piece_of_json(value);
+    sb_string text = sb_piece_of_json(value);
     if (text.length == 0 || text.length > sizeof out->bytes)
         return SB_FAIL(in->error, SB_ERR_UNSUPPORTED,
                        "%s of %zu bytes is not supported (supported: 1 to %zu)", key, text.length,
@@ -191,7 +191,7 @@ static sb_status process_byte_level(reader *in, const json_t *step) {
 static sb_status add_template_tokens(reader *in, const json_t *step, const json_t *item,
                                      sb_token_list *list) {
     enum { TOKEN_LIMIT = 256 };
-    sb_piece name = sb_piece_of_json(sb_json_member(sb_json_member(item, "SpecialToken"), "id"));
+    sb_string name = sb_piece_of_json(sb_json_member(sb_json_member(item, "SpecialToken"), "id"));
     const json_t *ids =
         sb_json_member(sb_json_member(sb_json_member(step, "special_tokens"), name.bytes), "ids");
     if (!json_is_array(ids))

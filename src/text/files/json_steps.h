@@ -12,9 +12,9 @@ sb_status sb_tokenizer_read_steps(sb_tokenizer *tokenizer, const json_t *root, s
 sb_status sb_json_read_flag(const json_t *object, const char *key, bool *flag, sb_error *error);
 
 /* Empty if the value is not a string. */
-static inline sb_piece sb_piece_of_json(const json_t *value) {
-    return json_is_string(value) ? (sb_piece){json_string_value(value), json_string_length(value)}
-                                 : (sb_piece){"", 0};
+static inline sb_string sb_piece_of_json(const json_t *value) {
+    return json_is_string(value) ? (sb_string){json_string_value(value), json_string_length(value)}
+                                 : (sb_string){"", 0};
 }
 
 /* An id that the vocabulary may or may not have, or SB_NO_TOKEN. */

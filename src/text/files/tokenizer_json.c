@@ -10,7 +10,7 @@ enum { FILE_LIMIT = 256 << 20 };
 
 /* Where the two large members of "model" lie in the file. */
 typedef struct {
-    sb_piece vocab, merges;
+    sb_string vocab, merges;
 } large_members;
 
 json_t *sb_added_token_content(const json_t *token) {
@@ -37,22 +37,22 @@ sb_status sb_tokenizer_read_added_token(sb_tokenizer *tokenizer, const json_t *t
         SB_TRY(sb_json_read_flag(token, options[i].key, &is_set, error));
         flags |= is_set ? options[i].flag : 0;
     }
-    sb_piece content = sb_piece_of_json(sb_added_token_content(token));
+    sb_string content = sb_piece_of_json(sb_added_token_content(token));
     sb_token id = sb_tokenizer_find(tokenizer, content);
     if (id == SB_NO_TOKEN)
         id = SB_MAX((sb_token)tokenizer->bpe.pieces.filled, tokenizer->added.id_limit);
     return sb_added_tokens_add(&tokenizer->added, content, id, flags, error);
 }
 
-static bool is_key(sb_piece key, const char *quoted) {
-    return sb_piece_equal(key, (sb_piece){quoted, strlen(quoted)});
+static bool is_key(sb_string key, const char *quoted) {
+    return sb_strings_equal(key, sb_string_of(quoted));
 }
 
 static void find_in_model(sb_json_cursor *cursor, large_members *large) {
     for (size_t i = 0; sb_json_cursor_next(cursor, "{}", i); i++) {
-        sb_piece key = sb_json_cursor_skip(cursor);
+        sb_string key = sb_json_cursor_skip(cursor);
         sb_json_cursor_expect(cursor, ":");
-        sb_piece value = sb_json_cursor_skip(cursor);
+        sb_string value = sb_json_cursor_skip(cursor);
         if (is_key(key, "\"vocab\""))
             large->vocab = value;
         else if (is_key(key, "\"merges\""))
@@ -63,7 +63,7 @@ static void find_in_model(sb_json_cursor *cursor, large_members *large) {
 static sb_status find_large_members(char *text, large_members *large, sb_error *error) {
     sb_json_cursor cursor = {.start = text, .at = text};
     for (size_t i = 0; sb_json_cursor_next(&cursor, "{}", i); i++) {
-        sb_piece key = sb_json_cursor_skip(&cursor);
+        sb_string key = sb_json_cursor_skip(&cursor);
         sb_json_cursor_expect(&cursor, ":");
         if (is_key(key, "\"model\""))
             find_in_model(&cursor, large);
@@ -74,11 +74,11 @@ static sb_status find_large_members(char *text, large_members *large, sb_error *
 }
 
 /* Parses the file with null in the place of the large members. */
-static sb_status parse_the_rest(sb_piece text, large_members large, json_t **root,
+static sb_status parse_the_rest(sb_string text, large_members large, json_t **root,
                                 sb_error *error) {
     bool vocab_is_first = (uintptr_t)large.vocab.bytes < (uintptr_t)large.merges.bytes;
-    sb_piece holes[] = {vocab_is_first ? large.vocab : large.merges,
-                        vocab_is_first ? large.merges : large.vocab};
+    sb_string holes[] = {vocab_is_first ? large.vocab : large.merges,
+                         vocab_is_first ? large.merges : large.vocab};
     sb_buffer rest = {0};
     const char *at = text.bytes;
     for (size_t i = 0; i < SB_COUNT(holes); i++) {
@@ -97,7 +97,7 @@ static sb_status parse_the_rest(sb_piece text, large_members large, json_t **roo
 
 static sb_status read_vocab(sb_bpe *bpe, sb_json_cursor cursor, sb_error *error) {
     for (size_t i = 0; sb_json_cursor_next(&cursor, "{}", i); i++) {
-        sb_piece piece = sb_json_cursor_string(&cursor);
+        sb_string piece = sb_json_cursor_string(&cursor);
         sb_json_cursor_expect(&cursor, ":");
         sb_token id = sb_json_cursor_number(&cursor);
         if (!cursor.expected)
@@ -108,12 +108,12 @@ static sb_status read_vocab(sb_bpe *bpe, sb_json_cursor cursor, sb_error *error)
 
 static sb_status read_merge(sb_bpe *bpe, sb_json_cursor *cursor, sb_error *error) {
     bool is_pair = sb_json_cursor_accept(cursor, '[');
-    sb_piece first = sb_json_cursor_string(cursor);
+    sb_string first = sb_json_cursor_string(cursor);
     SB_TRY(sb_json_cursor_status(cursor, error));
     if (!is_pair)
         return sb_bpe_add_merge_line(bpe, first, error);
     sb_json_cursor_expect(cursor, ",");
-    sb_piece second = sb_json_cursor_string(cursor);
+    sb_string second = sb_json_cursor_string(cursor);
     sb_json_cursor_expect(cursor, "]");
     SB_TRY(sb_json_cursor_status(cursor, error));
     return sb_bpe_add_merge(bpe, first, second, error);
@@ -154,7 +154,7 @@ static sb_status read_model(sb_bpe *bpe, const json_t *model, char *text, large_
     SB_TRY(read_vocab(bpe, (sb_json_cursor){text, (char *)large.vocab.bytes, NULL}, error));
     SB_TRY(read_merges(bpe, (sb_json_cursor){text, (char *)large.merges.bytes, NULL}, error));
 
-    sb_piece unknown = sb_piece_of_json(sb_json_member(model, "unk_token"));
+    sb_string unknown = sb_piece_of_json(sb_json_member(model, "unk_token"));
     bpe->unknown = sb_piece_table_find(&bpe->pieces, unknown);
     bpe->has_unknown = bpe->unknown != SB_NO_TOKEN;
     if (unknown.length && !bpe->has_unknown)
@@ -176,7 +176,7 @@ static sb_status read_text(sb_tokenizer *tokenizer, char *text, size_t length, s
     large_members large = {0};
     json_t *root;
     SB_TRY(find_large_members(text, &large, error));
-    SB_TRY(parse_the_rest((sb_piece){text, length}, large, &root, error));
+    SB_TRY(parse_the_rest((sb_string){text, length}, large, &root, error));
     sb_status status =
         read_model(&tokenizer->bpe, sb_json_member(root, "model"), text, large, error);
     if (status == SB_OK)

@@ -11,8 +11,8 @@ enum { SPELLING_BYTES_LIMIT = 8 << 20 };
 /* Matches are listed for this many bytes at a time, since each takes more memory than its text. */
 enum { BLOCK_BYTES = 1 << 17 };
 
-sb_status sb_added_tokens_add(sb_added_tokens *added, sb_piece content, sb_token id, unsigned flags,
-                              sb_error *error) {
+sb_status sb_added_tokens_add(sb_added_tokens *added, sb_string content, sb_token id,
+                              unsigned flags, sb_error *error) {
     if (content.length == 0)
         return SB_OK;
     if (sb_utf8_valid_prefix(content.bytes, content.length) < content.length)
@@ -30,12 +30,12 @@ sb_status sb_added_tokens_add(sb_added_tokens *added, sb_piece content, sb_token
     return SB_OK;
 }
 
-sb_token sb_added_tokens_find(const sb_added_tokens *added, sb_piece content) {
+sb_token sb_added_tokens_find(const sb_added_tokens *added, sb_string content) {
     sb_token index = sb_piece_table_find(&added->contents, content);
     return index == SB_NO_TOKEN ? SB_NO_TOKEN : added->items[index].id;
 }
 
-static sb_status normalize_spelling(sb_piece *spelling, const sb_normalizer *normalizer,
+static sb_status normalize_spelling(sb_string *spelling, const sb_normalizer *normalizer,
                                     sb_arena *arena, sb_error *error) {
     sb_buffer scratch[2] = {{0}};
     sb_status status = sb_normalizer_apply(normalizer, spelling, scratch, error);
@@ -59,7 +59,7 @@ static sb_status build_finder(sb_added_matcher *matcher, size_t total_length, sb
     char *reversed = sb_alloc(total_length + 1, 1);
     matcher->backwards = reversed ? sb_string_finder_create(total_length) : NULL;
     for (size_t i = 0; matcher->backwards && i < matcher->count; i++) {
-        sb_piece spelling = matcher->items[i].spelling;
+        sb_string spelling = matcher->items[i].spelling;
         for (size_t j = 0; j < spelling.length; j++)
             reversed[j] = spelling.bytes[spelling.length - 1 - j];
         sb_string_finder_add(matcher->backwards, reversed, spelling.length);
@@ -118,7 +118,7 @@ typedef struct {
 
 /* The longest token at each place in `block` that has one, the last place first. The finder tells
  * what ends at a byte, so it reads the text backwards to tell what starts there. */
-static bool list_matches(const sb_added_matcher *matcher, sb_piece block, const char *text_end,
+static bool list_matches(const sb_added_matcher *matcher, sb_string block, const char *text_end,
                          match_list *list) {
     const char *block_end = block.bytes + block.length;
     const char *at = block_end + SB_MIN(matcher->longest, (size_t)(text_end - block_end));
@@ -137,7 +137,7 @@ static bool list_matches(const sb_added_matcher *matcher, sb_piece block, const 
     return true;
 }
 
-static bool touches_word(sb_piece text, const char *start, const char *stop) {
+static bool touches_word(sb_string text, const char *start, const char *stop) {
     const char *end = text.bytes + text.length;
     if (stop < end && sb_character_at(stop, end).classes & SB_CLASS_WORD)
         return true;
@@ -158,7 +158,7 @@ static bool is_guarded(const sb_added_guard *guard, match found) {
 }
 
 typedef struct {
-    sb_piece text;
+    sb_string text;
     const char *taken;      /* what lies before this has been passed on */
     const char *spaces_end; /* kept, so that no run of spaces is walked twice */
     const char *free;       /* no match may start before this */
@@ -188,7 +188,7 @@ static sb_status split_at_match(splitting *job, match found) {
     return SB_OK;
 }
 
-sb_status sb_added_tokens_split(const sb_added_matcher *matcher, sb_piece text,
+sb_status sb_added_tokens_split(const sb_added_matcher *matcher, sb_string text,
                                 const sb_added_guard *guard, sb_token_list *tokens,
                                 sb_piece_sink *take_text, void *context) {
     const char *end = text.bytes + text.length;
@@ -196,7 +196,7 @@ sb_status sb_added_tokens_split(const sb_added_matcher *matcher, sb_piece text,
     match_list matches = {0};
     sb_status status = SB_OK;
     for (size_t at = 0; matcher->count && at < text.length && status == SB_OK; at += BLOCK_BYTES) {
-        sb_piece block = {text.bytes + at, SB_MIN(text.length - at, (size_t)BLOCK_BYTES)};
+        sb_string block = {text.bytes + at, SB_MIN(text.length - at, (size_t)BLOCK_BYTES)};
         tokens->failed |= !list_matches(matcher, block, end, &matches);
         for (size_t i = matches.count; status == SB_OK && i-- > 0;)
             if (matches.items[i].start >= job.free && !is_guarded(guard, matches.items[i]))

@@ -15,7 +15,7 @@ enum {
 };
 
 typedef struct {
-    sb_piece spelling; /* what is matched; set by sb_added_tokens_finish() */
+    sb_string spelling; /* what is matched; set by sb_added_tokens_finish() */
     sb_token id;
     unsigned flags;
 } sb_added_token;
@@ -38,11 +38,11 @@ typedef struct {
 } sb_added_tokens;
 
 /* Replaces the token that has the same content, if there is one. Empty content is ignored. */
-sb_status sb_added_tokens_add(sb_added_tokens *added, sb_piece content, sb_token id, unsigned flags,
-                              sb_error *error);
+sb_status sb_added_tokens_add(sb_added_tokens *added, sb_string content, sb_token id,
+                              unsigned flags, sb_error *error);
 
 /* SB_NO_TOKEN if it is absent. */
-sb_token sb_added_tokens_find(const sb_added_tokens *added, sb_piece content);
+sb_token sb_added_tokens_find(const sb_added_tokens *added, sb_string content);
 
 sb_status sb_added_tokens_finish(sb_added_tokens *added, const sb_normalizer *normalizer,
                                  sb_error *error);
@@ -56,7 +56,7 @@ typedef struct {
 
 /* From left to right, appends the longest match to `tokens`, and hands what lies between matches
  * to `take_text`. It takes linear time, whatever the tokens are. */
-sb_status sb_added_tokens_split(const sb_added_matcher *matcher, sb_piece text,
+sb_status sb_added_tokens_split(const sb_added_matcher *matcher, sb_string text,
                                 const sb_added_guard *guard, sb_token_list *tokens,
                                 sb_piece_sink *take_text, void *context);
 

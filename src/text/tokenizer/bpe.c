@@ -15,7 +15,7 @@ static sb_status append_merge(sb_bpe *bpe, sb_merge merge, sb_error *error) {
     return SB_OK;
 }
 
-static bool find_parts(const sb_bpe *bpe, sb_piece left, sb_piece right, sb_merge *merge) {
+static bool find_parts(const sb_bpe *bpe, sb_string left, sb_string right, sb_merge *merge) {
     merge->left = sb_piece_table_find(&bpe->pieces, left);
     if (merge->left == SB_NO_TOKEN)
         return false;
@@ -23,19 +23,19 @@ static bool find_parts(const sb_bpe *bpe, sb_piece left, sb_piece right, sb_merg
     return merge->right != SB_NO_TOKEN;
 }
 
-static bool find_next_merge(const sb_bpe *bpe, sb_piece left, sb_piece right, sb_merge *merge) {
+static bool find_next_merge(const sb_bpe *bpe, sb_string left, sb_string right, sb_merge *merge) {
     char joined[SB_TOKEN_LENGTH_LIMIT];
     if (left.length + right.length > sizeof joined || !find_parts(bpe, left, right, merge))
         return false;
     memcpy(joined, left.bytes, left.length);
     memcpy(joined + left.length, right.bytes, right.length);
     merge->result =
-        sb_piece_table_find(&bpe->pieces, (sb_piece){joined, left.length + right.length});
+        sb_piece_table_find(&bpe->pieces, (sb_string){joined, left.length + right.length});
     merge->rank = (uint32_t)bpe->merge_count;
     return merge->result != SB_NO_TOKEN;
 }
 
-sb_status sb_bpe_add_merge(sb_bpe *bpe, sb_piece left, sb_piece right, sb_error *error) {
+sb_status sb_bpe_add_merge(sb_bpe *bpe, sb_string left, sb_string right, sb_error *error) {
     sb_merge merge;
     if (find_next_merge(bpe, left, right, &merge))
         return append_merge(bpe, merge, error);
@@ -44,8 +44,8 @@ sb_status sb_bpe_add_merge(sb_bpe *bpe, sb_piece left, sb_piece right, sb_error 
                    SB_PIECE_ARGUMENTS(left), SB_PIECE_ARGUMENTS(right));
 }
 
-sb_status sb_bpe_add_merge_line(sb_bpe *bpe, sb_piece line, sb_error *error) {
-    if (sb_piece_starts_with(line, (sb_piece){"#version", 8}))
+sb_status sb_bpe_add_merge_line(sb_bpe *bpe, sb_string line, sb_error *error) {
+    if (sb_string_starts_with(line, (sb_string){"#version", 8}))
         return SB_OK;
     /* Some copies of Llama 2's file have spaces inside tokens too, so each one is tried. */
     for (const char *at = line.bytes, *end = at + line.length; at < end; at++) {
@@ -69,9 +69,9 @@ sb_status sb_bpe_add_scored_merges(sb_bpe *bpe, sb_token result, float score, sb
     /* Floats of one sign are ordered as their bits are. */
     sb_merge merge = {.result = result, .rank = bits & sign ? sign + magnitude : sign - magnitude};
 
-    sb_piece whole = sb_piece_table_get(&bpe->pieces, result);
+    sb_string whole = sb_piece_table_get(&bpe->pieces, result);
     for (size_t at = 1; at < whole.length; at++) {
-        sb_piece left = {whole.bytes, at}, right = {whole.bytes + at, whole.length - at};
+        sb_string left = {whole.bytes, at}, right = {whole.bytes + at, whole.length - at};
         if ((right.bytes[0] & 0xC0) != 0x80 && find_parts(bpe, left, right, &merge))
             SB_TRY(append_merge(bpe, merge, error));
     }
@@ -82,7 +82,7 @@ static void find_byte_tokens(sb_bpe *bpe) {
     for (unsigned byte = 0; byte < 256; byte++) {
         char spelling[4];
         uint32_t character = bpe->byte_level ? sb_alphabet_character((uint8_t)byte) : byte;
-        sb_piece piece = {spelling, sb_utf8_encode(character, spelling)};
+        sb_string piece = {spelling, sb_utf8_encode(character, spelling)};
         bool is_character = bpe->byte_level || byte < 0x80;
         bpe->byte_tokens[byte] =
             is_character ? sb_piece_table_find(&bpe->pieces, piece) : SB_NO_TOKEN;
@@ -132,7 +132,7 @@ void sb_bpe_hash(const sb_bpe *bpe, sb_hasher *hasher) {
     sb_hasher_add_u32(hasher, (uint32_t)(bpe->has_unknown ? bpe->unknown : SB_NO_TOKEN));
     sb_hasher_add_u64(hasher, bpe->pieces.count);
     for (sb_token id = 0; (size_t)id < bpe->pieces.count; id++) {
-        sb_piece piece = sb_piece_table_get(&bpe->pieces, id);
+        sb_string piece = sb_piece_table_get(&bpe->pieces, id);
         sb_hasher_add_field(hasher, piece.bytes, piece.length);
     }
     sb_hasher_add_digest(hasher, bpe->merges_hash);

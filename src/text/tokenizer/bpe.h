@@ -28,8 +28,8 @@ typedef struct {
 } sb_bpe;
 
 /* These rank a merge after those before it. A line is both parts with a space between them. */
-sb_status sb_bpe_add_merge(sb_bpe *bpe, sb_piece left, sb_piece right, sb_error *error);
-sb_status sb_bpe_add_merge_line(sb_bpe *bpe, sb_piece line, sb_error *error);
+sb_status sb_bpe_add_merge(sb_bpe *bpe, sb_string left, sb_string right, sb_error *error);
+sb_status sb_bpe_add_merge_line(sb_bpe *bpe, sb_string line, sb_error *error);
 
 /* As SentencePiece: any two pieces that spell `result` merge into it, the highest score first. */
 sb_status sb_bpe_add_scored_merges(sb_bpe *bpe, sb_token result, float score, sb_error *error);
@@ -64,7 +64,7 @@ typedef struct {
 } sb_bpe_scratch;
 
 /* Appends the tokens of one word, in O(n log n) time and with little memory of its own. */
-sb_status sb_bpe_encode_word(const sb_bpe *bpe, sb_piece word, sb_bpe_scratch *scratch,
+sb_status sb_bpe_encode_word(const sb_bpe *bpe, sb_string word, sb_bpe_scratch *scratch,
                              sb_token_list *tokens, sb_error *error);
 
 void sb_bpe_scratch_free(sb_bpe_scratch *scratch);

@@ -110,7 +110,7 @@ static void add_symbol(sb_bpe_scratch *word, sb_token token) {
     word->symbols[position] = (symbol){token, token, position - 1, position + 1};
 }
 
-static bool add_fallback_symbols(const sb_bpe *bpe, sb_bpe_scratch *word, sb_piece character) {
+static bool add_fallback_symbols(const sb_bpe *bpe, sb_bpe_scratch *word, sb_string character) {
     for (size_t i = 0; i < character.length; i++)
         if (bpe->fallback_tokens[(uint8_t)character.bytes[i]] == SB_NO_TOKEN)
             return false;
@@ -120,7 +120,7 @@ static bool add_fallback_symbols(const sb_bpe *bpe, sb_bpe_scratch *word, sb_pie
 }
 
 typedef struct {
-    sb_piece text;
+    sb_string text;
     size_t at;
     bool unknown_waits;
 } character_reader;
@@ -132,11 +132,11 @@ enum { SYMBOLS_PER_CHARACTER = 5 };
  * character that has a token of its own, and without one an unknown character is dropped. */
 static void add_characters(const sb_bpe *bpe, sb_bpe_scratch *word, character_reader *reader,
                            size_t window) {
-    sb_piece text = reader->text;
+    sb_string text = reader->text;
     size_t at = reader->at;
     bool unknown_waits = reader->unknown_waits;
     while (at < text.length && word->symbol_count < window) {
-        sb_piece character = {text.bytes + at, 1};
+        sb_string character = {text.bytes + at, 1};
         sb_token token = bpe->byte_tokens[(uint8_t)text.bytes[at]];
         if (token == SB_NO_TOKEN && !bpe->byte_level) {
             int32_t code_point;
@@ -179,7 +179,7 @@ static void slide_window(sb_bpe_scratch *word, size_t first) {
 
 typedef enum { MERGED, WINDOW_TOO_NARROW, NO_MEMORY } outcome;
 
-static outcome merge_by_windows(const sb_bpe *bpe, sb_piece text, size_t window,
+static outcome merge_by_windows(const sb_bpe *bpe, sb_string text, size_t window,
                                 sb_bpe_scratch *word, sb_token_list *tokens) {
     if (!SB_RESERVE(word->symbols, word->symbol_capacity,
                     SB_MIN(text.length, window) + SYMBOLS_PER_CHARACTER))
@@ -203,17 +203,17 @@ static outcome merge_by_windows(const sb_bpe *bpe, sb_piece text, size_t window,
     }
 }
 
-static sb_token find_whole_word(const sb_bpe *bpe, sb_piece word, sb_buffer *spelling) {
+static sb_token find_whole_word(const sb_bpe *bpe, sb_string word, sb_buffer *spelling) {
     if (bpe->byte_level && word.length <= SB_TOKEN_LENGTH_LIMIT) {
         sb_buffer_truncate(spelling, 0);
         for (size_t i = 0; i < word.length; i++)
             sb_utf8_append(spelling, sb_alphabet_character((uint8_t)word.bytes[i]));
-        word = sb_piece_of_buffer(spelling);
+        word = sb_string_of_buffer(spelling);
     }
     return sb_piece_table_find(&bpe->pieces, word);
 }
 
-sb_status sb_bpe_encode_word(const sb_bpe *bpe, sb_piece word, sb_bpe_scratch *scratch,
+sb_status sb_bpe_encode_word(const sb_bpe *bpe, sb_string word, sb_bpe_scratch *scratch,
                              sb_token_list *tokens, sb_error *error) {
     if (word.length > WORD_LIMIT)
         return SB_FAIL(error, SB_ERR_LIMIT, "a word has more than %d bytes", WORD_LIMIT);

@@ -25,7 +25,7 @@ static int hex_digit(char c) {
     return c >= '0' && c <= '9' ? c - '0' : c >= 'A' && c <= 'F' ? c - 'A' + 10 : -1;
 }
 
-int sb_fallback_byte(sb_piece spelling) {
+int sb_fallback_byte(sb_string spelling) {
     if (spelling.length != 6 || memcmp(spelling.bytes, "<0x", 3) != 0 || spelling.bytes[5] != '>')
         return -1;
     int high = hex_digit(spelling.bytes[3]), low = hex_digit(spelling.bytes[4]);

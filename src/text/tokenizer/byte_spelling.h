@@ -12,6 +12,6 @@ uint32_t sb_alphabet_character(uint8_t byte);
 int sb_alphabet_byte(int32_t code_point);
 
 /* The byte of a fallback token such as "<0x0A>", or -1. */
-int sb_fallback_byte(sb_piece spelling);
+int sb_fallback_byte(sb_string spelling);
 
 #endif

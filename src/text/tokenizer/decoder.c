@@ -7,7 +7,7 @@
 #include "text/tokenizer/byte_spelling.h"
 
 /* Fails, and appends nothing, if any character is outside the alphabet. */
-static bool append_alphabet_bytes(sb_buffer *output, sb_piece spelling) {
+static bool append_alphabet_bytes(sb_buffer *output, sb_string spelling) {
     size_t original_length = output->length;
     for (size_t at = 0; at < spelling.length;) {
         int32_t code_point;
@@ -22,7 +22,7 @@ static bool append_alphabet_bytes(sb_buffer *output, sb_piece spelling) {
     return true;
 }
 
-static void append_token_text(sb_decoder *decoder, sb_piece spelling) {
+static void append_token_text(sb_decoder *decoder, sb_string spelling) {
     int byte = decoder->byte_fallback ? sb_fallback_byte(spelling) : -1;
     if (byte >= 0)
         sb_buffer_append_byte(&decoder->bytes, (char)byte);
@@ -49,8 +49,8 @@ sb_status sb_decoder_finish(sb_decoder *decoder, const sb_bpe *bpe, const sb_add
     }
     for (uint32_t id = 0; id < decoder->count; id++) {
         bool is_added = decoder->flags[id] & SB_TOKEN_ADDED;
-        sb_piece spelling = is_added ? added->items[decoder->offsets[id]].spelling
-                                     : sb_piece_table_get(&bpe->pieces, (sb_token)id);
+        sb_string spelling = is_added ? added->items[decoder->offsets[id]].spelling
+                                      : sb_piece_table_get(&bpe->pieces, (sb_token)id);
         decoder->offsets[id] = (uint32_t)decoder->bytes.length;
         if (is_added && decoder->literal_added_tokens)
             sb_buffer_append(&decoder->bytes, spelling.bytes, spelling.length);
@@ -64,10 +64,10 @@ sb_status sb_decoder_finish(sb_decoder *decoder, const sb_bpe *bpe, const sb_add
     return decoder->bytes.failed ? SB_FAIL_NOMEM(error) : SB_OK;
 }
 
-static sb_piece token_text(const sb_decoder *decoder, sb_token id) {
+static sb_string token_text(const sb_decoder *decoder, sb_token id) {
     const char *bytes = sb_buffer_text(&decoder->bytes);
     if (id < 0 || (uint32_t)id >= decoder->count)
-        return (sb_piece){bytes, 0};
+        return (sb_string){bytes, 0};
     return sb_piece_between(bytes + decoder->offsets[id], bytes + decoder->offsets[id + 1]);
 }
 
@@ -86,14 +86,14 @@ static void join_tokens(const sb_decoder *decoder, const sb_bpe *bpe, const sb_t
     size_t run_start = 0;
     bool is_first = true;
     for (size_t i = 0; i < count; i++) {
-        sb_piece piece = token_text(decoder, tokens[i]);
+        sb_string piece = token_text(decoder, tokens[i]);
         if (piece.length == 0 || (skip_special && decoder->flags[tokens[i]] & SB_TOKEN_SPECIAL))
             continue;
         bool is_fallback =
             decoder->byte_fallback && bpe->fallback_tokens[(uint8_t)piece.bytes[0]] == tokens[i];
         if (!is_fallback)
             close_fallback_run(text, run_start);
-        sb_piece spelling = sb_piece_table_get(&bpe->pieces, tokens[i]);
+        sb_string spelling = sb_piece_table_get(&bpe->pieces, tokens[i]);
         if (is_first && decoder->trims_first_token && spelling.length)
             sb_append_replacing(text, spelling, &decoder->from, &SB_LITERAL(""));
         else
@@ -109,9 +109,9 @@ void sb_decoder_decode(const sb_decoder *decoder, const sb_bpe *bpe, const sb_to
                        size_t count, bool skip_special, sb_buffer *output) {
     sb_buffer joined = {0};
     join_tokens(decoder, bpe, tokens, count, skip_special, &joined);
-    sb_piece text = sb_piece_of_buffer(&joined), strip = sb_literal_piece(&decoder->strip);
-    for (uint32_t i = 0; i < decoder->strip_count && sb_piece_starts_with(text, strip); i++)
-        text = (sb_piece){text.bytes + strip.length, text.length - strip.length};
+    sb_string text = sb_string_of_buffer(&joined), strip = sb_literal_piece(&decoder->strip);
+    for (uint32_t i = 0; i < decoder->strip_count && sb_string_starts_with(text, strip); i++)
+        text = (sb_string){text.bytes + strip.length, text.length - strip.length};
     sb_utf8_append_repaired(output, text.bytes, text.length, false);
     output->failed |= joined.failed;
     sb_buffer_free(&joined);

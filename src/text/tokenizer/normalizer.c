@@ -14,9 +14,9 @@ sb_status sb_normalizer_add(sb_normalizer *normalizer, sb_normalizer_step step, 
 }
 
 /* Appends what the step makes of the text from *done up to `end`, and returns where that ends. */
-static size_t apply_up_to(const sb_normalizer_step *step, sb_piece text, size_t *done, size_t end,
+static size_t apply_up_to(const sb_normalizer_step *step, sb_string text, size_t *done, size_t end,
                           sb_buffer *output) {
-    sb_piece part = {text.bytes + *done, end - *done};
+    sb_string part = {text.bytes + *done, end - *done};
     *done = end;
     switch (step->kind) {
     case SB_NORMALIZE_NFC:
@@ -32,7 +32,7 @@ static size_t apply_up_to(const sb_normalizer_step *step, sb_piece text, size_t 
     return output->length;
 }
 
-static void apply_step(const sb_normalizer_step *step, sb_piece text, sb_spans *spans,
+static void apply_step(const sb_normalizer_step *step, sb_string text, sb_spans *spans,
                        sb_buffer *output) {
     if (step->kind == SB_NORMALIZE_PREPEND)
         sb_buffer_append(output, step->to.bytes, step->to.length);
@@ -46,7 +46,7 @@ static void apply_step(const sb_normalizer_step *step, sb_piece text, sb_spans *
 }
 
 /* Known beforehand, since one replacement can multiply a text's length by 15. */
-static size_t length_after_replacing(const sb_normalizer_step *step, sb_piece text) {
+static size_t length_after_replacing(const sb_normalizer_step *step, sb_string text) {
     size_t length = text.length;
     const char *at = text.bytes, *end = at + text.length;
     for (; (at = sb_literal_find(&step->from, at, end)) < end; at += step->from.length)
@@ -61,7 +61,7 @@ static sb_status check_growth(size_t length, size_t original_length, sb_error *e
     return SB_OK;
 }
 
-sb_status sb_normalizer_apply_spans(const sb_normalizer *normalizer, sb_piece *text,
+sb_status sb_normalizer_apply_spans(const sb_normalizer *normalizer, sb_string *text,
                                     sb_spans *spans, sb_buffer scratch[2], sb_error *error) {
     size_t original_length = text->length;
     for (size_t i = 0; i < normalizer->count; i++) {
@@ -74,13 +74,13 @@ sb_status sb_normalizer_apply_spans(const sb_normalizer *normalizer, sb_piece *t
         if (output->failed)
             return SB_FAIL_NOMEM(error);
         SB_TRY(check_growth(output->length, original_length, error));
-        *text = sb_piece_of_buffer(output);
+        *text = sb_string_of_buffer(output);
     }
     return SB_OK;
 }
 
-sb_status sb_normalizer_apply(const sb_normalizer *normalizer, sb_piece *text, sb_buffer scratch[2],
-                              sb_error *error) {
+sb_status sb_normalizer_apply(const sb_normalizer *normalizer, sb_string *text,
+                              sb_buffer scratch[2], sb_error *error) {
     return sb_normalizer_apply_spans(normalizer, text, &(sb_spans){0}, scratch, error);
 }
 

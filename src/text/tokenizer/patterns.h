@@ -13,7 +13,7 @@ typedef enum {
 } sb_pattern;
 
 /* Finds the pattern that has exactly this source. */
-sb_status sb_pattern_find(sb_piece source, sb_pattern *out, sb_error *error);
+sb_status sb_pattern_find(sb_string source, sb_pattern *out, sb_error *error);
 
 /* The end of the word that starts at `start`, which is before `end`. Every pattern matches at
  * every position, and cutting a whole text takes linear time. */

@@ -6,7 +6,7 @@
 const char *sb_literal_find(const sb_literal *literal, const char *start, const char *end) {
     for (; start < end; start++)
         if (*start == literal->bytes[0] &&
-            sb_piece_starts_with(sb_piece_between(start, end), sb_literal_piece(literal)))
+            sb_string_starts_with(sb_piece_between(start, end), sb_literal_piece(literal)))
             break;
     return start;
 }
@@ -15,7 +15,7 @@ void sb_literal_hash(const sb_literal *literal, sb_hasher *hasher) {
     sb_hasher_add_field(hasher, literal->bytes, literal->length);
 }
 
-void sb_append_replacing(sb_buffer *output, sb_piece text, const sb_literal *from,
+void sb_append_replacing(sb_buffer *output, sb_string text, const sb_literal *from,
                          const sb_literal *to) {
     const char *at = text.bytes, *end = at + text.length;
     for (;;) {
@@ -46,27 +46,27 @@ void sb_token_list_hash(const sb_token_list *list, sb_hasher *hasher) {
         sb_hasher_add_u32(hasher, (uint32_t)list->items[i]);
 }
 
-sb_piece sb_piece_table_get(const sb_piece_table *table, sb_token id) {
+sb_string sb_piece_table_get(const sb_piece_table *table, sb_token id) {
     if (id < 0 || (size_t)id >= table->count)
-        return (sb_piece){"", 0};
-    return (sb_piece){table->bytes.bytes + table->places[id].offset, table->places[id].length};
+        return (sb_string){"", 0};
+    return (sb_string){table->bytes.bytes + table->places[id].offset, table->places[id].length};
 }
 
 /* The slot that holds the piece, or the free one where it belongs. */
-static sb_token *find_slot(const sb_piece_table *table, sb_piece piece) {
+static sb_token *find_slot(const sb_piece_table *table, sb_string piece) {
     for (uint64_t probe = sb_keyed_hash(table->key, piece.bytes, piece.length);; probe++) {
         sb_token *slot = &table->slots[probe & (table->slot_count - 1)];
-        if (*slot == SB_NO_TOKEN || sb_piece_equal(sb_piece_table_get(table, *slot), piece))
+        if (*slot == SB_NO_TOKEN || sb_strings_equal(sb_piece_table_get(table, *slot), piece))
             return slot;
     }
 }
 
-sb_token sb_piece_table_find(const sb_piece_table *table, sb_piece piece) {
+sb_token sb_piece_table_find(const sb_piece_table *table, sb_string piece) {
     return table->slots ? *find_slot(table, piece) : SB_NO_TOKEN;
 }
 
 static void index_piece(sb_piece_table *table, sb_token id) {
-    sb_piece piece = sb_piece_table_get(table, id);
+    sb_string piece = sb_piece_table_get(table, id);
     if (piece.length == 0)
         return;
     sb_token *slot = find_slot(table, piece);
@@ -91,7 +91,7 @@ static bool reserve_slot(sb_piece_table *table) {
     return true;
 }
 
-sb_status sb_piece_table_set(sb_piece_table *table, sb_token id, sb_piece piece, sb_error *error) {
+sb_status sb_piece_table_set(sb_piece_table *table, sb_token id, sb_string piece, sb_error *error) {
     if (id < 0 || id >= SB_TOKEN_ID_LIMIT)
         return SB_FAIL(error, SB_ERR_LIMIT, "the id of the token \"%.*s\" is not below %d",
                        SB_PIECE_ARGUMENTS(piece), SB_TOKEN_ID_LIMIT);

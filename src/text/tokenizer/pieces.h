@@ -2,41 +2,21 @@
 #ifndef SB_TEXT_TOKENIZER_PIECES_H
 #define SB_TEXT_TOKENIZER_PIECES_H
 
-#include "base/buffer.h"
 #include "base/hash.h"
-
-#include <string.h>
+#include "base/strings.h"
 
 enum { SB_NO_TOKEN = -1, SB_TOKEN_ID_LIMIT = 1 << 22, SB_TOKEN_LENGTH_LIMIT = 4096 };
 enum { SB_VOCABULARY_BYTES_LIMIT = 32 << 20 };
 
-/* Borrowed bytes. */
-typedef struct {
-    const char *bytes;
-    size_t length;
-} sb_piece;
-
-static inline sb_piece sb_piece_between(const char *start, const char *end) {
-    return (sb_piece){start, (size_t)(end - start)};
-}
-
-static inline sb_piece sb_piece_of_buffer(const sb_buffer *buffer) {
-    return (sb_piece){sb_buffer_text(buffer), buffer->length};
-}
-
-static inline bool sb_piece_starts_with(sb_piece piece, sb_piece prefix) {
-    return piece.length >= prefix.length && memcmp(piece.bytes, prefix.bytes, prefix.length) == 0;
-}
-
-static inline bool sb_piece_equal(sb_piece a, sb_piece b) {
-    return a.length == b.length && sb_piece_starts_with(a, b);
+static inline sb_string sb_piece_between(const char *start, const char *end) {
+    return (sb_string){start, (size_t)(end - start)};
 }
 
 /* The arguments for "%.*s" in a message. */
 #define SB_PIECE_ARGUMENTS(piece) (int)((piece).length < 80 ? (piece).length : 80), (piece).bytes
 
 /* Takes the pieces that a stage cuts, none of them empty. */
-typedef sb_status sb_piece_sink(void *context, sb_piece piece);
+typedef sb_status sb_piece_sink(void *context, sb_string piece);
 
 /* A short string that a step holds by value. */
 typedef struct {
@@ -47,8 +27,8 @@ typedef struct {
 #define SB_LITERAL(text) ((sb_literal){text, sizeof(text) - 1})
 #define SB_SPACE_MARK "\xE2\x96\x81" /* U+2581, which SentencePiece writes for a space */
 
-static inline sb_piece sb_literal_piece(const sb_literal *literal) {
-    return (sb_piece){literal->bytes, literal->length};
+static inline sb_string sb_literal_piece(const sb_literal *literal) {
+    return (sb_string){literal->bytes, literal->length};
 }
 
 /* Where the first occurrence of a literal that is not empty starts, or `end`. */
@@ -56,7 +36,7 @@ const char *sb_literal_find(const sb_literal *literal, const char *start, const 
 
 void sb_literal_hash(const sb_literal *literal, sb_hasher *hasher);
 
-void sb_append_replacing(sb_buffer *output, sb_piece text, const sb_literal *from,
+void sb_append_replacing(sb_buffer *output, sb_string text, const sb_literal *from,
                          const sb_literal *to);
 
 /* Start from {0}. As with sb_buffer, a failed allocation sets `failed`. */
@@ -84,13 +64,13 @@ typedef struct {
 } sb_piece_table;
 
 /* An id can be set once. Of two ids with one string, the higher is found. */
-sb_status sb_piece_table_set(sb_piece_table *table, sb_token id, sb_piece piece, sb_error *error);
+sb_status sb_piece_table_set(sb_piece_table *table, sb_token id, sb_string piece, sb_error *error);
 
 /* Valid until the next id is set. */
-sb_piece sb_piece_table_get(const sb_piece_table *table, sb_token id);
+sb_string sb_piece_table_get(const sb_piece_table *table, sb_token id);
 
 /* SB_NO_TOKEN if it is absent. */
-sb_token sb_piece_table_find(const sb_piece_table *table, sb_piece piece);
+sb_token sb_piece_table_find(const sb_piece_table *table, sb_string piece);
 
 void sb_piece_table_free(sb_piece_table *table);
 

@@ -34,10 +34,10 @@ static sb_status split_by_pattern(const splitting *job, const sb_split_step *ste
 }
 
 /* The next delimiter, or an empty piece at `end`. */
-static sb_piece find_delimiter(const sb_split_step *step, const char *at, const char *end) {
+static sb_string find_delimiter(const sb_split_step *step, const char *at, const char *end) {
     if (step->kind == SB_SPLIT_LITERAL) {
         at = sb_literal_find(&step->literal, at, end);
-        return (sb_piece){at, at < end ? step->literal.length : 0};
+        return (sb_string){at, at < end ? step->literal.length : 0};
     }
     while (at < end) {
         sb_character character = sb_character_at(at, end);
@@ -45,7 +45,7 @@ static sb_piece find_delimiter(const sb_split_step *step, const char *at, const 
             return sb_piece_between(at, character.end);
         at = character.end;
     }
-    return (sb_piece){end, 0};
+    return (sb_string){end, 0};
 }
 
 /* Passes on what lies between *start and `at`, and starts a new piece. */
@@ -60,7 +60,7 @@ static sb_status split_at_delimiters(const splitting *job, const sb_split_step *
                                      const char *start, const char *end) {
     sb_delimiter_rule rule = step->delimiter;
     for (const char *at = start; at < end;) {
-        sb_piece delimiter = find_delimiter(step, at, end);
+        sb_string delimiter = find_delimiter(step, at, end);
         bool follows_delimiter = delimiter.bytes == at;
         if (rule == SB_DELIMITER_CONTIGUOUS && !follows_delimiter)
             SB_TRY(cut(job, step, &start, at));
@@ -76,11 +76,11 @@ static sb_status split_at_delimiters(const splitting *job, const sb_split_step *
     return cut(job, step, &start, end);
 }
 
-static sb_status mark_spaces(const splitting *job, const sb_split_step *step, sb_piece text) {
+static sb_status mark_spaces(const splitting *job, const sb_split_step *step, sb_string text) {
     const sb_literal *mark = &step->literal;
     bool wants_prefix =
         step->prefix == SB_PREFIX_ALWAYS || (step->prefix == SB_PREFIX_FIRST && job->is_first);
-    bool has_prefix = text.bytes[0] == ' ' || sb_piece_starts_with(text, sb_literal_piece(mark));
+    bool has_prefix = text.bytes[0] == ' ' || sb_string_starts_with(text, sb_literal_piece(mark));
     sb_buffer marked = {0};
     if (wants_prefix && !has_prefix)
         sb_buffer_append(&marked, mark->bytes, mark->length);
@@ -108,7 +108,7 @@ static sb_status run_steps(const splitting *job, const sb_split_step *step, cons
     }
 }
 
-sb_status sb_pretokenizer_split(const sb_pretokenizer *pretokenizer, sb_piece text, bool is_first,
+sb_status sb_pretokenizer_split(const sb_pretokenizer *pretokenizer, sb_string text, bool is_first,
                                 sb_piece_sink *take_word, void *context, sb_error *error) {
     splitting job = {pretokenizer->steps + pretokenizer->count, is_first, take_word, context,
                      error};

@@ -40,7 +40,7 @@ typedef struct {
 sb_status sb_pretokenizer_add(sb_pretokenizer *pretokenizer, sb_split_step step, sb_error *error);
 
 /* `is_first` says that nothing came before `text` in the input. */
-sb_status sb_pretokenizer_split(const sb_pretokenizer *pretokenizer, sb_piece text, bool is_first,
+sb_status sb_pretokenizer_split(const sb_pretokenizer *pretokenizer, sb_string text, bool is_first,
                                 sb_piece_sink *take_word, void *context, sb_error *error);
 
 void sb_pretokenizer_hash(const sb_pretokenizer *pretokenizer, sb_hasher *hasher);

@@ -15,7 +15,7 @@ typedef struct {
     sb_error *error;
 } encoding;
 
-sb_token sb_tokenizer_find(const sb_tokenizer *tokenizer, sb_piece content) {
+sb_token sb_tokenizer_find(const sb_tokenizer *tokenizer, sb_string content) {
     sb_token id = sb_added_tokens_find(&tokenizer->added, content);
     return id != SB_NO_TOKEN ? id : sb_piece_table_find(&tokenizer->bpe.pieces, content);
 }
@@ -48,20 +48,20 @@ static sb_status check_limit(const encoding *job) {
     return SB_OK;
 }
 
-static sb_status encode_word(void *context, sb_piece word) {
+static sb_status encode_word(void *context, sb_string word) {
     encoding *job = context;
     SB_TRY(sb_bpe_encode_word(&job->tokenizer->bpe, word, &job->scratch, job->tokens, job->error));
     return check_limit(job);
 }
 
-static sb_status encode_normalized(void *context, sb_piece text) {
+static sb_status encode_normalized(void *context, sb_string text) {
     encoding *job = context;
     return sb_pretokenizer_split(&job->tokenizer->pretokenizer, text,
                                  text.bytes == job->normalized_input, encode_word, job, job->error);
 }
 
 /* Lists the literal spans in `text` by their offsets from its start. */
-static sb_status gather_spans(encoding *job, sb_piece text) {
+static sb_status gather_spans(encoding *job, sb_string text) {
     const sb_spans *all = &job->rules->spans;
     sb_spans *moved = &job->moved;
     size_t start = (size_t)(text.bytes - job->rules->base), end = start + text.length;
@@ -79,7 +79,7 @@ static sb_status gather_spans(encoding *job, sb_piece text) {
     return SB_OK;
 }
 
-static sb_status encode_raw(void *context, sb_piece text) {
+static sb_status encode_raw(void *context, sb_string text) {
     encoding *job = context;
     const sb_tokenizer *tokenizer = job->tokenizer;
     bool is_first = text.bytes == job->input;
@@ -93,7 +93,7 @@ static sb_status encode_raw(void *context, sb_piece text) {
                                  encode_normalized, job);
 }
 
-sb_status sb_tokenizer_encode(const sb_tokenizer *tokenizer, sb_piece text,
+sb_status sb_tokenizer_encode(const sb_tokenizer *tokenizer, sb_string text,
                               const sb_encoding_rules *rules, sb_token_list *tokens,
                               sb_error *error) {
     encoding job = {.tokenizer = tokenizer,

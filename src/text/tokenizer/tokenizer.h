@@ -21,7 +21,7 @@ typedef struct {
 } sb_tokenizer;
 
 /* The id of an added token or a piece, or SB_NO_TOKEN. */
-sb_token sb_tokenizer_find(const sb_tokenizer *tokenizer, sb_piece content);
+sb_token sb_tokenizer_find(const sb_tokenizer *tokenizer, sb_string content);
 
 sb_status sb_tokenizer_finish(sb_tokenizer *tokenizer, sb_error *error);
 
@@ -32,7 +32,7 @@ typedef struct {
 } sb_encoding_rules;
 
 /* Appends the tokens of `text`, which must be UTF-8, without those that go around it. */
-sb_status sb_tokenizer_encode(const sb_tokenizer *tokenizer, sb_piece text,
+sb_status sb_tokenizer_encode(const sb_tokenizer *tokenizer, sb_string text,
                               const sb_encoding_rules *rules, sb_token_list *tokens,
                               sb_error *error);
 
