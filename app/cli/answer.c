@@ -1,6 +1,6 @@
 #include "cli/answer.h"
 
-#include "files/terminal.h"
+#include "cli/terminal.h"
 
 #include <string.h>
 
@@ -21,8 +21,7 @@ const option answer_options[] = {
      .real = &answer_flags.top_p, .max = 1},
     {"min-p", "P", "leave out tokens less than P times as likely as the best (default 0)",
      .real = &answer_flags.min_p, .max = 1},
-    {"stop", "TEXT", "end the answer before this text; may be repeated",
-     .texts = &answer_flags.stops},
+    {"stop", "TEXT", "end the answer before this text", .texts = &answer_flags.stops},
     {"no-thinking", NULL, "ask a reasoning model to answer without reasoning first",
      .flag = &answer_flags.no_thinking},
     {"json", NULL, "print the API's response as JSON, with its digest", .flag = &answer_flags.json},

@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/util.h"
 #include "cli/report.h"
+#include "cli/terminal.h"
 #include "files/log.h"
-#include "files/terminal.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>

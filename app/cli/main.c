@@ -1,7 +1,8 @@
 #include "cli/commands.h"
+#include "cli/help.h"
 #include "cli/suggestion.h"
-#include "files/interrupt.h"
 #include "files/log.h"
+#include "net/interrupt.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -29,12 +30,27 @@ static void print_overview(FILE *stream) {
           stream);
 }
 
+static bool asks_for_help(char **words) {
+    for (; *words && strcmp(*words, "--") != 0; words++)
+        if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0)
+            return true;
+    return false;
+}
+
+static int run(const usage *syntax, char **words) {
+    if (asks_for_help(words)) {
+        help_print(syntax);
+        return EXIT_OK;
+    }
+    arguments given;
+    return options_parse(syntax, words, &given) ? syntax->run(&given) : EXIT_BAD_INPUT;
+}
+
 static int run_command(char **argv) {
     suggestion search = {.typed = argv[0]};
     for (const usage *const *each = command_table; *each; each++) {
-        arguments given;
         if (strcmp((*each)->name, argv[0]) == 0)
-            return options_parse(*each, argv, &given) ? (*each)->run(&given) : given.exit;
+            return run(*each, argv + 1);
         suggestion_consider(&search, (*each)->name);
     }
     if (argv[0][0] == '-')

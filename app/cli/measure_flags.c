@@ -15,8 +15,7 @@ const option measure_options[] = {
      "the variable that holds this URL's key (default: OPENAI_API_KEY, but only "
      "for OpenAI or OPENAI_BASE_URL)",
      .text = &measuring.endpoint.key_variable},
-    {"header", "'NAME: VALUE'", "send this header with every request; may be repeated",
-     .texts = &measuring.headers},
+    {"header", "'NAME: VALUE'", "send this header with every request", .texts = &measuring.headers},
     {"extra", "JSON", "add these members to every request; null removes one",
      .text = &measuring.endpoint.extra},
     {"max-requests", "N", "ask for no more answers than this (default: no limit)",

@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/utf8.h"
-#include "cli/help.h"
 #include "cli/suggestion.h"
 #include "files/input.h"
 
@@ -162,24 +161,11 @@ static bool check_operands(const usage *syntax, const arguments *given) {
     return false;
 }
 
-static bool asks_for_help(char **words) {
-    for (; *words && strcmp(*words, "--") != 0; words++)
-        if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0)
-            return true;
-    return false;
-}
-
-bool options_parse(const usage *syntax, char **argv, arguments *out) {
-    parser state = {.command = argv[0], .options = usage_options(syntax), .next = argv + 1};
+bool options_parse(const usage *syntax, char **words, arguments *out) {
+    parser state = {.command = syntax->name, .options = usage_options(syntax), .next = words};
     if (syntax->model)
         syntax->model->observer = &console;
-    *out = (arguments){.operands = argv + 1, .exit = EXIT_BAD_INPUT};
-    if (asks_for_help(state.next)) {
-        help_print(syntax);
-        out->exit = EXIT_OK;
-        return false;
-    }
-
+    *out = (arguments){.operands = words};
     bool options_ended = false;
     while (*state.next && !out->command) {
         char *word = *state.next++;

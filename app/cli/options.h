@@ -5,13 +5,9 @@
 #include "cli/report.h"
 #include "cli/usage.h"
 
-/* argv[0] is the command's name, and the rest is reordered. Returns false if the command should end
- * now, after --help or after a message about bad usage:
- *
- *     if (!options_parse(&syntax, argv, &given))
- *         return given.exit;
- */
-bool options_parse(const usage *syntax, char **argv, arguments *out);
+/* `words` follow the command's name, and are reordered. Returns false after a message about bad
+ * usage. */
+bool options_parse(const usage *syntax, char **words, arguments *out);
 
 /* For a value that goes into JSON. NULL passes, and a failure is reported. */
 exit_status options_check_utf8(const char *name, const char *value);

@@ -1,6 +1,6 @@
 #include "cli/report.h"
 
-#include "files/terminal.h"
+#include "cli/terminal.h"
 
 #include <errno.h>
 #include <stdarg.h>

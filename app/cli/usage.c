@@ -88,7 +88,7 @@ option_words option_choice_names(const option *entry, const char *separator) {
 option_words option_help(const option *entry) {
     char limits[64] = "";
     if (entry->texts)
-        snprintf(limits, sizeof limits, " [at most %d times]", OPTION_MOST_TEXTS);
+        snprintf(limits, sizeof limits, " [may be given up to %d times]", OPTION_MOST_TEXTS);
     else if (entry->max != 0)
         snprintf(limits, sizeof limits, " [%.10g to %.10g]", entry->min, entry->max);
     else if (entry->min != 0)

@@ -42,7 +42,6 @@ typedef struct {
     char **operands;
     size_t operand_count;
     char **command; /* NULL-terminated, for execvp(); NULL if there is none */
-    int exit;       /* when options_parse() returns false */
 } arguments;
 
 typedef struct {

@@ -1,12 +1,13 @@
 #include "files/log.h"
 
+#include "base/utf8.h"
 #include "base/util.h"
-#include "files/terminal.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -91,6 +92,25 @@ static void put_line(const char *line, size_t length) {
     pthread_mutex_unlock(&queue.lock);
 }
 
+static bool is_control(int32_t character) {
+    if (character == '\n' || character == '\t')
+        return false;
+    return character < ' ' || (character >= 0x7F && character <= 0x9F);
+}
+
+void log_escape(sb_buffer *buffer, const char *bytes, size_t length, const char *spelling) {
+    for (size_t at = 0; at < length;) {
+        int32_t character;
+        at += sb_utf8_decode(bytes + at, length - at, &character);
+        if (character < 0)
+            sb_utf8_append(buffer, SB_REPLACEMENT_CHARACTER);
+        else if (is_control(character))
+            sb_buffer_printf(buffer, spelling, (unsigned)character);
+        else
+            sb_utf8_append(buffer, (uint32_t)character);
+    }
+}
+
 void log_line(const char *format, ...) {
     char line[LINE_SIZE];
     va_list arguments;
@@ -104,7 +124,7 @@ void log_line(const char *format, ...) {
         return;
     }
     sb_buffer escaped = {0};
-    terminal_escape(&escaped, line, length);
+    log_escape(&escaped, line, length, LOG_BYTE_SPELLING);
     put_line(sb_buffer_text(&escaped), escaped.length);
     sb_buffer_free(&escaped);
 }

@@ -2,9 +2,16 @@
 #ifndef SB_FILES_LOG_H
 #define SB_FILES_LOG_H
 
+#include "base/buffer.h"
 #include "base/error.h"
 
-/* Adds the newline, and escapes as terminal_write() does. A line is cut at 4 KiB. */
+#define LOG_BYTE_SPELLING "\\x%02x"
+
+/* Appends text that cannot drive a terminal. Control characters other than newline and tab are
+ * printed by the format `spelling`, and bytes that are not UTF-8 become U+FFFD. */
+void log_escape(sb_buffer *buffer, const char *bytes, size_t length, const char *spelling);
+
+/* Adds the newline, and escapes the line for a terminal. A line is cut at 4 KiB. */
 void log_line(const char *format, ...) SB_PRINTF(1);
 
 /* From here on log_line() waits for no reader: a thread writes the lines. While 1 MiB of them

@@ -10,7 +10,7 @@ int main(int argc, char **argv) {
     fail_allocation_after(strtol(argv[1], NULL, 10), false);
     arguments given;
     int status =
-        options_parse(&batch_usage, argv + 2, &given) ? batch_usage.run(&given) : given.exit;
+        options_parse(&batch_usage, argv + 3, &given) ? batch_usage.run(&given) : EXIT_BAD_INPUT;
     if (!restore_allocation())
         puts("none failed");
     return status;

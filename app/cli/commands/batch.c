@@ -1,7 +1,7 @@
 #include "batch/batch.h"
 #include "cli/commands.h"
+#include "cli/terminal.h"
 #include "files/input.h"
-#include "files/terminal.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #include "cli/commands.h"
 #include "cli/excerpt.h"
 #include "cli/measure_flags.h"
-#include "files/terminal.h"
+#include "cli/terminal.h"
 
 #include <math.h>
 

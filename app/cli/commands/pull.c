@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "files/terminal.h"
+#include "cli/terminal.h"
 
 static struct { bool text_only, if_missing, quiet, json; } flags;
 

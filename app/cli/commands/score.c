@@ -1,6 +1,6 @@
 #include "measure/score/score.h"
 #include "cli/commands.h"
-#include "files/terminal.h"
+#include "cli/terminal.h"
 
 #include <math.h>
 

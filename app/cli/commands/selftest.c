@@ -1,6 +1,6 @@
 #include "samebits/selftest.h"
 #include "cli/commands.h"
-#include "files/terminal.h"
+#include "cli/terminal.h"
 
 static struct {
     model_settings model;

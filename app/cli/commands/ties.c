@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "cli/excerpt.h"
 #include "cli/measure_flags.h"
-#include "files/terminal.h"
+#include "cli/terminal.h"
 #include "measure/inputs/prompts.h"
 #include "net/url.h"
 

@@ -1,7 +1,7 @@
 #include "audit/verifier.h"
 #include "base/util.h"
 #include "cli/commands.h"
-#include "files/terminal.h"
+#include "cli/terminal.h"
 
 #include <inttypes.h>
 #include <string.h>

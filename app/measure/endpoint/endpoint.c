@@ -2,9 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/util.h"
-#include "files/interrupt.h"
 #include "measure/endpoint/negotiation.h"
 #include "measure/endpoint/quirks.h"
+#include "net/interrupt.h"
 
 #include <inttypes.h>
 #include <pthread.h>

@@ -1,9 +1,9 @@
 #include "measure/endpoint/negotiation.h"
 
 #include "base/clock.h"
-#include "files/interrupt.h"
 #include "measure/endpoint/quirks.h"
 #include "measure/endpoint/retry.h"
+#include "net/interrupt.h"
 
 #include <string.h>
 

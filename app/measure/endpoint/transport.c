@@ -1,9 +1,9 @@
 #include "measure/endpoint/transport.h"
 
 #include "base/utf8.h"
-#include "files/interrupt.h"
 #include "files/shallow_json.h"
 #include "measure/endpoint/answer.h"
+#include "net/interrupt.h"
 
 #include <stdio.h>
 #include <string.h>

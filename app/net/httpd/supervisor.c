@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "base/util.h"
-#include "files/interrupt.h"
 #include "files/log.h"
+#include "net/interrupt.h"
 
 #include <errno.h>
 #include <fcntl.h>

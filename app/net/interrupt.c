@@ -1,4 +1,4 @@
-#include "files/interrupt.h"
+#include "net/interrupt.h"
 
 #include <signal.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 /* Text from a model, a file or a server must not be able to drive the user's terminal. */
-#ifndef SB_FILES_TERMINAL_H
-#define SB_FILES_TERMINAL_H
+#ifndef SB_CLI_TERMINAL_H
+#define SB_CLI_TERMINAL_H
 
 #include "base/buffer.h"
 
@@ -10,9 +10,6 @@
  * that are not UTF-8 become U+FFFD. A file or a pipe gets the exact bytes. */
 void terminal_write(FILE *stream, const char *bytes, size_t length);
 void terminal_printf(FILE *stream, const char *format, ...) SB_PRINTF(2);
-
-/* Appends what terminal_write() would send to a terminal. */
-void terminal_escape(sb_buffer *buffer, const char *bytes, size_t length);
 
 /* Writes JSON text. On a terminal, the control characters that JSON leaves bare (U+007F to U+009F)
  * become \u escapes, which changes no value. */

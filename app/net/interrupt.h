@@ -1,7 +1,7 @@
 /* How Ctrl-C and SIGTERM end the process: at once, or as a request to stop, for work that has
  * something to keep. A second signal always ends it. */
-#ifndef SB_FILES_INTERRUPT_H
-#define SB_FILES_INTERRUPT_H
+#ifndef SB_NET_INTERRUPT_H
+#define SB_NET_INTERRUPT_H
 
 #include <stdatomic.h>
 #include <sys/types.h>
