@@ -19,16 +19,13 @@ extern const option measure_options[];
 
 #define MEASURE_PROMPTS_OPTION                                                                     \
     {                                                                                              \
-        "prompts", "FILE",                                                                         \
-            "read the prompts from lines of text or JSON, or from a CSV or TSV file (default: "    \
-            "built-in prompts)",                                                                   \
+        "prompts", "FILE", "a text, JSONL or CSV file (default: built in)",                        \
             .text = &measuring.prompts                                                             \
     }
 #define MEASURE_HTML_OPTION                                                                        \
     { "html", "FILE", "also write the report as an HTML page with charts", .text = &measuring.html }
 
-/* Completes `measuring.endpoint` after parsing, and checks --html. `url` and `input` may be NULL.
- */
+/* Completes `measuring.endpoint`, and checks --html. `url` and `input` may be NULL. */
 exit_status measure_flags_settle(const char *url, const char *input);
 
 /* Answers cost time and money, so an output that cannot be written, or that is the input, must show

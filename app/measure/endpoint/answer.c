@@ -239,9 +239,7 @@ sb_status answer_parse(const char *body, size_t length, endpoint_answer *out, sb
     *out = (endpoint_answer){.finish_reason = "", .fingerprint = "", .model = ""};
     out->completion_tokens = out->cached_tokens = -1;
     reader r = {.answer = out};
-    size_t bom = starts_with(body, length, "\xEF\xBB\xBF") ? 3 : 0, start = 0;
-    body += bom;
-    length -= bom;
+    size_t start = sb_utf8_bom_length(body, length);
     while (start < length && (uint8_t)body[start] <= ' ')
         start++;
     sb_status status = starts_with(body + start, length - start, "{")

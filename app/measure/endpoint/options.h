@@ -11,8 +11,9 @@ enum { ENDPOINT_MOST_HEADERS = 16, ENDPOINT_MOST_CONCURRENCY = 256 };
 typedef struct {
     const char *url;      /* a base URL, as http://localhost:8000/v1, or NULL for a local model */
     model_settings local; /* with a URL, only `model`: the name to ask for (default: the first) */
-    const char *key_variable;                       /* as for api_key_choose() */
-    const char *headers[ENDPOINT_MOST_HEADERS + 2]; /* "Name: value", with two to spare */
+    const char *key_variable; /* as for api_key_choose() */
+    const char
+        *headers[ENDPOINT_MOST_HEADERS + 2]; /* "Name: value", with room for one more and NULL */
     const char *extra;     /* JSON members that go into every request, over ours; null drops one */
     bool raw;              /* a text prompt is continued, not sent as a user's message */
     double timeout;        /* the longest silence in seconds (default 600) */
