@@ -21,9 +21,9 @@ typedef struct sb_batch_request sb_batch_request;
 SB_API sb_status sb_batch_ids_create(sb_batch_ids **out, sb_error *error);
 SB_API void sb_batch_ids_free(sb_batch_ids *ids);
 
-/* Reads the input line with that `number`. A bad line is a request too, whose result is an error,
- * so this fails only for lack of memory. `unreadable` is why the caller could not make text of the
- * line: NULL, or the status SB_OK, if it could. */
+/* Reads the input line with that `number`. Without `ids`, a custom_id may repeat. A bad line is a
+ * request too, whose result is an error, so this fails only for lack of memory. `unreadable` is why
+ * the caller could not make text of the line: NULL, or the status SB_OK, if it could. */
 SB_API sb_status sb_batch_request_read(sb_batch_ids *ids, const char *text, size_t length,
                                        uint64_t number, const sb_error *unreadable,
                                        sb_batch_request **out, sb_error *error);
@@ -33,7 +33,7 @@ SB_API void sb_batch_request_free(sb_batch_request *request);
 SB_API const char *sb_batch_request_problem(const sb_batch_request *request);
 
 /* The line that `batch --check` prints, with its newline, and the reverse. This carries a request
- * to another process. */
+ * to another process; why a line is bad is then told only by its result. */
 SB_API sb_status sb_batch_request_save(const sb_batch_request *request, char **line, size_t *length,
                                        sb_error *error);
 SB_API sb_status sb_batch_request_restore(const char *line, size_t length, sb_batch_request **out,

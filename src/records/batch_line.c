@@ -211,23 +211,11 @@ static void settle_bad_line(sb_batch_request *request, const char *text, size_t 
     sb_buffer_append_text(out, "}\n");
 }
 
-/* Frees the request after a failure, or if memory ran out in its texts. */
-static sb_status hand_over(sb_batch_request *request, sb_status status, sb_batch_request **out,
-                           sb_error *error) {
-    if (request->result.failed || request->custom_id_text.failed || request->body_text.failed)
-        status = SB_FAIL_NOMEM(error);
-    if (status == SB_OK)
-        *out = request;
-    else
-        sb_batch_request_free(request);
-    return status;
-}
-
 sb_status sb_batch_request_read(sb_batch_ids *ids, const char *text, size_t length, uint64_t number,
                                 const sb_error *unreadable, sb_batch_request **out,
                                 sb_error *error) {
     *out = NULL;
-    sb_batch_request *request = make_room(ids) ? SB_NEW(sb_batch_request) : NULL;
+    sb_batch_request *request = !ids || make_room(ids) ? SB_NEW(sb_batch_request) : NULL;
     if (!request)
         return SB_FAIL_NOMEM(error);
     request->number = number;
@@ -238,7 +226,12 @@ sb_status sb_batch_request_read(sb_batch_ids *ids, const char *text, size_t leng
     const char *code = request->line ? check(request, ids, &problem) : "invalid_json_line";
     if (code)
         settle_bad_line(request, text, length, code, &problem);
-    return hand_over(request, SB_OK, out, error);
+    if (request->result.failed || request->custom_id_text.failed || request->body_text.failed) {
+        sb_batch_request_free(request);
+        return SB_FAIL_NOMEM(error);
+    }
+    *out = request;
+    return SB_OK;
 }
 
 void sb_batch_request_free(sb_batch_request *request) {
@@ -258,7 +251,7 @@ const char *sb_batch_request_problem(const sb_batch_request *request) {
 
 sb_status sb_batch_request_save(const sb_batch_request *request, char **line, size_t *length,
                                 sb_error *error) {
-    sb_buffer out = {0};
+    sb_buffer out = {.failed = request->result.failed};
     if (request->problem)
         sb_buffer_append(&out, request->result.bytes, request->result.length);
     else
@@ -268,25 +261,17 @@ sb_status sb_batch_request_save(const sb_batch_request *request, char **line, si
     return sb_buffer_take(&out, line, length, error);
 }
 
-static sb_status restore(sb_batch_request *request, const char *line, size_t length,
-                         sb_error *error) {
-    SB_TRY(sb_json_parse(line, length, &request->line, error));
-    const char *problem =
-        json_string_value(sb_json_member(sb_json_member(request->line, "error"), "message"));
-    size_t id_at = strlen(SB_BATCH_BEFORE_ID), id_length = sizeof request->id.hex - 1;
-    if (!problem || length < id_at + id_length)
-        return check(request, NULL, error) ? SB_ERR_FORMAT : SB_OK;
-    memcpy(request->id.hex, line + id_at, id_length);
-    sb_buffer_append(&request->result, line, length);
-    return (request->problem = sb_strdup(problem)) ? SB_OK : SB_FAIL_NOMEM(error);
-}
-
+/* An error line is no good request either, and stays the result that it is. */
 sb_status sb_batch_request_restore(const char *line, size_t length, sb_batch_request **out,
                                    sb_error *error) {
-    *out = NULL;
-    sb_batch_request *request = SB_NEW(sb_batch_request);
-    return request ? hand_over(request, restore(request, line, length, error), out, error)
-                   : SB_FAIL_NOMEM(error);
+    SB_TRY(sb_batch_request_read(NULL, line, length, 0, NULL, out, error));
+    sb_batch_request *request = *out;
+    const char *id = json_string_value(sb_json_member(request->line, "id"));
+    if (request->problem && id && sscanf(id, "batch_req_%32s", request->id.hex) == 1) {
+        sb_buffer_truncate(&request->result, 0);
+        sb_buffer_append(&request->result, line, length);
+    }
+    return SB_OK;
 }
 
 sb_status sb_batch_request_with_seed(const sb_batch_request *request, char **line, size_t *length,

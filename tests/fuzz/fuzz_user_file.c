@@ -7,7 +7,6 @@
 #include "audit/sources.h"
 #include "base/alloc.h"
 #include "base/utf8.h"
-#include "batch/input.h"
 #include "files/input.h"
 #include "measure/agree/agreement.h"
 #include "measure/agree/cases.h"
@@ -17,6 +16,7 @@
 #include "proxy/cassette.h"
 #include "proxy/difference.h"
 #include "proxy/request.h"
+#include "samebits/batch.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -146,13 +146,18 @@ static void add_result(const sb_batch_request *request, sb_buffer *output) {
 
 /* Answers the requests, or with a keeper finds each one's result. Returns how many are good. */
 static size_t pass_over_batch(const char *path, sb_batch_keeper *keeper, sb_buffer *output) {
-    batch_input input;
-    sb_batch_request *request;
+    jsonl_reader *reader;
+    sb_batch_ids *ids;
     sb_error error = {0};
     size_t good = 0;
-    sb_status status = batch_input_open(path, &input, NULL);
-    while (status == SB_OK && (status = batch_input_next(&input, &request, NULL)) == SB_OK &&
-           request) {
+    if (jsonl_open(path, &reader, NULL) != SB_OK)
+        return 0;
+    require(sb_batch_ids_create(&ids, NULL) == SB_OK, "");
+    for (jsonl_record record; jsonl_next_text(reader, &record);) {
+        sb_batch_request *request;
+        require(sb_batch_request_read(ids, record.text, record.length, record.line, &record.problem,
+                                      &request, NULL) == SB_OK,
+                "");
         sb_batch_earlier_line line;
         if (keeper)
             require(sb_batch_keeper_take(keeper, request, &line, &error) == SB_OK &&
@@ -163,7 +168,9 @@ static size_t pass_over_batch(const char *path, sb_batch_keeper *keeper, sb_buff
         good += !sb_batch_request_problem(request);
         sb_batch_request_free(request);
     }
-    batch_input_close(&input);
+    sb_status status = jsonl_status(reader, NULL);
+    jsonl_close(reader);
+    sb_batch_ids_free(ids);
     return status == SB_OK ? good : 0;
 }
 
