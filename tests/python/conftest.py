@@ -1,5 +1,6 @@
 """Fixtures that every Python test may use."""
 
+import collections
 import functools
 import os
 import re
@@ -73,7 +74,12 @@ def worker_group(path):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    cases = collections.Counter()
     for item in items:
+        # Where each case starts a program, two of them do for the quick check under a sanitizer.
+        cases[item.function] += 1
+        if cases[item.function] > 2 and {"samebits", "tmp_path"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
         item.add_marker(pytest.mark.xdist_group(worker_group(item.path)))
         if {"demo_model", "gpt2_model"} & set(item.fixturenames):
             item.add_marker(pytest.mark.real_model)
