@@ -19,14 +19,11 @@ target_link_libraries(test_support PUBLIC samebits_app PkgConfig::test_libraries
 
 # tests/unit/*.c are cmocka suites, in which any allocation can be made to fail.
 file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/*.c)
-if(SB_SANITIZE STREQUAL thread) # which can find nothing where there is one thread
-  foreach(suite api_key case_statistics cgroup chat_templates completion flip_rate functions io
-                json_parse kernels model_files openai_output probe_causes retry sampler saved_work
-                scheduler statistics transcript)
-    list(FILTER unit_tests EXCLUDE REGEX "/test_${suite}.c$")
-  endforeach()
-endif()
 foreach(source ${unit_tests})
+  file(STRINGS ${source} threads REGEX "thread|sb_pool")
+  if(SB_SANITIZE STREQUAL thread AND NOT threads) # TSan can find nothing there
+    continue()
+  endif()
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE test_support)
@@ -41,7 +38,8 @@ foreach(suite flip_rate functions reported_drifts selftest)
 endforeach()
 if(SB_SANITIZE STREQUAL thread)
   set_tests_properties(golden PROPERTIES LABELS slow)
-  set_tests_properties(test_invariance PROPERTIES ENVIRONMENT "SAMEBITS_TEST_ONLY=*thread*")
+  set_tests_properties(test_engine_stress test_grammar test_invariance test_model test_text
+                       PROPERTIES ENVIRONMENT "SAMEBITS_TEST_ONLY=*thread*")
 endif()
 
 # tests/drivers/*.c expose one part of the library to the Python tests, which hold the oracles.

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from locations import BUILD, DEMO_MODEL, download_model, is_sanitized
+from locations import BUILD, DEMO_MODEL, SANITIZERS, download_model, is_sanitized
 from tiny_models import write_model
 
 # A key of the developer's own would lock the tests out of their servers.
@@ -72,14 +72,22 @@ def worker_group(path):
     return "transformers" if IMPORTS_TRANSFORMERS.search(path.read_text("utf-8")) else path.stem
 
 
+def waits_for_test_all(item, case_number):
+    """Whether the quick check does without the test under this build's sanitizer."""
+    if case_number > 2 and {"samebits", "tmp_path"} & set(item.fixturenames):
+        return True  # each case starts a program, so two of them must do
+    # TSan runs these anyway. ASan takes those that parse the most, and the soak, which finds leaks.
+    under_both = item.path.stem in ("test_proxy_streams", "test_server_framing", "test_soak")
+    return "address" in SANITIZERS and item.get_closest_marker("threaded") and not under_both
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     cases = collections.Counter()
     for item in items:
-        # Where each case starts a program, two of them do for the quick check under a sanitizer.
         cases[item.function] += 1
-        if cases[item.function] > 2 and {"samebits", "tmp_path"} & set(item.fixturenames):
+        if waits_for_test_all(item, cases[item.function]):
             item.add_marker(pytest.mark.slow)
-        item.add_marker(pytest.mark.xdist_group(worker_group(item.path)))
         if {"demo_model", "gpt2_model"} & set(item.fixturenames):
             item.add_marker(pytest.mark.real_model)
+        item.add_marker(pytest.mark.xdist_group(worker_group(item.path)))

@@ -1,6 +1,7 @@
 """Where the programs under test and the real models are."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -19,9 +20,16 @@ MODEL_FILES = [
 ]
 
 
-def is_sanitized():
+def _sanitizers():
     cache = BUILD / "CMakeCache.txt"
-    return cache.exists() and "SB_SANITIZE:STRING=\n" not in cache.read_text()
+    return re.search("SB_SANITIZE:STRING=(.*)", cache.read_text())[1] if cache.exists() else ""
+
+
+SANITIZERS = _sanitizers()
+
+
+def is_sanitized():
+    return bool(SANITIZERS)
 
 
 def sweep_size(count):

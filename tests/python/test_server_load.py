@@ -10,7 +10,7 @@ from locations import is_sanitized
 from servers import CHAT, COMPLETIONS, RESPONSES, Server, chat
 from tiny_models import write_model
 
-pytestmark = pytest.mark.threaded
+pytestmark = [pytest.mark.threaded, pytest.mark.slow]
 
 CLIENTS = 64
 REQUESTS_EACH = 1 if is_sanitized() else 2
@@ -145,14 +145,12 @@ def test_one_server_accepted_and_rejected_drafts_and_the_other_made_none(loaded_
         assert speculating[name] > 0 == plain[name]
 
 
-@pytest.mark.slow
 def test_under_drift_the_same_load_changes_answers(model):
     with Server(model, "--numerics", "drift", "--kv-tokens", 1024) as server:
         answers, _ = under_load(server, 0)
     assert answers != alone(model, "--numerics", "drift")
 
 
-@pytest.mark.slow
 def test_verify_accepts_every_record_of_the_load(samebits, loaded_runs):
     runs, log = loaded_runs
     report = json.loads(samebits("verify", log, "--json", "--threads", 1).stdout)

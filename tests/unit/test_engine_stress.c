@@ -142,7 +142,7 @@ static sb_status accept_all(void *state, sb_token token) {
     return SB_OK;
 }
 
-TEST(test_no_call_waits_for_a_step) {
+TEST(test_no_thread_waits_for_a_step) {
     sb_error error;
     rig *owner = rig_create(SB_ARCH_LLAMA, SB_TYPE_BF16, SB_NUMERICS_1);
     sb_engine *engine = rig_engine(owner, (sb_engine_options){0});
@@ -237,7 +237,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_many_threads_submit_cancel_and_leave_while_the_engine_runs),
         cmocka_unit_test(test_many_threads_that_wait_take_turns_to_step),
-        cmocka_unit_test(test_no_call_waits_for_a_step),
+        cmocka_unit_test(test_no_thread_waits_for_a_step),
         cmocka_unit_test(
             test_any_allocation_may_fail_without_a_leak_a_wrong_answer_or_a_broken_engine),
     };
