@@ -4,7 +4,8 @@ WERROR ?= OFF
 FUZZ_SECONDS ?= 300
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 SAMEBITS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/samebits
-SAMEBITS_LLAMA_TOOLS ?= $(wildcard $(SAMEBITS_CACHE)/llama-tools/bin)
+# The shell looks, since make would do so before the recipe has installed them.
+SAMEBITS_LLAMA_TOOLS ?= $$(ls -d $(SAMEBITS_CACHE)/llama-tools/bin 2>/dev/null)
 export JOBS WERROR SAMEBITS_CACHE
 # With it, every test process would compile torch and transformers from source.
 unexport PYTHONDONTWRITEBYTECODE
