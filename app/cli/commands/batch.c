@@ -84,7 +84,9 @@ static int run(const arguments *given) {
     flags.batch.mode = flags.resume      ? OUTPUT_RESUME
                        : flags.overwrite ? OUTPUT_OVERWRITE
                                          : OUTPUT_NEW;
-    return flags.check ? check() : answer();
+    if (flags.check)
+        return check();
+    return answer();
 }
 
 static const option options[] = {

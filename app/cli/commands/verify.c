@@ -129,7 +129,9 @@ static int run(const arguments *given) {
     else
         print_counts(&summary);
     json_decref(reports);
-    return status == EXIT_OK ? status_for(&summary) : status;
+    if (status == EXIT_OK)
+        status = status_for(&summary);
+    return status;
 }
 
 static const option options[] = {
