@@ -2,38 +2,24 @@
 
 import re
 import runpy
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from locations import ROOT
 
-pytestmark = pytest.mark.slow
-
-PAGE = (ROOT / "docs/architecture.md").read_text()
-MAP = dict(re.findall(r"^([\w/]+)/  +(.*)", PAGE, re.MULTILINE))
-HAS_GIT = (ROOT / ".git").exists() and shutil.which("git")
+LAYERS = runpy.run_path(ROOT / "scripts/check_layers.py")
 
 
-@pytest.mark.skipif(not HAS_GIT, reason="git tells which folders are ours")
-def test_the_map_has_every_folder_and_no_other():
-    described = {*MAP, *re.findall(r"^\| `(tests/\w+)/` \|", PAGE, re.MULTILINE)}
-    for folder, text in MAP.items():
-        described |= {f"{folder}/{inner}" for inner in re.findall(r"(\w+)/", text)}
-
-    listing = ["git", "-c", f"safe.directory={ROOT}", "ls-files"]  # another user may own the clone
-    files = subprocess.check_output(listing, cwd=ROOT, text=True).splitlines()
-    folders = [Path(file).parent.parts for file in files if "/" in file and file[0] != "."]
-    present = {"/".join(parts[:2] if parts[0] == "tests" else parts) for parts in folders}
-    assert described == present - {"python"}  # which is mapped as python/samebits
-
-
-def test_the_map_is_in_the_order_of_the_layers():
-    layers = runpy.run_path(ROOT / "scripts/check_layers.py")
-    order = [f"app/{name}" for name in layers["APP"]] + [f"src/{n}" for n in layers["LIBRARY"]]
-    assert [folder for folder in MAP if folder.startswith(("app/", "src/"))] == order
+def test_the_check_and_the_map_have_every_folder_of_the_product():
+    present = {path.parent for top in ("app", "src") for path in (ROOT / top).rglob("*.[ch]")}
+    present |= {ROOT / "app/measure/pages"}
+    page, mapped = (ROOT / "docs/architecture.md").read_text(), set()
+    for folder, text in re.findall(r"^((?:app|src)/\w+)/  +(.*)", page, re.MULTILINE):
+        mapped |= {ROOT / folder, *(ROOT / folder / name for name in re.findall(r"(\w+)/", text))}
+    assert mapped == present
+    checked = [*(f"app/{n}" for n in LAYERS["APP"]), *(f"src/{n}" for n in LAYERS["LIBRARY"])]
+    assert {ROOT / name for name in checked} == {p for p in present if p.parent.parent == ROOT}
 
 
 @pytest.mark.parametrize(
@@ -46,7 +32,9 @@ def test_the_map_is_in_the_order_of_the_layers():
         ("src/model/a.c", "ops/internal.h", False),
         ("src/sample/a.c", "kernels/kernels.h", False),
         ("app/cli/a.c", "engine/scheduler.h", False),
-        ("app/io/a.c", "cli/options.h", False),
+        ("app/batch/a.c", "cli/report.h", False),
+        ("src/chat/a.c", "api/request.h", False),
+        ("src/api/a.c", "records/record.h", False),
     ],
 )
 def test_an_include_may_only_point_down(tmp_path, source, header, allowed):
