@@ -4,8 +4,8 @@
  *
  * TOKENS is a file of int32 ids, fed CHUNK at a time. LOGITS gets a row of f32 for each. */
 #include "model/forward.h"
+#include "../support/whole_file.h"
 #include "base/alloc.h"
-#include "base/file.h"
 #include "base/util.h"
 
 #include <stdio.h>
@@ -77,9 +77,9 @@ int main(int argc, char **argv) {
     check(sb_model_load(argv[1], &options, &model, &error) == SB_OK);
     describe(sb_model_describe(model));
     if (argc == 7) {
-        char *tokens;
         size_t length;
-        check(sb_file_read(argv[5], UINT32_MAX, &tokens, &length, &error) == SB_OK);
+        char *tokens = read_whole_file(argv[5], &length);
+        check(tokens);
         FILE *out = fopen(argv[6], "wb");
         check(out);
         run(model, options.threads, (const sb_token *)tokens, (uint32_t)(length / sizeof(sb_token)),

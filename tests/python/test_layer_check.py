@@ -8,6 +8,8 @@ import sys
 import pytest
 from locations import ROOT
 
+pytestmark = pytest.mark.slow
+
 LAYERS = runpy.run_path(ROOT / "scripts/check_layers.py")
 
 
