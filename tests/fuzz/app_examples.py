@@ -51,7 +51,7 @@ USER_FILES = [
     ("1", "\ufeff" + json.dumps(RECORDS, indent=1)),
     ("1", "\r\n\r\n".join(json.dumps(record, indent=1) for record in RECORDS)),
     ("1", _lines(*RECORDS).encode("utf-16")),
-    ("1", _lines(*RECORDS).encode("utf-16-be")),
+    ("1", ("\ufeff" + _lines(*RECORDS)).encode("utf-16-be")),
     ("2", _lines(*BATCH)),
     ("2", BATCH),
     ("3", "a\n\nb c\n"),

@@ -134,7 +134,8 @@ static json_t *record(const wire_request *request, sb_buffer *cassette, sb_buffe
     recording run = {.secrets = &known, .origin = "http://a", .stream = pass_on, .context = sent};
     require(request_describe(request, &no_rules, &known, &run.record, &run.error) == SB_OK,
             run.error.message);
-    recording_result result = recording_run(&run, client(), (http_request){.url = "http://"});
+    recording_result result =
+        recording_run(&run, client(), (http_request){.url = "http://a.invalid"});
     require(result != RECORDING_BROKEN || !fuzz_succeeded(run.error.status, &run.error), "");
     if (result == RECORDING_WHOLE) {
         cassette_write(cassette, run.record);
@@ -211,9 +212,10 @@ static bool pick_file(hub_repository repository) {
 }
 
 static bool hub(sb_string input) {
-    hub_repository repository = {.settings = {.endpoint = {"http://"}, .cache = {"cache"}},
-                                 .client = client(),
-                                 .fallback = HUB_FALLBACK_WHOLE}; /* so nothing is tried again */
+    hub_repository repository = {
+        .settings = {.endpoint = {"http://hub.invalid"}, .cache = {"cache"}},
+        .client = client(),
+        .fallback = HUB_FALLBACK_WHOLE}; /* so nothing is tried again */
     char *name = fuzz_text(fuzz_next_part(&input));
     bool is_name = hub_parse_name(name, &repository.name);
     sb_free(name);
