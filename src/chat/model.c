@@ -2,17 +2,6 @@
 
 #include "base/strings.h"
 
-sb_string sb_token_bytes(const sb_vocabulary *vocabulary, sb_token token) {
-    if ((uint32_t)token >= vocabulary->count)
-        return (sb_string){"", 0};
-    const uint32_t *offsets = &vocabulary->offsets[token];
-    return (sb_string){vocabulary->bytes + offsets[0], offsets[1] - offsets[0]};
-}
-
-bool sb_token_is_special(const sb_vocabulary *vocabulary, sb_token token) {
-    return (uint32_t)token < vocabulary->count && (vocabulary->flags[token] & SB_TOKEN_SPECIAL);
-}
-
 /* `text` may be NULL. */
 static sb_token find_special_token(const sb_vocabulary *vocabulary, const char *text) {
     for (sb_token token = 0; text && (uint32_t)token < vocabulary->count; token++)

@@ -3,9 +3,7 @@
 #define SB_CHAT_MODEL_H
 
 #include "chat/formats/formats.h"
-#include "samebits/text.h"
-
-enum { SB_NO_TOKEN = -1 };
+#include "text/vocabulary.h"
 
 typedef struct {
     const sb_text *text;
@@ -23,9 +21,5 @@ sb_chat_model sb_chat_model_of(const sb_text *text);
 static inline const sb_template_traits *sb_chat_traits(const sb_chat_model *model, bool has_tools) {
     return has_tools ? &model->with_tools : &model->plain;
 }
-
-/* Empty for an id that has logits but no text. */
-sb_string sb_token_bytes(const sb_vocabulary *vocabulary, sb_token token);
-bool sb_token_is_special(const sb_vocabulary *vocabulary, sb_token token);
 
 #endif

@@ -5,6 +5,7 @@
 #include "ops/attention.h"
 #include "sample/draw.h"
 #include "sample/ranking.h"
+#include "text/vocabulary.h"
 
 #include <string.h>
 
@@ -248,12 +249,9 @@ static sb_string text_of(const sb_order *order, sb_token token) {
     const sb_vocabulary *vocabulary = order->terms->vocabulary;
     const sb_request *request = &order->request;
     sb_token_list shown = {request->shown_tokens, request->shown_token_count};
-    if ((uint32_t)token >= vocabulary->count ||
-        (request->skip_special_tokens && vocabulary->flags[token] & SB_TOKEN_SPECIAL &&
-         !sb_token_list_has(shown, token)))
-        return (sb_string){"", 0};
-    const uint32_t *offset = &vocabulary->offsets[token];
-    return (sb_string){vocabulary->bytes + offset[0], offset[1] - offset[0]};
+    bool skipped = request->skip_special_tokens && sb_token_is_special(vocabulary, token) &&
+                   !sb_token_list_has(shown, token);
+    return skipped ? (sb_string){"", 0} : sb_token_bytes(vocabulary, token);
 }
 
 typedef struct {

@@ -1,4 +1,3 @@
-#include "api/openai/reply.h"
 #include "base/alloc.h"
 #include "base/fpenv.h"
 #include "base/hash.h"

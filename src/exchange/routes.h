@@ -2,7 +2,7 @@
 #ifndef SB_EXCHANGE_ROUTES_H
 #define SB_EXCHANGE_ROUTES_H
 
-#include "api/openai/lookups.h"
+#include "api/openai/reply.h"
 #include "records/verify.h"
 
 #include <stdatomic.h>

@@ -19,7 +19,7 @@ sb_status sb_folder_refuse_adapter(const char *folder, sb_error *error) {
 }
 
 sb_status sb_gguf_refuse_adapter(const sb_gguf *gguf, sb_error *error) {
-    sb_gguf_string type = {0};
+    sb_string type = {0};
     SB_TRY(sb_gguf_get_string(gguf, "general.type", &type, error));
     if (!type.bytes || strcmp(type.bytes, "adapter") != 0)
         return SB_OK;

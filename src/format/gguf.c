@@ -81,17 +81,17 @@ static sb_status allocate(parser *p, uint64_t count, size_t least_bytes, size_t 
     return *out ? SB_OK : SB_FAIL_NOMEM(p->error);
 }
 
-static sb_status take_string(parser *p, sb_gguf_string *string) {
+static sb_status take_string(parser *p, sb_string *string) {
     uint64_t length;
     void *bytes;
     TAKE(p, length);
     SB_TRY(allocate(p, length, 1, 1, &bytes));
-    *string = (sb_gguf_string){bytes, length};
+    *string = (sb_string){bytes, length};
     return take(p, bytes, length);
 }
 
 static sb_status take_name(parser *p, const char **name) {
-    sb_gguf_string string;
+    sb_string string;
     SB_TRY(take_string(p, &string));
     *name = string.bytes;
     if (string.length == 0 || strlen(string.bytes) != string.length)
@@ -116,13 +116,13 @@ static sb_status take_value(parser *p, sb_gguf_value *value) {
     bool is_text = value->kind == SB_GGUF_STRING;
     size_t bytes = stored_types[value->stored_type].bytes;
     void *elements;
-    SB_TRY(allocate(p, count, bytes, is_text ? sizeof(sb_gguf_string) : bytes, &elements));
+    SB_TRY(allocate(p, count, bytes, is_text ? sizeof(sb_string) : bytes, &elements));
     value->elements = elements;
     value->count = count;
     if (!is_text)
         return take(p, elements, count * bytes);
     for (size_t i = 0; i < count; i++)
-        SB_TRY(take_string(p, (sb_gguf_string *)elements + i));
+        SB_TRY(take_string(p, (sb_string *)elements + i));
     return SB_OK;
 }
 
@@ -256,8 +256,8 @@ float sb_gguf_real_at(const sb_gguf_value *value, size_t index) {
     return rounded;
 }
 
-sb_gguf_string sb_gguf_string_at(const sb_gguf_value *value, size_t index) {
-    return ((const sb_gguf_string *)value->elements)[index];
+sb_string sb_gguf_string_at(const sb_gguf_value *value, size_t index) {
+    return ((const sb_string *)value->elements)[index];
 }
 
 /* *out is NULL if the key is absent. */
@@ -300,7 +300,7 @@ sb_status sb_gguf_get_bool(const sb_gguf *gguf, const char *key, bool *out, sb_e
     return SB_OK;
 }
 
-sb_status sb_gguf_get_string(const sb_gguf *gguf, const char *key, sb_gguf_string *out,
+sb_status sb_gguf_get_string(const sb_gguf *gguf, const char *key, sb_string *out,
                              sb_error *error) {
     const sb_gguf_value *value;
     SB_TRY(find_kind(gguf, key, SB_GGUF_STRING, false, &value, error));

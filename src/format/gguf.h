@@ -14,12 +14,7 @@ void sb_gguf_free(sb_gguf *gguf);
 
 uint64_t sb_gguf_header_bytes(const sb_gguf *gguf);
 
-/* NUL-terminated, though it may hold NULs and need not be UTF-8. */
-typedef struct {
-    const char *bytes;
-    size_t length;
-} sb_gguf_string;
-
+/* A file's strings are NUL-terminated, though they may hold NULs and need not be UTF-8. */
 typedef enum {
     SB_GGUF_INTEGER, /* of any width */
     SB_GGUF_REAL,
@@ -44,15 +39,14 @@ const sb_gguf_value *sb_gguf_find(const sb_gguf *gguf, const char *key);
  * unsigned integer beyond INT64_MAX reads as INT64_MAX. */
 int64_t sb_gguf_integer_at(const sb_gguf_value *value, size_t index);
 float sb_gguf_real_at(const sb_gguf_value *value, size_t index);
-sb_gguf_string sb_gguf_string_at(const sb_gguf_value *value, size_t index);
+sb_string sb_gguf_string_at(const sb_gguf_value *value, size_t index);
 
 /* These leave *out as it is when the key is absent, so set the default first. A value of another
  * kind is SB_ERR_FORMAT, with a message that names the key. */
 sb_status sb_gguf_get_integer(const sb_gguf *gguf, const char *key, int64_t *out, sb_error *error);
 sb_status sb_gguf_get_real(const sb_gguf *gguf, const char *key, float *out, sb_error *error);
 sb_status sb_gguf_get_bool(const sb_gguf *gguf, const char *key, bool *out, sb_error *error);
-sb_status sb_gguf_get_string(const sb_gguf *gguf, const char *key, sb_gguf_string *out,
-                             sb_error *error);
+sb_status sb_gguf_get_string(const sb_gguf *gguf, const char *key, sb_string *out, sb_error *error);
 sb_status sb_gguf_get_array(const sb_gguf *gguf, const char *key, sb_gguf_kind kind,
                             const sb_gguf_value **out, sb_error *error);
 

@@ -24,7 +24,7 @@ typedef enum {
 
 typedef struct {
     rule_kind kind;
-    sb_word text;
+    sb_string text;
     sb_token token;
     size_t first, count; /* its rules or routines, in `parts` */
 } definition;
@@ -88,7 +88,7 @@ void sb_grammar_builder_free(sb_grammar_builder *builder) {
     sb_free(builder);
 }
 
-static sb_rule add_text_rule(sb_grammar_builder *builder, rule_kind kind, sb_word text) {
+static sb_rule add_text_rule(sb_grammar_builder *builder, rule_kind kind, sb_string text) {
     if (!is_ok(builder))
         return NO_RULE;
     text.bytes = sb_arena_strndup(&builder->texts, text.bytes, text.length);
@@ -97,8 +97,8 @@ static sb_rule add_text_rule(sb_grammar_builder *builder, rule_kind kind, sb_wor
     return add_rule(builder, (definition){.kind = kind, .text = text});
 }
 
-static sb_word word_of(const char *text) {
-    return (sb_word){text, text ? strlen(text) : 0};
+static sb_string word_of(const char *text) {
+    return (sb_string){text, text ? strlen(text) : 0};
 }
 
 sb_rule sb_rule_literal(sb_grammar_builder *builder, const char *text) {
@@ -110,7 +110,7 @@ sb_rule sb_rule_token(sb_grammar_builder *builder, sb_token token) {
         return NO_RULE;
     switch (sb_token_role_of(builder->index->vocabulary, token)) {
     case SB_ROLE_TEXT:
-        return add_text_rule(builder, LITERAL, sb_token_word(builder->index->vocabulary, token));
+        return add_text_rule(builder, LITERAL, sb_token_bytes(builder->index->vocabulary, token));
     case SB_ROLE_SPECIAL:
         return add_rule(builder, (definition){.kind = SPECIAL_TOKEN, .token = token});
     default:
@@ -119,12 +119,12 @@ sb_rule sb_rule_token(sb_grammar_builder *builder, sb_token token) {
 }
 
 /* -1 if there is none. */
-static sb_token find_special_token(const sb_grammar_builder *builder, sb_word text) {
+static sb_token find_special_token(const sb_grammar_builder *builder, sb_string text) {
     const sb_vocabulary *vocabulary = builder->index->vocabulary;
     for (sb_token token = 0; (uint32_t)token < vocabulary->count; token++) {
         if (!(vocabulary->flags[token] & SB_TOKEN_SPECIAL))
             continue;
-        sb_word spelled = sb_token_word(vocabulary, token);
+        sb_string spelled = sb_token_bytes(vocabulary, token);
         if (sb_word_compare(&spelled, &text) == 0 &&
             sb_token_role_of(vocabulary, token) == SB_ROLE_SPECIAL)
             return token;

@@ -57,12 +57,12 @@ sb_dfa sb_dfa_of_length(sb_effort *effort, uint32_t length) {
 }
 
 int sb_word_compare(const void *left, const void *right) {
-    const sb_word *a = left, *b = right;
+    const sb_string *a = left, *b = right;
     int order = memcmp(a->bytes, b->bytes, SB_MIN(a->length, b->length));
     return order ? order : SB_ORDER(a->length, b->length);
 }
 
-static size_t read_character(sb_word word, size_t offset, uint32_t *character) {
+static size_t read_character(sb_string word, size_t offset, uint32_t *character) {
     int32_t decoded;
     size_t size = sb_utf8_decode(word.bytes + offset, word.length - offset, &decoded);
     *character = decoded < 0 ? SB_REPLACEMENT_CHARACTER : (uint32_t)decoded;
@@ -74,7 +74,7 @@ typedef struct {
     size_t first, end, offset;
 } word_group;
 
-sb_dfa sb_dfa_of_words(sb_effort *effort, sb_word *words, size_t count) {
+sb_dfa sb_dfa_of_words(sb_effort *effort, sb_string *words, size_t count) {
     if (count > 1)
         qsort(words, count, sizeof *words, sb_word_compare);
     sb_dfa dfa = {0};
@@ -157,7 +157,7 @@ void sb_dfa_restrict(sb_effort *effort, sb_dfa *dfa, sb_dfa_operator join, sb_df
     *dfa = combined;
 }
 
-bool sb_dfa_accepts(sb_effort *effort, const sb_dfa *dfa, sb_word word) {
+bool sb_dfa_accepts(sb_effort *effort, const sb_dfa *dfa, sb_string word) {
     if (!sb_effort_spend(effort, 1 + word.length))
         return false;
     uint32_t state = 0;

@@ -4,6 +4,7 @@
 #ifndef SB_GRAMMAR_DFA_H
 #define SB_GRAMMAR_DFA_H
 
+#include "base/strings.h"
 #include "grammar/charset.h"
 
 typedef struct {
@@ -21,13 +22,7 @@ typedef struct {
     SB_LIST(sb_dfa_edge) edges;
 } sb_dfa;
 
-/* UTF-8 that may hold NULs. */
-typedef struct {
-    const char *bytes;
-    size_t length;
-} sb_word;
-
-/* Orders two sb_word by their bytes, for qsort(). */
+/* Orders two sb_string by their bytes, for qsort(). */
 int sb_word_compare(const void *left, const void *right);
 
 enum { SB_DFA_STATE_LIMIT = 1 << 16 };
@@ -42,7 +37,7 @@ void sb_dfa_free(sb_dfa *dfa);
 sb_dfa sb_dfa_of_length(sb_effort *effort, uint32_t length);
 
 /* Exactly these words, which it sorts. */
-sb_dfa sb_dfa_of_words(sb_effort *effort, sb_word *words, size_t count);
+sb_dfa sb_dfa_of_words(sb_effort *effort, sb_string *words, size_t count);
 
 typedef enum { SB_DFA_AND, SB_DFA_AND_NOT } sb_dfa_operator;
 
@@ -51,7 +46,7 @@ sb_dfa sb_dfa_combine(sb_effort *effort, const sb_dfa *a, sb_dfa_operator join, 
 /* The same in place. It frees `other`. */
 void sb_dfa_restrict(sb_effort *effort, sb_dfa *dfa, sb_dfa_operator join, sb_dfa other);
 
-bool sb_dfa_accepts(sb_effort *effort, const sb_dfa *dfa, sb_word word);
+bool sb_dfa_accepts(sb_effort *effort, const sb_dfa *dfa, sb_string word);
 
 /* For each state, the fewest characters that lead to acceptance, or SB_DFA_NOWHERE. Release the
  * result with sb_free(). NULL on failure. */

@@ -160,7 +160,7 @@ sb_status sb_matcher_accept(sb_matcher *matcher, sb_token token) {
     if (role == SB_ROLE_SPECIAL)
         state = sb_states_after_special(&matcher->states, matcher->state, token);
     if (role == SB_ROLE_TEXT) {
-        sb_word word = sb_token_word(vocabulary, token);
+        sb_string word = sb_token_bytes(vocabulary, token);
         state = matcher->state;
         for (size_t i = 0; i < word.length; i++)
             state = sb_states_after_byte(&matcher->states, state, (uint8_t)word.bytes[i]);

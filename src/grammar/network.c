@@ -40,14 +40,14 @@ sb_node_id sb_node_byte(sb_network *network, uint32_t low, uint32_t high, sb_nod
     return add(network, (sb_node){SB_NODE_BYTE, (uint8_t)low, (uint8_t)high, next, 0});
 }
 
-sb_node_id sb_node_word(sb_network *network, sb_word word, sb_node_id next) {
+sb_node_id sb_node_word(sb_network *network, sb_string word, sb_node_id next) {
     for (size_t i = word.length; i-- > 0 && next != SB_DEAD_END;)
         next = sb_node_byte(network, (uint8_t)word.bytes[i], (uint8_t)word.bytes[i], next);
     return next;
 }
 
 sb_node_id sb_node_text(sb_network *network, const char *text, sb_node_id next) {
-    return sb_node_word(network, (sb_word){text, strlen(text)}, next);
+    return sb_node_word(network, sb_string_of(text), next);
 }
 
 sb_node_id sb_node_either(sb_network *network, sb_node_id a, sb_node_id b) {

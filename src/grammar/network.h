@@ -61,7 +61,7 @@ void sb_network_rewind(sb_network *network, sb_node_id first);
 
 sb_node_id sb_node_make(sb_network *network, sb_node_kind kind, uint32_t value, sb_node_id next);
 sb_node_id sb_node_byte(sb_network *network, uint32_t low, uint32_t high, sb_node_id next);
-sb_node_id sb_node_word(sb_network *network, sb_word word, sb_node_id next);
+sb_node_id sb_node_word(sb_network *network, sb_string word, sb_node_id next);
 sb_node_id sb_node_text(sb_network *network, const char *text, sb_node_id next);
 sb_node_id sb_node_either(sb_network *network, sb_node_id a, sb_node_id b);
 

@@ -117,7 +117,7 @@ static sb_node_id read_escape(sb_network *network, sb_charset set, sb_spelling s
     for (size_t i = spelling == SB_SPELL_JSON ? 0 : 1; characters[i]; i++)
         if (sb_charset_lookup(set, (uint32_t)characters[i], &last))
             ways = sb_node_either(network, ways,
-                                  sb_node_word(network, (sb_word){&letters[i], 1}, SB_RETURN));
+                                  sb_node_word(network, (sb_string){&letters[i], 1}, SB_RETURN));
     return ways;
 }
 

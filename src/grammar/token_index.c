@@ -40,7 +40,7 @@ static const unsigned slice_alphabets[SB_SLICE_COUNT][2] = {
 };
 
 typedef struct {
-    sb_word word;
+    sb_string word;
     uint32_t token;
     uint32_t slice; /* SB_SLICE_COUNT: none */
 } entry;
@@ -53,11 +53,11 @@ sb_token_role sb_token_role_of(const sb_vocabulary *vocabulary, sb_token token) 
             return SB_ROLE_END;
     if (vocabulary->flags[token] & SB_TOKEN_SPECIAL)
         return SB_ROLE_SPECIAL;
-    size_t length = sb_token_word(vocabulary, token).length;
+    size_t length = sb_token_bytes(vocabulary, token).length;
     return length > 0 && length <= TOKEN_LENGTH_LIMIT ? SB_ROLE_TEXT : SB_ROLE_NONE;
 }
 
-static bool is_of_kind(sb_word character, const char *ranges) {
+static bool is_of_kind(sb_string character, const char *ranges) {
     for (size_t i = 0; i < character.length; i++, ranges += 2) {
         uint8_t byte = (uint8_t)character.bytes[i];
         if (!*ranges || byte < (uint8_t)ranges[0] || byte > (uint8_t)ranges[1])
@@ -67,7 +67,7 @@ static bool is_of_kind(sb_word character, const char *ranges) {
 }
 
 /* A bit for each alphabet that holds the character. */
-static unsigned alphabets_of(sb_word character) {
+static unsigned alphabets_of(sb_string character) {
     unsigned found = 0;
     for (unsigned i = 0; i < SB_ALPHABET_COUNT; i++)
         for (sb_alphabet kind = sb_alphabets[i]; *kind && !(found >> i & 1); kind++)
@@ -75,12 +75,12 @@ static unsigned alphabets_of(sb_word character) {
     return found;
 }
 
-static uint32_t choose_slice(sb_word word) {
+static uint32_t choose_slice(sb_string word) {
     unsigned fits[2] = {~0u, ~0u};
     size_t length = 0;
     for (size_t offset = 0; offset < word.length; length++) {
         size_t size = sb_utf8_decode(word.bytes + offset, word.length - offset, &(int32_t){0});
-        fits[length > 0] &= alphabets_of((sb_word){word.bytes + offset, size});
+        fits[length > 0] &= alphabets_of((sb_string){word.bytes + offset, size});
         offset += size;
     }
     for (uint32_t slice = 0; slice < SB_SLICE_COUNT && length <= SB_SLICE_LENGTH; slice++)
@@ -100,7 +100,7 @@ static void build_trie(sb_effort *effort, const sb_token_index *index, sb_trie *
                        const entry *entries, size_t count, uint32_t *open) {
     size_t depth = 0;
     for (size_t i = 0; i <= count && sb_effort_ok(effort); i++) {
-        sb_word word = i < count ? entries[i].word : (sb_word){"", 0};
+        sb_string word = i < count ? entries[i].word : (sb_string){"", 0};
         size_t shared = 0;
         while (shared < depth && shared + 1 < word.length &&
                word.bytes[shared] == entries[i - 1].word.bytes[shared])
@@ -163,7 +163,7 @@ static bool fill_index(sb_token_index *index, const sb_vocabulary *vocabulary) {
     size_t count = 0;
     for (uint32_t token = 0; token < vocabulary->count; token++)
         if (sb_token_role_of(vocabulary, (sb_token)token) == SB_ROLE_TEXT) {
-            sb_word word = sb_token_word(vocabulary, (sb_token)token);
+            sb_string word = sb_token_bytes(vocabulary, (sb_token)token);
             entries[count++] = (entry){word, token, choose_slice(word)};
             index->longest_token = SB_MAX(index->longest_token, word.length);
         }

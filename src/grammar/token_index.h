@@ -9,6 +9,7 @@
 
 #include "grammar/dfa.h"
 #include "grammar/grammar.h"
+#include "text/vocabulary.h"
 
 /* Kinds of character, up to a NULL. Each is a range (first, last) for every one of its bytes. */
 typedef const char *const *sb_alphabet;
@@ -39,11 +40,6 @@ struct sb_token_index {
     sb_slice slices[SB_SLICE_COUNT];
     sb_trie rest;
 };
-
-static inline sb_word sb_token_word(const sb_vocabulary *vocabulary, sb_token token) {
-    uint32_t offset = vocabulary->offsets[token];
-    return (sb_word){vocabulary->bytes + offset, vocabulary->offsets[token + 1] - offset};
-}
 
 static inline void sb_mask_set(uint32_t *mask, uint32_t token) {
     mask[token / 32] |= 1u << token % 32;

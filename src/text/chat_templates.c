@@ -143,8 +143,8 @@ sb_status sb_chat_templates_render_spans(const sb_chat_templates *templates,
     json_t *variables = gather_variables(special_tokens, (json_t *)given);
     if (!variables)
         return SB_FAIL_NOMEM(error);
-    sb_status status = sb_jinja_render_spans(chosen->source, chosen->length, variables, date, spans,
-                                             output, found, error);
+    sb_status status = sb_jinja_render(chosen->source, chosen->length, variables, date, spans,
+                                       output, found, error);
     json_decref(variables);
     if (status != SB_OK && status != SB_ERR_NOMEM)
         sb_error_prefix(error, "chat template");

@@ -44,7 +44,7 @@ sb_status sb_chat_templates_render(const sb_chat_templates *templates, const jso
                                    const char *variables, size_t variables_length, const char *date,
                                    char **output, size_t *length, sb_error *error);
 
-/* The same from parsed variables, following spans as sb_jinja_render_spans() does. */
+/* The same from parsed variables, following spans as sb_jinja_render() does. */
 sb_status sb_chat_templates_render_spans(const sb_chat_templates *templates,
                                          const json_t *special_tokens, const json_t *given,
                                          const char *date, sb_spans spans, sb_buffer *output,

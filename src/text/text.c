@@ -130,13 +130,11 @@ sb_status sb_text_encode(const sb_text *text, const char *input, size_t length, 
 sb_status sb_text_decode(const sb_text *text, const sb_token *tokens, size_t count, unsigned flags,
                          char **output, size_t *length, sb_error *error) {
     *output = NULL;
-    const sb_vocabulary *vocabulary = &text->vocabulary;
     size_t bytes = 0;
     for (size_t i = 0; i < count; i++) {
         if (tokens[i] < 0)
             return SB_FAIL(error, SB_ERR_ARGUMENT, "the token id %d is negative", tokens[i]);
-        if ((uint32_t)tokens[i] < vocabulary->count)
-            bytes += vocabulary->offsets[tokens[i] + 1] - vocabulary->offsets[tokens[i]];
+        bytes += sb_token_bytes(&text->vocabulary, tokens[i]).length;
     }
     if (bytes > DECODED_LIMIT)
         return SB_FAIL(error, SB_ERR_LIMIT, "the tokens decode to more than %d bytes",

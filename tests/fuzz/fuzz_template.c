@@ -18,7 +18,9 @@ bool fuzz_input(sb_string input) {
         require(sb_json_parse(variables_text, strlen(variables_text), &variables, &error) == SB_OK,
                 error.message);
     sb_buffer output = {0};
-    sb_status status = sb_jinja_render(input.bytes, input.length, variables, NULL, &output, &error);
+    sb_spans none = {0};
+    sb_status status =
+        sb_jinja_render(input.bytes, input.length, variables, NULL, none, &output, &none, &error);
     if (status == SB_OK)
         fuzz_require_utf8(sb_buffer_text(&output), output.length);
     sb_buffer_free(&output);

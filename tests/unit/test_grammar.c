@@ -256,7 +256,7 @@ TEST(a_pattern_is_refused_wherever_its_work_runs_out) {
     sb_status status = SB_ERR_LIMIT;
     for (size_t work = 0; status == SB_ERR_LIMIT; work += 1 + work / 4096) {
         sb_effort effort = {.work = work};
-        sb_dfa dfa = sb_regex_compile(&effort, (sb_word){pattern, strlen(pattern)});
+        sb_dfa dfa = sb_regex_compile(&effort, (sb_string){pattern, strlen(pattern)});
         sb_dfa_free(&dfa);
         status = effort.status;
     }

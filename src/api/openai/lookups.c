@@ -1,8 +1,7 @@
-#include "api/openai/lookups.h"
+#include "api/openai/reply.h"
 
 #include "api/openai/read.h"
 #include "base/util.h"
-#include "json/emit.h"
 
 void sb_describe_model(sb_buffer *out, const sb_openai *service, sb_fields *fields) {
     (void)fields;

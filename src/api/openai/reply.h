@@ -7,6 +7,10 @@
 
 extern const sb_api sb_chat_api, sb_completion_api, sb_responses_api;
 
+/* The routes that need no engine. Each writes its whole reply. A GET has no fields. */
+typedef void sb_lookup(sb_buffer *out, const sb_openai *service, sb_fields *fields);
+sb_lookup sb_list_models, sb_describe_model, sb_tokenize, sb_detokenize, sb_describe_tokenizer;
+
 /* A digest with a prefix, such as "chatcmpl-". */
 void sb_emit_id(sb_buffer *out, const char *key, const char *prefix, sb_digest id);
 

@@ -69,11 +69,11 @@ bool sb_regex_add_shorthand(sb_effort *effort, sb_range_list *list, uint32_t let
     return true;
 }
 
-static bool is_named(sb_word name, const char *text) {
+static bool is_named(sb_string name, const char *text) {
     return name.length == strlen(text) && memcmp(name.bytes, text, name.length) == 0;
 }
 
-bool sb_regex_add_posix_class(sb_effort *effort, sb_range_list *list, sb_word name) {
+bool sb_regex_add_posix_class(sb_effort *effort, sb_range_list *list, sb_string name) {
     static const struct {
         const char *name, *ranges; /* the first and last character of each */
     } classes[] = {{"alnum", "09AZaz"}, {"alpha", "AZaz"},    {"blank", "\t\t  "},
@@ -117,7 +117,7 @@ bool sb_regex_add_other_case(sb_effort *effort, sb_range_list *list, sb_range ra
            !has_cased_letters(effort, (sb_range){SB_MAX(range.low, beyond_ascii->low), range.high});
 }
 
-bool sb_regex_add_property(sb_effort *effort, sb_range_list *list, sb_word name, bool inverted) {
+bool sb_regex_add_property(sb_effort *effort, sb_range_list *list, sb_string name, bool inverted) {
     static const struct {
         const char *name, *long_name;
         unsigned classes;

@@ -290,7 +290,7 @@ static sb_dfa intersect_conditions(compiler *c, const sb_regex *tree, const sb_r
     return dfa;
 }
 
-sb_dfa sb_regex_compile(sb_effort *effort, sb_word pattern) {
+sb_dfa sb_regex_compile(sb_effort *effort, sb_string pattern) {
     compiler c = {.effort = effort};
     sb_regex any_character = {.kind = SB_REGEX_SET, .set = {&all_characters, 1}};
     add(&c, (step){.kind = FAIL});
@@ -315,7 +315,7 @@ sb_dfa sb_regex_compile(sb_effort *effort, sb_word pattern) {
     return dfa;
 }
 
-sb_dfa sb_regex_containing(sb_effort *effort, sb_word word) {
+sb_dfa sb_regex_containing(sb_effort *effort, sb_string word) {
     sb_buffer pattern = {0};
     for (size_t i = 0; i < word.length; i++)
         if (word.bytes[i] & 0x80)
@@ -324,7 +324,7 @@ sb_dfa sb_regex_containing(sb_effort *effort, sb_word word) {
             sb_buffer_printf(&pattern, "\\x%02x", (unsigned)word.bytes[i]);
     if (pattern.failed)
         sb_effort_out_of_memory(effort);
-    sb_dfa dfa = sb_regex_compile(effort, (sb_word){sb_buffer_text(&pattern), pattern.length});
+    sb_dfa dfa = sb_regex_compile(effort, (sb_string){sb_buffer_text(&pattern), pattern.length});
     sb_buffer_free(&pattern);
     return dfa;
 }

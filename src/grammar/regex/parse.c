@@ -178,7 +178,7 @@ static sb_regex *parse_choice(parser *p) {
     return choice;
 }
 
-sb_regex *sb_regex_parse(sb_effort *effort, sb_arena *arena, sb_word pattern) {
+sb_regex *sb_regex_parse(sb_effort *effort, sb_arena *arena, sb_string pattern) {
     parser p = {effort, arena, pattern.bytes, pattern.bytes + pattern.length, 0, 0, {0}};
     sb_effort_spend(effort, pattern.length);
     sb_regex *tree = parse_choice(&p);

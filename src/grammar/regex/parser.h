@@ -52,12 +52,12 @@ static inline bool skip(parser *p, const char *text) {
     return seen;
 }
 
-static inline sb_word read_through(parser *p, char closer) {
+static inline sb_string read_through(parser *p, char closer) {
     const char *start = p->at, *found = memchr(start, closer, (size_t)(p->end - start));
     if (!found)
         malformed(p, "a name is not closed");
     p->at = found ? found + 1 : p->end;
-    return (sb_word){start, found ? (size_t)(found - start) : 0};
+    return (sb_string){start, found ? (size_t)(found - start) : 0};
 }
 
 /* Reads up to `most` digits and says how many there were. The value stops at COUNT_LIMIT. */

@@ -34,7 +34,7 @@ static uint32_t read_unicode_escape(parser *p) {
 }
 
 static void read_property(parser *p, bool inverted) {
-    sb_word name = {p->at, p->at < p->end};
+    sb_string name = {p->at, p->at < p->end};
     if (skip(p, "{"))
         name = read_through(p, '}');
     else
@@ -126,7 +126,7 @@ static bool read_posix_class(parser *p, bool in_negated_class) {
     const char *start = p->at;
     if (!skip(p, "[:"))
         return false;
-    sb_word name = {p->at, 0};
+    sb_string name = {p->at, 0};
     while (p->at < p->end && (*p->at == '^' || is_alphanumeric((uint8_t)*p->at)))
         p->at++, name.length++;
     if (!name.length || !skip(p, ":]")) {

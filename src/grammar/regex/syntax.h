@@ -55,7 +55,7 @@ typedef struct sb_regex {
 } sb_regex;
 
 /* NULL on failure. */
-sb_regex *sb_regex_parse(sb_effort *effort, sb_arena *arena, sb_word pattern);
+sb_regex *sb_regex_parse(sb_effort *effort, sb_arena *arena, sb_string pattern);
 
 /* *last is how far up the answer stays the same. */
 sb_side sb_regex_side_of(uint32_t character, uint32_t *last);
@@ -69,13 +69,13 @@ bool sb_regex_add_shorthand(sb_effort *effort, sb_range_list *list, uint32_t let
                             sb_reading reading);
 
 /* What [:name:] stands for. False for an unknown name. */
-bool sb_regex_add_posix_class(sb_effort *effort, sb_range_list *list, sb_word name);
+bool sb_regex_add_posix_class(sb_effort *effort, sb_range_list *list, sb_string name);
 
 /* Adds the other cases of the letters in `range`. False if it has cased letters beyond ASCII. */
 bool sb_regex_add_other_case(sb_effort *effort, sb_range_list *list, sb_range range,
                              sb_reading reading);
 
 /* What \p{name} stands for, or \P{name} if `inverted`. False for an unknown name. */
-bool sb_regex_add_property(sb_effort *effort, sb_range_list *list, sb_word name, bool inverted);
+bool sb_regex_add_property(sb_effort *effort, sb_range_list *list, sb_string name, bool inverted);
 
 #endif

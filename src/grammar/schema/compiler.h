@@ -176,8 +176,8 @@ bool sb_schema_is_scalar(sb_compiler *c, sb_conjunction schemas, unsigned types)
 bool sb_schema_signature(sb_compiler *c, sb_conjunction schemas, unsigned types, uint32_t *id);
 unsigned sb_json_types(const json_t *value);
 
-static inline sb_word sb_json_word(const json_t *string) {
-    return (sb_word){json_string_value(string), json_string_length(string)};
+static inline sb_string sb_json_word(const json_t *string) {
+    return (sb_string){json_string_value(string), json_string_length(string)};
 }
 
 /* loosen.c */
@@ -234,7 +234,7 @@ bool sb_schema_disjoint(sb_compiler *c, sb_alternatives a, sb_alternatives b);
 /* schema.c */
 
 /* Moves the text into the arena. */
-sb_word sb_schema_keep(sb_compiler *c, sb_buffer *text);
+sb_string sb_schema_keep(sb_compiler *c, sb_buffer *text);
 
 /* Never NULL. `needed_by` may be NULL. */
 const sb_value *sb_schema_value(sb_compiler *c, sb_conjunction schemas, unsigned types,
@@ -269,7 +269,7 @@ typedef struct {
 } sb_string_language;
 
 sb_string_language sb_schema_strings(sb_compiler *c, sb_conjunction schemas);
-bool sb_string_fits(sb_compiler *c, const sb_string_language *language, sb_word text);
+bool sb_string_fits(sb_compiler *c, const sb_string_language *language, sb_string text);
 /* Reads one of the strings, with its quotes. It uses the counter. */
 sb_node_id sb_read_string(sb_compiler *c, const sb_string_language *language, sb_node_id next);
 
@@ -289,7 +289,7 @@ sb_dfa sb_schema_numerals(sb_compiler *c, sb_conjunction schemas, unsigned types
 /* members.c */
 
 typedef struct {
-    sb_word key; /* as it is written, with its quotes */
+    sb_string key; /* as it is written, with its quotes */
     const sb_value *value;
     bool required;
 } sb_member;

@@ -82,7 +82,7 @@ static bool fits(sb_compiler *c, sb_conjunction schemas, const sb_string_languag
     return true;
 }
 
-static sb_word spell(sb_compiler *c, const json_t *value) {
+static sb_string spell(sb_compiler *c, const json_t *value) {
     sb_buffer text = {0};
     sb_json_write(&text, value, &(sb_json_style){.item_separator = ", ", .key_separator = ": "});
     return sb_schema_keep(c, &text);
@@ -103,13 +103,13 @@ unsigned sb_schema_listed_types(sb_compiler *c, sb_conjunction schemas, unsigned
 sb_dfa sb_schema_constant_texts(sb_compiler *c, sb_conjunction schemas, unsigned types) {
     sb_constants constants = sb_schema_constants(c, schemas, types);
     sb_string_language strings = {0};
-    SB_LIST(sb_word) words = {0};
+    SB_LIST(sb_string) words = {0};
     for (size_t i = 0; i < constants.count && sb_effort_ok(c->effort); i++) {
         if (json_is_string(constants.values[i]) && !strings.dfa.states.count)
             strings = sb_schema_strings(c, schemas);
         if (!fits(c, schemas, &strings, constants.values[i]))
             continue;
-        sb_word word = spell(c, constants.values[i]);
+        sb_string word = spell(c, constants.values[i]);
         (void)SB_PUSH(c->effort, words, word);
     }
     sb_dfa trie = sb_dfa_of_words(c->effort, words.items, words.count);

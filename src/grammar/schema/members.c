@@ -62,7 +62,7 @@ static sb_node_id add_group(key_trie *t, size_t first, size_t last, size_t offse
 
 /* Reads what the keys have in common, and branches. No key starts another, as each is closed. */
 static sb_node_id read_group(key_trie *t, key_group group) {
-    sb_word low = t->named[group.first].key, high = t->named[group.last].key;
+    sb_string low = t->named[group.first].key, high = t->named[group.last].key;
     size_t fork = group.offset;
     while (fork < low.length && low.bytes[fork] == high.bytes[fork])
         fork++;
@@ -76,7 +76,8 @@ static sb_node_id read_group(key_trie *t, key_group group) {
                 ways = sb_node_either(t->network, ways, add_group(t, first, last, fork));
                 first = last + 1;
             }
-    return sb_node_word(t->network, (sb_word){low.bytes + group.offset, fork - group.offset}, ways);
+    return sb_node_word(t->network, (sb_string){low.bytes + group.offset, fork - group.offset},
+                        ways);
 }
 
 /* Reads the key of a member that may come next, and goes on at that member's node. */

@@ -86,7 +86,7 @@ static void gather_patterns(object *o, const sb_place *owner) {
         key_pattern pattern = {owner, sb_place_member(c, list, source), {{0}, {0}}};
         if (!pattern.schema)
             return;
-        pattern.keys = sb_regex_compile(c->effort, (sb_word){source, strlen(source)});
+        pattern.keys = sb_regex_compile(c->effort, sb_string_of(source));
         if (!sb_schema_settle(c, owner, SB_KEY_PATTERN_PROPERTIES)) {
             sb_dfa_free(&pattern.keys);
             pattern = (key_pattern){owner, NULL, sb_dfa_of_length(c->effort, 0)};
@@ -104,7 +104,7 @@ static sb_string_language string_keys(sb_compiler *c, sb_conjunction schemas) {
     if (!sb_schema_is_constant(c, schemas))
         return keys;
     sb_constants constants = sb_schema_constants(c, schemas, SB_JSON_STRING);
-    sb_word *words = sb_effort_alloc(c->effort, &c->arena, constants.count, sizeof *words);
+    sb_string *words = sb_effort_alloc(c->effort, &c->arena, constants.count, sizeof *words);
     if (!words)
         return keys;
     for (size_t i = 0; i < constants.count; i++)
@@ -169,7 +169,7 @@ static sb_conjunction member_schemas(object *o, const char *name, unsigned patte
 /* It has no routines if propertyNames rules the name out. */
 static const sb_value *named_value(object *o, const sb_interned *name) {
     static const sb_value nothing = {0};
-    sb_word key = {name->key, name->size};
+    sb_string key = {name->key, name->size};
     bool allowed = false;
     for (size_t i = 0; i < o->allowed_keys.count && !allowed; i++)
         allowed = sb_string_fits(o->c, &o->allowed_keys.items[i], key);
@@ -208,11 +208,11 @@ static sb_dfa unnamed_keys(object *o) {
     sb_dfa_add_state(effort, &keys, true);
     sb_dfa_add_edge(effort, &keys, (sb_range){1, SB_LAST_CHARACTER}, 0);
     size_t count = o->names.entries.count;
-    sb_word *words = sb_effort_alloc(effort, &o->c->arena, count, sizeof *words);
+    sb_string *words = sb_effort_alloc(effort, &o->c->arena, count, sizeof *words);
     if (!words)
         return keys;
     for (size_t i = 0; i < count; i++)
-        words[i] = (sb_word){o->names.entries.items[i].key, o->names.entries.items[i].size};
+        words[i] = (sb_string){o->names.entries.items[i].key, o->names.entries.items[i].size};
     sb_dfa_restrict(effort, &keys, SB_DFA_AND_NOT, sb_dfa_of_words(effort, words, count));
     return keys;
 }

@@ -9,8 +9,8 @@ enum { ATTEMPT_LIMIT = 64 };
 static const unsigned type_groups[] = {SB_JSON_NULL,   SB_JSON_BOOLEAN, SB_JSON_NUMBER,
                                        SB_JSON_STRING, SB_JSON_ARRAY,   SB_JSON_OBJECT};
 
-sb_word sb_schema_keep(sb_compiler *c, sb_buffer *text) {
-    sb_word word = {NULL, text->length};
+sb_string sb_schema_keep(sb_compiler *c, sb_buffer *text) {
+    sb_string word = {NULL, text->length};
     if (!text->failed && sb_effort_spend(c->effort, text->length))
         word.bytes = sb_arena_strndup(&c->arena, text->bytes, text->length);
     if (!word.bytes)

@@ -23,7 +23,7 @@ static void narrow(sb_compiler *c, sb_string_language *language, sb_dfa narrower
 }
 
 static sb_dfa compile(sb_compiler *c, const char *pattern) {
-    return sb_regex_compile(c->effort, (sb_word){pattern, strlen(pattern)});
+    return sb_regex_compile(c->effort, sb_string_of(pattern));
 }
 
 /* Zod calls a time without a zone or without seconds by the standard's names too, and says in a
@@ -85,7 +85,7 @@ sb_string_language sb_schema_strings(sb_compiler *c, sb_conjunction schemas) {
     return language;
 }
 
-bool sb_string_fits(sb_compiler *c, const sb_string_language *language, sb_word text) {
+bool sb_string_fits(sb_compiler *c, const sb_string_language *language, sb_string text) {
     return sb_dfa_accepts(c->effort, &language->dfa, text) &&
            sb_utf8_count(text.bytes, text.length) <= language->max_length;
 }

@@ -105,7 +105,7 @@ static void read_rope(reader *r, sb_config *config) {
     sb_rope_config *rope = &config->rope;
     rope->theta = real(r, "rope.freq_base", 10000);
     rope->factor = real(r, "rope.scaling.factor", real(r, "rope.scale_linear", 0));
-    sb_gguf_string type = {"linear", 0};
+    sb_string type = {"linear", 0};
     if (r->status == SB_OK)
         r->status = sb_gguf_get_string(r->gguf, full_key(r, "rope.scaling.type"), &type, r->error);
     if (strcmp(type.bytes, "linear") == 0) {
@@ -199,7 +199,7 @@ sb_status sb_config_from_gguf(const sb_gguf *gguf, const sb_catalogue *catalogue
                               sb_error *error) {
     *config = (sb_config){.embedding_scale = 1, .activation = SB_ACTIVATION_SILU, .tied = true};
     SB_TRY(sb_gguf_refuse_adapter(gguf, error));
-    sb_gguf_string name = {0};
+    sb_string name = {0};
     SB_TRY(sb_gguf_get_string(gguf, "general.architecture", &name, error));
     if (!name.bytes)
         return SB_FAIL(error, SB_ERR_FORMAT, "general.architecture is missing");

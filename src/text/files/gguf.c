@@ -65,12 +65,8 @@ typedef struct {
     sb_error *error;
 } reader;
 
-static sb_string piece_of(sb_gguf_string string) {
-    return (sb_string){string.bytes, string.length};
-}
-
-static bool is_text(sb_gguf_string string, const char *text) {
-    return sb_strings_equal(piece_of(string), sb_string_of(text));
+static bool is_text(sb_string string, const char *text) {
+    return sb_strings_equal(string, sb_string_of(text));
 }
 
 static int64_t type_of(const reader *in, size_t id) {
@@ -93,7 +89,7 @@ static sb_status require_one_per_token(reader *in, const sb_gguf_value *array) {
 
 static sb_status add_token(reader *in, sb_token id, int64_t type) {
     sb_tokenizer *tokenizer = &in->text->tokenizer;
-    sb_string piece = piece_of(sb_gguf_string_at(in->tokens, (size_t)id));
+    sb_string piece = sb_gguf_string_at(in->tokens, (size_t)id);
     if (type < NORMAL || type > BYTE)
         return SB_FAIL(in->error, SB_ERR_FORMAT, "token %d has the unknown type %lld", id,
                        (long long)type);
@@ -118,11 +114,11 @@ static sb_status read_tokens(reader *in) {
     return SB_OK;
 }
 
-static sb_status read_byte_level(reader *in, sb_gguf_string pre) {
+static sb_status read_byte_level(reader *in, sb_string pre) {
     sb_tokenizer *tokenizer = &in->text->tokenizer;
     const sb_gguf_family *family;
     bool adds_space = false;
-    SB_TRY(sb_gguf_family_find(piece_of(pre), &family, in->error));
+    SB_TRY(sb_gguf_family_find(pre, &family, in->error));
     SB_TRY(sb_gguf_get_bool(in->gguf, KEY("add_space_prefix"), &adds_space, in->error));
     if (adds_space)
         return SB_FAIL(in->error, SB_ERR_UNSUPPORTED,
@@ -143,8 +139,7 @@ static sb_status read_byte_level(reader *in, sb_gguf_string pre) {
     SB_TRY(read_tokens(in));
     SB_TRY(require_array(in, KEY("merges"), SB_GGUF_STRING, &merges));
     for (size_t i = 0; i < merges->count; i++)
-        SB_TRY(sb_bpe_add_merge_line(&tokenizer->bpe, piece_of(sb_gguf_string_at(merges, i)),
-                                     in->error));
+        SB_TRY(sb_bpe_add_merge_line(&tokenizer->bpe, sb_gguf_string_at(merges, i), in->error));
     return SB_OK;
 }
 
@@ -166,7 +161,7 @@ static sb_status read_sentencepiece_steps(reader *in) {
     return sb_normalizer_add(&tokenizer->normalizer, replace, in->error);
 }
 
-static sb_status read_sentencepiece(reader *in, sb_gguf_string pre) {
+static sb_status read_sentencepiece(reader *in, sb_string pre) {
     sb_bpe *bpe = &in->text->tokenizer.bpe;
     if (!is_text(pre, "default"))
         return SB_FAIL(in->error, SB_ERR_UNSUPPORTED,
@@ -203,7 +198,7 @@ static sb_status read_named_token(reader *in, const char *key, const char *name,
     SB_TRY(read_id(in, key, id));
     if (*id == SB_NO_TOKEN)
         return SB_OK;
-    sb_gguf_string token = sb_gguf_string_at(in->tokens, (size_t)*id);
+    sb_string token = sb_gguf_string_at(in->tokens, (size_t)*id);
     if (sb_utf8_valid_prefix(token.bytes, token.length) < token.length)
         return SB_FAIL(in->error, SB_ERR_FORMAT, "token %d is not UTF-8", *id);
     json_t *content = json_stringn(token.bytes, token.length);
@@ -266,7 +261,7 @@ static sb_status read_more_end_tokens(reader *in) {
     return SB_OK;
 }
 
-static bool mentions(sb_gguf_string name, const char *word) {
+static bool mentions(sb_string name, const char *word) {
     for (size_t at = 0, length = strlen(word); at + length <= name.length; at++) {
         size_t same = 0;
         while (same < length && (name.bytes[at + same] | 0x20) == word[same])
@@ -279,13 +274,13 @@ static bool mentions(sb_gguf_string name, const char *word) {
 
 /* The file has no place for a token's flags, so llama.cpp knows Phi-3's by the model's name. */
 static sb_status read_phi3_flags(reader *in) {
-    sb_gguf_string name = {0};
+    sb_string name = {0};
     SB_TRY(sb_gguf_get_string(in->gguf, "general.name", &name, in->error));
     if (!mentions(name, "phi-3") && !mentions(name, "phi3"))
         return SB_OK;
     sb_added_tokens *added = &in->text->tokenizer.added;
     for (size_t i = 0; i < added->count; i++) {
-        sb_gguf_string token = sb_gguf_string_at(in->tokens, (size_t)added->items[i].id);
+        sb_string token = sb_gguf_string_at(in->tokens, (size_t)added->items[i].id);
         if (!is_text(token, "<unk>") && !is_text(token, "<s>") && !is_text(token, "<|endoftext|>"))
             added->items[i].flags |= SB_ADDED_RIGHT_STRIP;
     }
@@ -293,7 +288,7 @@ static sb_status read_phi3_flags(reader *in) {
 }
 
 static sb_status read_template(reader *in, const char *key, const char *name) {
-    sb_gguf_string source = {0};
+    sb_string source = {0};
     SB_TRY(sb_gguf_get_string(in->gguf, key, &source, in->error));
     if (!source.bytes)
         return SB_OK;
@@ -302,7 +297,7 @@ static sb_status read_template(reader *in, const char *key, const char *name) {
 }
 
 static sb_status read_metadata(reader *in) {
-    sb_gguf_string model = {0}, pre = {"default", 7};
+    sb_string model = {0}, pre = {"default", 7};
     SB_TRY(sb_gguf_refuse_adapter(in->gguf, in->error));
     SB_TRY(sb_gguf_get_string(in->gguf, KEY("model"), &model, in->error));
     SB_TRY(sb_gguf_get_string(in->gguf, KEY("pre"), &pre, in->error));

@@ -27,9 +27,9 @@ static void export_spans(renderer *r, sb_spans *found) {
         sb_jinja_fail_nomem(r);
 }
 
-sb_status sb_jinja_render_spans(const char *source, size_t length, const json_t *variables,
-                                const char *date, sb_spans given, sb_buffer *output,
-                                sb_spans *found, sb_error *error) {
+sb_status sb_jinja_render(const char *source, size_t length, const json_t *variables,
+                          const char *date, sb_spans given, sb_buffer *output, sb_spans *found,
+                          sb_error *error) {
     *found = (sb_spans){0};
     renderer r = {.output = output, .error = error};
     if (!json_is_object(variables))
@@ -48,10 +48,4 @@ sb_status sb_jinja_render_spans(const char *source, size_t length, const json_t 
     sb_fpenv_leave(saved);
     sb_arena_free(&r.arena);
     return r.status;
-}
-
-sb_status sb_jinja_render(const char *source, size_t length, const json_t *variables,
-                          const char *date, sb_buffer *output, sb_error *error) {
-    sb_spans none = {0};
-    return sb_jinja_render_spans(source, length, variables, date, none, output, &none, error);
 }

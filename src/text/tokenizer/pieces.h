@@ -4,8 +4,9 @@
 
 #include "base/hash.h"
 #include "base/strings.h"
+#include "text/vocabulary.h"
 
-enum { SB_NO_TOKEN = -1, SB_TOKEN_ID_LIMIT = 1 << 22, SB_TOKEN_LENGTH_LIMIT = 4096 };
+enum { SB_TOKEN_ID_LIMIT = 1 << 22, SB_TOKEN_LENGTH_LIMIT = 4096 };
 enum { SB_VOCABULARY_BYTES_LIMIT = 32 << 20 };
 
 static inline sb_string sb_piece_between(const char *start, const char *end) {
