@@ -57,7 +57,8 @@ enum {
 };
 
 /* Decodes a whole text into NUL-terminated UTF-8, with U+FFFD for bytes that form no character.
- * Release *output with sb_free(). */
+ * Unlike an answer, it gets the decoder's rule for the start of a text, such as Llama 2's removal
+ * of one space. Release *output with sb_free(). */
 SB_API sb_status sb_text_decode(const sb_text *text, const sb_token *tokens, size_t count,
                                 unsigned flags, char **output, size_t *length, sb_error *error);
 

@@ -8,6 +8,7 @@
 
 #include "math/formats.h"
 
+/* K types too take activations in groups of 32, not 256, so that all types share one kernel. */
 enum { SB_GROUP = 32, SB_SUPER_GROUPS = 8 };
 
 typedef struct {

@@ -1,4 +1,5 @@
-/* Parts: a GGUF file with its config, tensors and tokenizer, and any later files of a split one. */
+/* Parts: a GGUF file with its config, tensors and tokenizer, and any later files of a split one.
+ * A model that loads must run, and its tokenizer must pass the checks of fuzz_tokenizer.c. */
 #include "support/fuzz.h"
 
 #include <stdio.h>

@@ -1,4 +1,5 @@
-/* The input is what /v1/verify takes: an exchange record, a cassette or a batch's two lines. */
+/* The input is what /v1/verify takes: an exchange record, a cassette or a batch's two lines. The
+ * reply must be a verdict or an error, and no 500. */
 #include "support/fuzz.h"
 
 bool fuzz_input(sb_string input) {

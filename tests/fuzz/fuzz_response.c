@@ -1,5 +1,7 @@
 /* What other servers send. Parts: a digit that picks one of the readers below, and what that takes.
- * Nothing is sent: this program stands in for libcurl's transfer, and has no address to go to. */
+ * Nothing is sent: this program stands in for libcurl's transfer, and has no address to go to.
+ * A cassette must replay the bytes that the client got, under the same key, however the reply was
+ * cut into pieces. No path from the hub may leave the cache. */
 #include "support/fuzz.h"
 
 #include "base/alloc.h"

@@ -1,5 +1,6 @@
 /* Parts: config.json, an index of shards or nothing, a safetensors header, and its data. The
- * header's length is filled in, so that it can grow. Without a header, the data is the file. */
+ * header's length is filled in, so that it can grow. Without a header, the data is the file. A
+ * model that loads must run. */
 #include "support/fuzz.h"
 
 bool fuzz_input(sb_string input) {

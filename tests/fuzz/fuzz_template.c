@@ -1,4 +1,4 @@
-/* The input is a chat template. */
+/* The input is a chat template. What it renders must be UTF-8. */
 #include "support/fuzz.h"
 
 #include "text/jinja/jinja.h"

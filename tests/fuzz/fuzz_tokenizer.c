@@ -1,4 +1,5 @@
-/* Parts: the files below, and a text to encode. */
+/* Parts: the files below, and a text to encode. Its ids must be in the vocabulary, and decode to
+ * UTF-8. */
 #include "support/fuzz.h"
 
 bool fuzz_input(sb_string input) {

@@ -66,6 +66,7 @@ TEST(test_intervals_hold_the_truth_19_times_in_20_although_reruns_share_their_ga
     }
     for (size_t i = 0; i < SB_COUNT(hits); i++)
         assert_in_range(hits[i], 366, 394);
+    /* The control: an interval that takes tokens as independent misses the truth too often. */
     assert_in_range(naive_hits, 0, 355);
 }
 

@@ -1,4 +1,6 @@
-/* The regular expressions that cut text into words, each written out as code. */
+/* The regular expressions that cut text into words, each written out as code. A new one needs a
+ * source and a matcher in patterns.c, and an entry in PATTERNS in
+ * tests/python/tokenizer_support.py, which has it compared with `tokenizers`. */
 #ifndef SB_TEXT_TOKENIZER_PATTERNS_H
 #define SB_TEXT_TOKENIZER_PATTERNS_H
 
