@@ -12,7 +12,7 @@ from samebits.llm import LLM
 
 def read_requests(path: str | os.PathLike[str]) -> list[bytes]:
     """Each request of the file as the command reads it, for restore()."""
-    command = [COMMAND, "batch", "--check", "--json", "--", path]
+    command = [str(COMMAND), "batch", "--check", "--json", "--", os.fspath(path)]
     checked = subprocess.run(command, capture_output=True)
     *lines, last = checked.stdout.splitlines(keepends=True) or [b""]
     # The summary comes only if the file was read to its end.
