@@ -13,8 +13,8 @@ if(SB_SANITIZE)
     add_compile_options(-O1)
   else()
     add_compile_options(-O0)
-    file(GLOB_RECURSE hot_sources CONFIGURE_DEPENDS src/base/*.c src/json/*.c src/kernels/*.c
-         src/math/*.c src/ops/*.c src/sample/*.c)
+    file(GLOB_RECURSE hot_sources CONFIGURE_DEPENDS src/base/*.c src/grammar/*.c src/json/*.c
+         src/kernels/*.c src/math/*.c src/ops/*.c src/sample/*.c)
     set_source_files_properties(${hot_sources} PROPERTIES COMPILE_FLAGS -O1)
   endif()
   add_compile_options(-g1 -fno-omit-frame-pointer)
