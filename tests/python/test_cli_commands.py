@@ -8,6 +8,8 @@ import select
 import shutil
 import signal
 import subprocess
+import termios
+import time
 
 import pytest
 from cli_helpers import PROGRAM, Terminal, always_says, chat, first_choice, from_jsonl, to_jsonl
@@ -145,21 +147,26 @@ def test_ctrl_c_stops_an_answer_and_not_the_chat(endless):
 def test_the_chat_prompt_has_history_and_forgets_a_line_on_ctrl_c(tiny):
     with Terminal("chat", "-m", tiny, "--json", "--max-tokens=1", "--threads=1") as terminal:
 
-        def prompt_tokens(keys):
+        def press(keys):
+            while termios.tcgetattr(terminal.descriptor)[3] & termios.ICANON:
+                time.sleep(0.01)  # the prompt appears before libedit takes over the keys
             terminal.type(keys)
+
+        def prompt_tokens(keys):
+            press(keys)
             return int(re.search(rb'"prompt_tokens":(\d+)', terminal.read(until=b"\n> "))[1])
 
         terminal.read(until=b"> ")
         first = prompt_tokens("héllo\n")
-        terminal.type("/reset\n")
+        press("/reset\n")
         terminal.read(until=b"> ")
-        terminal.type("forgotten")
+        press("forgotten")
         terminal.read(until=b"en")
         while not select.select([terminal.descriptor], [], [], 0.2)[0]:  # it may not be reading yet
             terminal.process.send_signal(signal.SIGINT)
         terminal.read(until=b"> ")
         assert prompt_tokens("\x1b[A\x1b[A!\n") == first + 1
-        terminal.type("\x04")
+        press("\x04")
         terminal.read()
         assert terminal.process.wait() == 0
 
