@@ -73,8 +73,7 @@ static sb_status start_threads(workers *pool, uint32_t threads, sb_error *error)
 
 sb_status workers_create(struct event_base *loop, uint32_t threads, workers **out,
                          sb_error *error) {
-    *out = NULL;
-    workers *pool = sb_alloc_zeroed(1, sizeof *pool + threads * sizeof *pool->threads);
+    workers *pool = *out = sb_alloc_zeroed(1, sizeof *pool + threads * sizeof *pool->threads);
     if (!pool)
         return SB_FAIL_NOMEM(error);
     pthread_mutex_init(&pool->lock, NULL);
@@ -82,13 +81,7 @@ sb_status workers_create(struct event_base *loop, uint32_t threads, workers **ou
     STAILQ_INIT(&pool->waiting);
     STAILQ_INIT(&pool->finished);
     pool->finished_event = event_new(loop, -1, 0, deliver_finished, pool);
-    sb_status status =
-        pool->finished_event ? start_threads(pool, threads, error) : SB_FAIL_NOMEM(error);
-    if (status == SB_OK)
-        *out = pool;
-    else
-        workers_free(pool);
-    return status;
+    return pool->finished_event ? start_threads(pool, threads, error) : SB_FAIL_NOMEM(error);
 }
 
 void workers_free(workers *pool) {

@@ -17,6 +17,7 @@ typedef struct worker_task {
     STAILQ_ENTRY(worker_task) link;
 } worker_task;
 
+/* Release *out whatever the result. */
 sb_status workers_create(struct event_base *loop, uint32_t threads, workers **out, sb_error *error);
 
 /* No task may be unfinished. */

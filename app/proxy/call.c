@@ -4,11 +4,12 @@
 #include "proxy/call.h"
 
 #include "base/alloc.h"
+#include "base/arena.h"
 #include "files/log.h"
-#include "proxy/arrival.h"
 #include "proxy/cassette.h"
 #include "proxy/headers.h"
 #include "proxy/recording.h"
+#include "proxy/request.h"
 
 #include <string.h>
 
@@ -27,7 +28,8 @@ typedef struct {
     httpd_exchange *exchange;
     worker_task task;
 
-    arrival sent;
+    wire_request sent; /* a copy in `memory`, since an exchange may be read only on the loop */
+    sb_arena memory;
     outgoing outgoing;
     shelf_request request;
     shelf_slot *slot;
@@ -49,7 +51,8 @@ static void call_free(call *self) {
     sb_buffer_free(&self->explanation);
     sb_buffer_free(&self->stream_headers);
     sb_buffer_free(&self->unsent);
-    arrival_free(&self->sent);
+    sb_arena_free(&self->memory);
+    json_decref(self->sent.headers);
     outgoing_free(&self->outgoing);
     json_decref(self->request.exact.value);
     json_decref(self->request.loose.value);
@@ -74,13 +77,12 @@ static void replay(call *self, const char *path) {
 
 static sb_status identify(call *self) {
     const proxy_calls *owner = self->owner;
-    wire_request sent = arrival_view(&self->sent, owner->max_body_bytes);
     const match_rules *rules = &owner->options.cassettes.rules;
     secrets *known = &self->outgoing.secrets;
     json_t **record = &self->recording.record;
     if (shelf_has_loose(owner->shelf))
-        SB_TRY(request_loose_key(&sent, rules, known, &self->request.loose, &self->error));
-    SB_TRY(request_describe(&sent, rules, known, record, &self->error));
+        SB_TRY(request_loose_key(&self->sent, rules, known, &self->request.loose, &self->error));
+    SB_TRY(request_describe(&self->sent, rules, known, record, &self->error));
     return key_of(*record, rules, &self->request.exact, &self->error);
 }
 
@@ -119,14 +121,14 @@ static void queue_events(void *context, const http_response *head, const sb_buff
 static recording_result ask_upstream(call *self) {
     proxy_calls *owner = self->owner;
     const char *method = self->sent.method;
-    const sb_buffer *body = &self->sent.body;
-    bool has_body = body->length || *method == 'P'; /* POST, PUT and PATCH state a length */
+    bool has_body =
+        self->sent.body_length || *method == 'P'; /* POST, PUT and PATCH state a length */
     http_request request = {.method = method,
                             .url = self->outgoing.url.bytes,
                             .headers = self->outgoing.headers,
                             .bearer_token = self->outgoing.key,
-                            .body = has_body ? sb_buffer_text(body) : NULL,
-                            .body_length = body->length,
+                            .body = has_body ? self->sent.body : NULL,
+                            .body_length = self->sent.body_length,
                             .timeout = owner->options.timeout_seconds,
                             .cancel = &owner->cancelled};
     self->recording.secrets = &self->outgoing.secrets;
@@ -215,44 +217,41 @@ static void send_reply(call *self, http_response *reply) {
     httpd_reply_text(self->exchange, reply->status, type ? type : "application/json", &reply->body);
 }
 
-static void send_failure(call *self, int status, const char *code) {
-    log_line("samebits: %s", self->error.message);
-    httpd_reply_error(self->exchange, status, code, "%s", self->error.message);
-}
-
 static void finish(void *context) {
-    static const char *const names[] = {"failed",   "not recorded", "not recorded", "missed",
-                                        "replayed", "recorded",     "not recorded"};
     call *self = context;
     proxy_counts *counts = &self->owner->counts;
+    const struct {
+        const char *name;
+        uint64_t *count;
+        int status; /* with `code`, for an error of the proxy's own */
+        const char *code;
+    } endings[] =
+        {
+            [OUTCOME_FAILED] = {"failed", &counts->failed, 500, "cassette_failed"},
+            [OUTCOME_TOO_LARGE] = {"not recorded", &counts->not_recorded, 413, "request_too_large"},
+            [OUTCOME_UNREACHABLE] = {"not recorded", &counts->not_recorded, 502, "upstream_failed"},
+            [OUTCOME_MISSED] = {"missed", &counts->missed, 404, "cassette_miss"},
+            [OUTCOME_REPLAYED] = {"replayed", .count = &counts->replayed},
+            [OUTCOME_RECORDED] = {"recorded", .count = &counts->recorded},
+            [OUTCOME_REFUSED] = {"not recorded", .count = &counts->not_recorded},
+        },
+      *ending = &endings[self->outcome];
+    ++*ending->count;
     send_unsent(-1, 0, self);
-    httpd_annotate(self->exchange, "%s%s%s", names[self->outcome], self->cassette ? " " : "",
+    httpd_annotate(self->exchange, "%s%s%s", ending->name, self->cassette ? " " : "",
                    self->cassette ? self->cassette : "");
     if (!self->streaming)
-        httpd_add_header(self->exchange, "X-Samebits-Cassette", names[self->outcome]);
-    if (self->explanation.length)
-        log_line("samebits: %s", self->explanation.bytes);
-    counts->replayed += self->outcome == OUTCOME_REPLAYED;
-    counts->recorded += self->outcome == OUTCOME_RECORDED;
-    counts->not_recorded += self->outcome == OUTCOME_REFUSED;
-    if (self->outcome == OUTCOME_FAILED) {
-        counts->failed++;
-        /* Each further try would be paid for, and lost too. */
+        httpd_add_header(self->exchange, "X-Samebits-Cassette", ending->name);
+    if (self->outcome == OUTCOME_FAILED) /* Each further try would be paid for, and lost too. */
         httpd_add_header(self->exchange, "X-Should-Retry", "false");
-        send_failure(self, 500, "cassette_failed");
-    } else if (self->outcome == OUTCOME_TOO_LARGE) {
-        counts->not_recorded++;
-        send_failure(self, 413, "request_too_large");
-    } else if (self->outcome == OUTCOME_UNREACHABLE) {
-        counts->not_recorded++;
-        send_failure(self, 502, "upstream_failed");
-    } else if (self->outcome == OUTCOME_MISSED) {
-        counts->missed++;
-        httpd_reply_error(self->exchange, 404, "cassette_miss", "%s",
-                          sb_buffer_text(&self->explanation));
-    } else {
+    const char *message =
+        self->outcome < OUTCOME_MISSED ? self->error.message : sb_buffer_text(&self->explanation);
+    if (*message)
+        log_line("samebits: %s", message);
+    if (ending->code)
+        httpd_reply_error(self->exchange, ending->status, ending->code, "%s", message);
+    else
         send_reply(self, &self->recording.reply);
-    }
     call_free(self);
 }
 
@@ -272,12 +271,36 @@ static void give_up(void *context) {
         self->cancelled = true;
 }
 
+static const char *keep(call *self, const char *text) {
+    return sb_arena_strndup(&self->memory, text ? text : "", text ? strlen(text) : 0);
+}
+
 static bool copy_request(call *self) {
     const proxy_calls *owner = self->owner;
-    self->wake = event_new(httpd_loop(self->owner->http), -1, 0, send_unsent, self);
-    return self->wake &&
-           arrival_take(self->exchange, &owner->options.cassettes.rules, &self->sent) &&
-           upstream_address(&owner->upstream, self->exchange, &self->outgoing, NULL) == SB_OK;
+    const httpd_exchange *from = self->exchange;
+    size_t length = evbuffer_get_length(httpd_body(from));
+    char *body = sb_arena_alloc(&self->memory, length + 1, 1);
+    wire_request *sent = &self->sent;
+    *sent = (wire_request){.method = httpd_method(from),
+                           .path = httpd_path(from),
+                           .query = keep(self, httpd_query(from)),
+                           .content_type = keep(self, httpd_header(from, "Content-Type")),
+                           .content_encoding = keep(self, httpd_header(from, "Content-Encoding")),
+                           .body = body,
+                           .body_length = length,
+                           .most_bytes = owner->max_body_bytes,
+                           .headers = json_object()};
+    self->wake = event_new(httpd_loop(owner->http), -1, 0, send_unsent, self);
+    if (!body || !sent->query || !sent->content_type || !sent->content_encoding || !sent->headers ||
+        !self->wake)
+        return false;
+    evbuffer_remove(httpd_body(from), body, length);
+    const struct evkeyval *each;
+    TAILQ_FOREACH (each, httpd_headers(from), next)
+        if (request_is_matched_by(&owner->options.cassettes.rules, each->key) &&
+            !headers_collect(sent->headers, each->key, each->value))
+            return false;
+    return upstream_address(&owner->upstream, from, &self->outgoing, NULL) == SB_OK;
 }
 
 static bool refuse(const proxy_calls *self, httpd_exchange *exchange) {

@@ -51,7 +51,7 @@ proxy_verdict proxy_judge(const proxy *self) {
     const proxy_calls *calls = &self->calls;
     if (calls->counts.failed)
         return PROXY_FAILED;
-    bool lacks_reply = calls->counts.missed || shelf_count_fate(calls->shelf, FATE_UNREACHABLE);
+    bool lacks_reply = calls->counts.missed || shelf_count(calls->shelf).unreachable;
     return self->options->life.command && lacks_reply ? PROXY_UNANSWERED : PROXY_COMPLETE;
 }
 
@@ -61,7 +61,7 @@ static const char *reason_not_to_prune(const proxy *self) {
         return "the run was interrupted";
     if (self->outcome.exit_status || proxy_judge(self) != PROXY_COMPLETE)
         return "the run failed";
-    if (shelf_count_fate(self->calls.shelf, FATE_REFUSED))
+    if (shelf_count(self->calls.shelf).refused)
         return "the upstream refused a request";
     return self->calls.counts.replayed + self->calls.counts.recorded ? NULL : "no request came";
 }

@@ -10,8 +10,8 @@ typedef struct {
     const char *method, *path, *query, *content_type, *body;
     size_t body_length;
     const char *content_encoding;
-    size_t most_bytes;     /* to which a compressed body may expand */
-    const json_t *headers; /* those that request_is_matched_by() picked; may be NULL */
+    size_t most_bytes; /* to which a compressed body may expand */
+    json_t *headers;   /* those that request_is_matched_by() picked; may be NULL */
 } wire_request;
 
 /* Whether a header can change the answer. Most only name the client, or count its tries. */

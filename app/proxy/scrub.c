@@ -253,28 +253,24 @@ static void scrub_in(scrubber *self, json_t *value, zone around) {
     }
 }
 
-static void scrub_once(scrubber *self, json_t *value, bool is_form) {
-    index_known(self);
-    scrub_in(self, value,
-             self->side == SCRUB_NO_NAMES ? ZONE_TEXT
-             : is_form                    ? ZONE_FORM
-                                          : ZONE_ORDINARY);
-    echo_index_free(&self->echoes);
-}
-
-static void scrub_all(scrubber *self, json_t *value, bool is_form) {
+static void scrub_from(scrubber *self, json_t *value, zone top) {
     size_t before = self->found ? self->found->values.length : 0;
-    scrub_once(self, value, is_form);
-    if (self->found && self->found->values.length > before) /* now for their echoes */
-        scrub_once(self, value, is_form);
+    for (int pass = 0; pass < 2;
+         pass++) { /* The second is for the echoes of what the first found. */
+        index_known(self);
+        scrub_in(self, value, self->side == SCRUB_NO_NAMES ? ZONE_TEXT : top);
+        echo_index_free(&self->echoes);
+        if (!self->found || self->found->values.length == before)
+            break;
+    }
     if (self->found && self->found->values.failed)
         (void)SB_FAIL_NOMEM(&self->failure);
 }
 
 void scrub_value(scrubber *self, json_t *value) {
-    scrub_all(self, value, false);
+    scrub_from(self, value, ZONE_ORDINARY);
 }
 
 void scrub_form(scrubber *self, json_t *fields) {
-    scrub_all(self, fields, true);
+    scrub_from(self, fields, ZONE_FORM);
 }

@@ -182,18 +182,11 @@ static sb_status open_folder(shelf *self, sb_error *error) {
 }
 
 sb_status shelf_open(const shelf_options *options, shelf **out, sb_error *error) {
-    *out = NULL;
-    shelf *self = SB_NEW(shelf);
-    if (!self)
+    if (!(*out = SB_NEW(shelf)))
         return SB_FAIL_NOMEM(error);
-    *self = (shelf){.options = *options, .descriptor = -1, .places = json_object()};
-    pthread_mutex_init(&self->lock, NULL);
-    sb_status status = self->places ? open_folder(self, error) : SB_FAIL_NOMEM(error);
-    if (status == SB_OK)
-        *out = self;
-    else
-        shelf_close(self);
-    return status;
+    **out = (shelf){.options = *options, .descriptor = -1, .places = json_object()};
+    pthread_mutex_init(&(*out)->lock, NULL);
+    return (*out)->places ? open_folder(*out, error) : SB_FAIL_NOMEM(error);
 }
 
 void shelf_close(shelf *self) {
@@ -300,15 +293,6 @@ void shelf_release(shelf *self, const shelf_request *request, shelf_slot *slot, 
     pthread_mutex_unlock(&self->lock);
 }
 
-size_t shelf_count_fate(shelf *self, request_fate fate) {
-    size_t count = 0;
-    pthread_mutex_lock(&self->lock);
-    for (size_t i = 0; i < self->count; i++)
-        count += self->entries[i].fate == fate;
-    pthread_mutex_unlock(&self->lock);
-    return count;
-}
-
 /* ---- What was missed, and what was not used ---- */
 
 static const shelf_slot *first_file(const entry *place) {
@@ -361,36 +345,30 @@ static bool is_unused(const shelf_slot *slot) {
     return slot->path && !slot->turns;
 }
 
-size_t shelf_count_unused(shelf *self) {
-    size_t count = 0;
-    pthread_mutex_lock(&self->lock);
-    for (size_t i = 0; i < self->count; i++)
+shelf_counts shelf_count(const shelf *self) {
+    shelf_counts counts = {0};
+    for (size_t i = 0; i < self->count; i++) {
+        counts.refused += self->entries[i].fate == FATE_REFUSED;
+        counts.unreachable += self->entries[i].fate == FATE_UNREACHABLE;
         for (size_t j = 0; j < self->entries[i].count; j++)
-            count += is_unused(self->entries[i].slots[j]);
-    pthread_mutex_unlock(&self->lock);
-    return count;
-}
-
-static sb_status prune_entry(entry *place, size_t *removed, sb_error *error) {
-    for (size_t i = place->count; i-- > 0;) {
-        shelf_slot *slot = place->slots[i];
-        if (!is_unused(slot))
-            continue;
-        if (unlink(slot->path) != 0 && errno != ENOENT)
-            return SB_FAIL_SYSTEM(error, "remove", slot->path);
-        sb_free(slot->path);
-        *slot = (shelf_slot){.number = slot->number};
-        ++*removed;
+            counts.unused += is_unused(self->entries[i].slots[j]);
     }
-    return SB_OK;
+    return counts;
 }
 
 sb_status shelf_prune(shelf *self, size_t *removed, sb_error *error) {
-    sb_status status = SB_OK;
     *removed = 0;
-    pthread_mutex_lock(&self->lock);
-    for (size_t i = 0; status == SB_OK && i < self->count; i++)
-        status = prune_entry(&self->entries[i], removed, error);
-    pthread_mutex_unlock(&self->lock);
-    return status;
+    for (size_t i = 0; i < self->count; i++) {
+        for (size_t j = self->entries[i].count; j-- > 0;) {
+            shelf_slot *slot = self->entries[i].slots[j];
+            if (!is_unused(slot))
+                continue;
+            if (unlink(slot->path) != 0 && errno != ENOENT)
+                return SB_FAIL_SYSTEM(error, "remove", slot->path);
+            sb_free(slot->path);
+            slot->path = NULL;
+            ++*removed;
+        }
+    }
+    return SB_OK;
 }

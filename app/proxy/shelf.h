@@ -20,7 +20,7 @@ typedef struct {
     bool many_runs; /* after a request's last recording, the first comes again */
 } shelf_options;
 
-/* A cassette that cannot be read fails it. */
+/* A cassette that cannot be read fails it. Release *out whatever the result. */
 sb_status shelf_open(const shelf_options *options, shelf **out, sb_error *error);
 void shelf_close(shelf *self);
 
@@ -55,14 +55,18 @@ typedef enum {
 
 /* Frees the slot for the client's next try. A failure stands until the request is answered. */
 void shelf_release(shelf *self, const shelf_request *request, shelf_slot *slot, request_fate fate);
-size_t shelf_count_fate(shelf *self, request_fate fate);
 
 /* In MODE_REPLAY, appends why shelf_next() had nothing: how the nearest recorded request differs.
  */
 void shelf_explain_miss(shelf *self, const shelf_request *request, sb_buffer *out);
 
-/* The cassettes that this run has neither replayed nor written. */
-size_t shelf_count_unused(shelf *self);
+typedef struct {
+    size_t refused, unreachable; /* requests, by their fate */
+    size_t unused;               /* cassettes that this run has neither replayed nor written */
+} shelf_counts;
+
+/* These two are for when the run is over. */
+shelf_counts shelf_count(const shelf *self);
 sb_status shelf_prune(shelf *self, size_t *removed, sb_error *error);
 
 #endif

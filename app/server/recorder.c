@@ -114,18 +114,12 @@ static void after_group(void *context) {
 
 sb_status recorder_create(struct event_base *loop, audit_log *log, recorder **out,
                           sb_error *error) {
-    *out = NULL;
-    recorder *self = SB_NEW(recorder);
+    recorder *self = *out = SB_NEW(recorder);
     if (!self)
         return SB_FAIL_NOMEM(error);
     *self = (recorder){.log = log, .last = audit_log_last(log)};
     STAILQ_INIT(&self->waiting);
-    sb_status status = workers_create(loop, 1, &self->writer, error);
-    if (status == SB_OK)
-        *out = self;
-    else
-        recorder_free(self);
-    return status;
+    return workers_create(loop, 1, &self->writer, error);
 }
 
 void recorder_free(recorder *self) {

@@ -32,7 +32,7 @@ typedef struct {
     uint64_t records, failures, commits, waiting;
 } recorder_counts;
 
-/* `log` is borrowed, and nobody else may use it meanwhile. */
+/* `log` is borrowed, and nobody else may use it meanwhile. Release *out whatever the result. */
 sb_status recorder_create(struct event_base *loop, audit_log *log, recorder **out, sb_error *error);
 
 /* No entry may be unfinished. */

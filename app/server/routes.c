@@ -54,8 +54,6 @@ static void reply_with_health(void *exchange, sb_status log_status) {
 /* A load balancer sends no requests to a server that has failed, so its check has to try the log.
  */
 static void serve_health(routes *self, httpd_exchange *exchange) {
-    if (!require_method(exchange, "GET"))
-        return;
     recorder *log = self->calls.recorder;
     recorder_health health = log ? recorder_check(log) : RECORDER_WELL;
     if (health == RECORDER_FAILED) {
@@ -68,8 +66,6 @@ static void serve_health(routes *self, httpd_exchange *exchange) {
 }
 
 static void serve_audit(const routes *self, httpd_exchange *exchange) {
-    if (!require_method(exchange, "GET"))
-        return;
     if (!self->calls.recorder) {
         httpd_reply_error(exchange, 404, "no_audit_log", "this server has no --audit-log");
         return;
@@ -80,8 +76,6 @@ static void serve_audit(const routes *self, httpd_exchange *exchange) {
 }
 
 static void serve_metrics(const routes *self, httpd_exchange *exchange) {
-    if (!require_method(exchange, "GET"))
-        return;
     sb_buffer text = {0};
     metrics_write(&text, &self->calls.metrics, self->engine, self->http, self->calls.recorder);
     reply_with_text(exchange, "text/plain; version=0.0.4; charset=utf-8", &text);
@@ -133,15 +127,18 @@ void routes_handle(void *context, httpd_exchange *exchange) {
     const sb_route *route = sb_openai_route(path);
     const char *key_hash = find_key(self, exchange);
     if (strcmp(path, "/health") == 0) {
-        serve_health(self, exchange);
+        if (require_method(exchange, "GET"))
+            serve_health(self, exchange);
     } else if (self->key_count && !key_hash) {
         httpd_add_header(exchange, "WWW-Authenticate", "Bearer");
         httpd_reply_error(exchange, 401, "invalid_api_key",
                           "the API key is missing or wrong; send it as Authorization: Bearer KEY");
     } else if (strcmp(path, "/metrics") == 0) {
-        serve_metrics(self, exchange);
+        if (require_method(exchange, "GET"))
+            serve_metrics(self, exchange);
     } else if (strcmp(path, "/audit") == 0) {
-        serve_audit(self, exchange);
+        if (require_method(exchange, "GET"))
+            serve_audit(self, exchange);
     } else if (route) {
         serve_route(self, exchange, route, key_hash);
     } else {

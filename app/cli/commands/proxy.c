@@ -66,7 +66,7 @@ static exit_status print_summary(const proxy *self, size_t pruned) {
                                  {"missed", counts.missed},
                                  {"not_recorded", counts.not_recorded},
                                  {"failed", counts.failed},
-                                 {"unused", shelf_count_unused(self->calls.shelf)},
+                                 {"unused", shelf_count(self->calls.shelf).unused},
                                  {"pruned", pruned},
                                  {0}};
     if (flags.json)

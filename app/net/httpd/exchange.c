@@ -192,10 +192,6 @@ void httpd_add_header(httpd_exchange *exchange, const char *name, const char *va
         evhttp_add_header(evhttp_request_get_output_headers(exchange->request), name, value);
 }
 
-static void begin_writing(httpd_exchange *exchange) {
-    exchange->server->writing = true;
-}
-
 static void end_writing(httpd_exchange *exchange) {
     exchange->server->writing = false;
     if (exchange->request)
@@ -221,7 +217,7 @@ void httpd_reply(httpd_exchange *exchange, int status, const char *content_type,
     exchange->observer = (httpd_observer){0};
     httpd_account(exchange->server, exchange,
                   exchange->request ? status : HTTPD_STATUS_CLIENT_GONE);
-    begin_writing(exchange);
+    exchange->server->writing = true;
     if (exchange->request && exchange->streaming) {
         evhttp_send_reply_end(exchange->request);
     } else if (exchange->request) {
@@ -300,7 +296,7 @@ void httpd_stream_begin(httpd_exchange *exchange) {
     add_common_headers(exchange, "text/event-stream; charset=utf-8");
     httpd_add_header(exchange, "Cache-Control", "no-cache");
     httpd_add_header(exchange, "X-Accel-Buffering", "no");
-    begin_writing(exchange);
+    exchange->server->writing = true;
     evhttp_send_reply_start(exchange->request, HTTP_OK, NULL);
     end_writing(exchange);
 }
@@ -308,7 +304,7 @@ void httpd_stream_begin(httpd_exchange *exchange) {
 void httpd_stream(httpd_exchange *exchange, struct evbuffer *events) {
     exchange->traffic += evbuffer_get_length(events);
     if (exchange->request) {
-        begin_writing(exchange);
+        exchange->server->writing = true;
         evhttp_send_reply_chunk_with_cb(exchange->request, events, on_writable, exchange);
         end_writing(exchange);
     }

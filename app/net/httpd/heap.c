@@ -3,31 +3,18 @@
 #include "base/error.h"
 
 #include <stdlib.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 enum { LARGE_REQUEST = 128 << 10, LARGE_BLOCK = 4 << 20 };
 
+static void trim(void *context) {
+    (void)context;
 #ifdef __GLIBC__
-#include <malloc.h>
-
-/* Left alone, these limits grow with the largest block freed, up to 64 MiB for each thread. */
-static void fix_thresholds(void) {
-    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
-    mallopt(M_TRIM_THRESHOLD, LARGE_BLOCK);
-    mallopt(M_MXFAST, 0); /* Small blocks that wait unmerged hold the top of a thread's heap. */
-}
-
-static void trim(void *context) {
-    (void)context;
     malloc_trim(0);
-}
-#else
-static void fix_thresholds(void) {
-}
-
-static void trim(void *context) {
-    (void)context;
-}
 #endif
+}
 
 static void after_trim(void *context) {
     heap_trimmer *self = context;
@@ -44,7 +31,12 @@ static void start_trim(evutil_socket_t fd, short what, void *context) {
 }
 
 sb_status heap_trimmer_open(heap_trimmer *self, struct event_base *loop, sb_error *error) {
-    fix_thresholds();
+#ifdef __GLIBC__
+    /* Left alone, these limits grow with the largest block freed, up to 64 MiB for each thread. */
+    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
+    mallopt(M_TRIM_THRESHOLD, LARGE_BLOCK);
+    mallopt(M_MXFAST, 0); /* Small blocks that wait unmerged hold the top of a thread's heap. */
+#endif
     *self = (heap_trimmer){.due = event_new(loop, -1, 0, start_trim, self)};
     return self->due ? workers_create(loop, 1, &self->thread, error) : SB_FAIL_NOMEM(error);
 }
