@@ -80,6 +80,14 @@ def test_a_folder_has_its_rotated_files_checked_too(samebits, verify, lines, tmp
     verify({"a.jsonl-20260131.gz": lines[:2], "a.jsonl.1": lines[2:4], "a.jsonl": lines[4:]})
     (tmp_path / "a.jsonl.torn").write_bytes(lines[0][:9])
     assert samebits("verify", tmp_path).stdout == "6 records: 6 match\n"
+    (tmp_path / "a.jsonl.1").unlink()
+    assert "gap" in samebits("verify", tmp_path, status=1).stdout
+
+
+def test_a_folders_logs_are_each_put_in_order(samebits, verify, lines, tmp_path):
+    for log in "a.jsonl", "a.jsonl2.jsonl":
+        verify({f"{log}.10.gz": lines[:2], f"{log}.9": lines[2:3], log: lines[3:]})
+    assert samebits("verify", tmp_path).stdout == "12 records: 12 match\n"
 
 
 def test_an_archive_that_is_cut_is_an_error(samebits, lines, tmp_path):
