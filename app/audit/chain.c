@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/utf8.h"
+#include "json/view.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -22,9 +23,9 @@ audit_link audit_link_first(void) {
 }
 
 audit_link audit_link_after(const char *line, size_t length) {
-    length = sb_saved_line_trim(&line, length);
+    sb_string text = sb_view_of(line, length);
     audit_link link;
-    sha256_hex(line, length, link.hex);
+    sha256_hex(text.bytes, text.length, link.hex);
     return link;
 }
 

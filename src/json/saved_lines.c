@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/utf8.h"
 #include "base/util.h"
+#include "json/view.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -23,9 +23,9 @@ sb_status sb_saved_lines_check_start(int descriptor, const char *name, sb_error 
         return SB_FAIL_ERRNO(error, "read", name);
     while (length && !bytes[length - 1]) /* which a power cut may leave */
         length--;
-    const char *start = bytes;
-    size_t known = sb_saved_line_trim(&start, (size_t)length);
-    return memcmp(start, "{\"", SB_MIN(known, 2)) == 0 ? SB_OK : sb_saved_lines_refuse(name, error);
+    sb_string start = sb_view_of(bytes, (size_t)length);
+    bool opens_object = memcmp(start.bytes, "{\"", SB_MIN(start.length, 2)) == 0;
+    return opens_object ? SB_OK : sb_saved_lines_refuse(name, error);
 }
 
 void sb_line_shape_step(sb_line_shape *shape, char c) {
@@ -34,14 +34,4 @@ void sb_line_shape_step(sb_line_shape *shape, char c) {
     shape->is_several |= shape->has_ended && c && !sb_is_json_space(c); /* zeros: a power cut */
     sb_nesting_step(&shape->nesting, c);
     shape->has_ended |= c == '\r' || (shape->first == '{' && !shape->nesting.depth);
-}
-
-size_t sb_saved_line_trim(const char **line, size_t length) {
-    const char *end = *line + length;
-    *line += sb_utf8_bom_length(*line, length);
-    while (*line < end && sb_is_json_space(**line))
-        ++*line;
-    while (*line < end && sb_is_json_space(end[-1]))
-        end--;
-    return (size_t)(end - *line);
 }

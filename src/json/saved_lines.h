@@ -24,8 +24,4 @@ typedef struct {
 
 void sb_line_shape_step(sb_line_shape *shape, char c);
 
-/* Steps *line past a BOM and white space, and returns its length without the white space at its
- * end. */
-size_t sb_saved_line_trim(const char **line, size_t length);
-
 #endif

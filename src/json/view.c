@@ -4,8 +4,6 @@
 #include "json/escape.h"
 #include "json/nesting.h"
 
-#include <string.h>
-
 static sb_json_view trimmed(const char *start, const char *end) {
     while (start < end && sb_is_json_space(*start))
         start++;
@@ -27,7 +25,7 @@ bool sb_view_is_array(sb_json_view view) {
 }
 
 bool sb_view_is_absent_or_null(sb_json_view view) {
-    return !view.bytes || (view.length == 4 && memcmp(view.bytes, "null", 4) == 0);
+    return !view.bytes || sb_strings_equal(view, sb_string_of("null"));
 }
 
 bool sb_view_is_text(sb_json_view view, const char *text) {

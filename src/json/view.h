@@ -3,13 +3,11 @@
 #ifndef SB_JSON_VIEW_H
 #define SB_JSON_VIEW_H
 
+#include "base/strings.h"
 #include "json/json.h"
 
 /* Zeroed: there is no such value. */
-typedef struct {
-    const char *bytes;
-    size_t length;
-} sb_json_view;
+typedef sb_string sb_json_view;
 
 /* Without a BOM and the white space around the value. */
 sb_json_view sb_view_of(const char *text, size_t length);

@@ -40,8 +40,7 @@ static sb_status read_line(sb_batch_keeper *keeper, sb_error *error) {
     for (*text = (sb_string){"", 0}; keeper->file && !text->length; keeper->number++) {
         if ((got = getline(&keeper->storage, &keeper->capacity, keeper->file)) < 0)
             return feof(keeper->file) ? SB_OK : SB_FAIL_ERRNO(error, "read", keeper->path);
-        text->bytes = keeper->storage;
-        text->length = sb_saved_line_trim(&text->bytes, (size_t)got);
+        *text = sb_view_of(keeper->storage, (size_t)got);
     }
     if (got && keeper->storage[got - 1] == '\n' &&
         sb_json_parse_outline(text->bytes, text->length, &keeper->outline, NULL) == SB_ERR_NOMEM)

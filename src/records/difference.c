@@ -51,12 +51,6 @@ static const char *const token_arrays[] = {"token_ids", "logprobs.content", "log
 static bool differs(sb_json_view recorded, sb_json_view recomputed, sb_comparison comparison,
                     sb_difference *found);
 
-static bool is_listed(const char *name, const char *const *names) {
-    while (names && *names && strcmp(name, *names) != 0)
-        names++;
-    return names && *names;
-}
-
 static bool lacks_memory(sb_difference *found) {
     found->explanation.failed = true;
     return true;
@@ -67,8 +61,9 @@ static bool is_compared(const char *key, sb_comparison comparison, const sb_buff
         if (strcmp(sb_buffer_text(path), unpromised[i][0]) == 0 &&
             strcmp(key, unpromised[i][1]) == 0)
             return false;
-    return !is_listed(key, comparison.except) &&
-           (!comparison.only || is_listed(key, comparison.only) || strcmp(key, "choices") == 0);
+    if (comparison.except && sb_is_among(key, comparison.except))
+        return false;
+    return !comparison.only || sb_is_among(key, comparison.only) || strcmp(key, "choices") == 0;
 }
 
 static bool member_differs(const char *key, sb_json_view recorded, sb_json_view recomputed,
@@ -141,7 +136,7 @@ static bool objects_differ(sb_json_view recorded, sb_json_view recomputed, sb_co
     }
     const char *key;
     json_object_foreach (unmatched, key, place) {
-        if (!differ && is_listed(key, required))
+        if (!differ && sb_is_among(key, required))
             differ = member_differs(key, (sb_json_view){0}, view_at(recomputed, place), comparison,
                                     found);
     }
@@ -153,7 +148,7 @@ static bool is_token_array(const sb_buffer *path) {
     const char *name = sb_buffer_text(path);
     if (strncmp(name, "choices[", 8) == 0 && strchr(name, '.'))
         name = strchr(name, '.') + 1;
-    return is_listed(name, token_arrays);
+    return sb_is_among(name, token_arrays);
 }
 
 static bool arrays_differ(sb_json_view recorded, sb_json_view recomputed, sb_comparison comparison,
@@ -226,8 +221,7 @@ static bool values_differ(sb_json_view recorded, sb_json_view recomputed, sb_dif
 
 static bool differs(sb_json_view recorded, sb_json_view recomputed, sb_comparison comparison,
                     sb_difference *found) {
-    if (recorded.length && recorded.length == recomputed.length &&
-        memcmp(recorded.bytes, recomputed.bytes, recorded.length) == 0)
+    if (recorded.length && sb_strings_equal(recorded, recomputed))
         return false;
     if (sb_view_is_object(recorded) && sb_view_is_object(recomputed))
         return objects_differ(recorded, recomputed, comparison, found);

@@ -1,25 +1,17 @@
 /* A member's pieces are collected first and joined once, so a long stream takes no longer for each
  * event than a short one. The join_* functions return a new reference, or NULL without memory. */
-#include "records/join.h"
+#include "records/record.h"
 
 #include "base/alloc.h"
-#include "base/util.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* Members that come in pieces. Any other is repeated whole, and the last one counts. */
-static const char *const pieced_texts[] = {"content",   "reasoning", "reasoning_content",
-                                           "arguments", "input",     "text"};
+static const char *const pieced_texts[] = {
+    "content", "reasoning", "reasoning_content", "arguments", "input", "text", NULL};
 
 static json_t *join_objects(const json_t *objects);
-
-static bool comes_in_pieces(const char *name) {
-    for (size_t i = 0; i < SB_COUNT(pieced_texts); i++)
-        if (strcmp(name, pieced_texts[i]) == 0)
-            return true;
-    return false;
-}
 
 static json_t *keep_if(bool done, json_t *value) {
     if (done)
@@ -93,7 +85,9 @@ static json_t *join_member(const char *name, const json_t *pieces) {
         return join_indexed_arrays(pieces);
     if (json_is_array(last))
         return join_arrays(pieces);
-    return json_is_string(last) && comes_in_pieces(name) ? join_texts(pieces) : json_incref(last);
+    if (json_is_string(last) && sb_is_among(name, pieced_texts))
+        return join_texts(pieces);
+    return json_incref(last);
 }
 
 /* A piece of another type than those before it replaces them. */

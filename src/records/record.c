@@ -1,7 +1,6 @@
 #include "records/record.h"
 
 #include "base/util.h"
-#include "records/join.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -32,7 +31,7 @@ static json_t *parse_outline(const sb_openai *service, sb_json_view whole, sb_fa
     if (text.failed)
         sb_fault_out_of_memory(fault);
     else
-        outline = parse_part(service, (sb_json_view){sb_buffer_text(&text), text.length}, fault);
+        outline = parse_part(service, sb_string_of_buffer(&text), fault);
     sb_buffer_free(&text);
     return outline;
 }

@@ -50,6 +50,10 @@ static inline int64_t sb_record_seed(const sb_record *record) {
 const json_t *sb_response_choice(const sb_api *api, const json_t *response, size_t index);
 sb_json_walk sb_response_walk_choices(const sb_api *api, sb_json_view response);
 
+/* The whole reply that a cassette's array of {"data": ...} adds up to. It lacks "usage" if the
+ * stream did. Returns NULL for lack of memory; release the result with json_decref(). */
+json_t *sb_join_events(const json_t *events);
+
 /* Gives `request` the prompts whose ids the record holds. Returns false if one is missing or has an
  * id that the model lacks, and on a fault. */
 bool sb_record_take_prompts(const sb_record *record, sb_api_request *request, sb_fault *fault);

@@ -331,8 +331,8 @@ static void compare_respelled(sb_replay *replay, const sb_record *record, sb_buf
     } else if (drop_spaces_before_markers(&recorded)) {
         drop_spaces_before_markers(recomputed);
         sb_difference_free(&replay->difference);
-        compare(replay, record, (sb_json_view){recorded.bytes, recorded.length},
-                (sb_json_view){recomputed->bytes, recomputed->length}, true, fault);
+        compare(replay, record, sb_string_of_buffer(&recorded), sb_string_of_buffer(recomputed),
+                true, fault);
     }
     sb_buffer_free(&recorded);
 }
@@ -352,8 +352,8 @@ void sb_replay_conclude(sb_replay *replay, const sb_record *record, sb_fault *fa
     if (text.failed) {
         sb_fault_out_of_memory(fault);
     } else if (!replay->difference.found) {
-        compare(replay, record, sb_record_response(record), (sb_json_view){text.bytes, text.length},
-                false, fault);
+        compare(replay, record, sb_record_response(record), sb_string_of_buffer(&text), false,
+                fault);
         if (replay->difference.found && !replay->same_fingerprint)
             compare_respelled(replay, record, &text, fault);
     }

@@ -267,8 +267,7 @@ static void compare(sb_verification *verification, sb_generation *generation, sb
     const sb_record *record = &verification->record;
     sb_buffer text = sb_record_recompute(record, generation);
     if (!text.failed)
-        find_first_cause(record, (sb_json_view){text.bytes, text.length},
-                         &verification->difference);
+        find_first_cause(record, sb_string_of_buffer(&text), &verification->difference);
     bool failed = text.failed || verification->difference.explanation.failed;
     sb_buffer_free(&text);
     if (failed) {

@@ -21,16 +21,14 @@ static const char *find(const sb_buffer *text, size_t from, sb_string piece) {
 }
 
 static size_t special_token_at(const sb_text *text, const char *name, sb_string rest) {
-    const char *token = sb_text_special_token(text, name);
-    size_t length = token ? strlen(token) : 0;
-    return length && length <= rest.length && memcmp(rest.bytes, token, length) == 0 ? length : 0;
+    sb_string token = sb_string_of(sb_text_special_token(text, name));
+    return sb_string_starts_with(rest, token) ? token.length : 0;
 }
 
 /* SentencePiece reads U+2581 as a space. */
 static size_t space_at(sb_string rest) {
-    if (rest.length >= 3 && memcmp(rest.bytes, "\xE2\x96\x81", 3) == 0)
-        return 3;
-    return sb_is_json_space(*rest.bytes);
+    sb_string mark = sb_string_of("\xE2\x96\x81");
+    return sb_string_starts_with(rest, mark) ? mark.length : sb_is_json_space(*rest.bytes);
 }
 
 static bool is_bracket(char c) {
@@ -289,8 +287,8 @@ bool sb_check_prompt_wording(const sb_api_request *request, const sb_prompt *rec
         return true;
     const sb_text *text = request->service->text;
     prompts both = {text, bare_prompt(text, recorded), bare_prompt(text, rendered), {0}};
-    bool is_same = both.rendered.length == both.recorded.length &&
-                   is_subsequence(&both.rendered, &both.recorded);
+    bool is_same =
+        sb_strings_equal(sb_string_of_buffer(&both.rendered), sb_string_of_buffer(&both.recorded));
     /* Only another tokenizer gives a raw prompt other ids. */
     is_same &= request->conversation.message_count || !same_fingerprint;
     bool holds_request = !came_as_ids(request) &&
