@@ -83,7 +83,7 @@ sb_batch_id sb_batch_id_of(const sb_batch_request *request, const char *fingerpr
 
 static void write_start(sb_buffer *out, const sb_batch_request *request, const sb_batch_id *id) {
     sb_buffer_printf(out, SB_BATCH_BEFORE_ID "%s" SB_BATCH_AFTER_ID, id->hex);
-    sb_json_write(out, request->custom_id ? request->custom_id : json_null(), NULL);
+    sb_emit_json(out, NULL, request->custom_id, "null");
 }
 
 static void write_error(sb_buffer *out, const char *code, const char *message) {

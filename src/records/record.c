@@ -13,15 +13,12 @@ static const char *const dtypes[] = {[SB_DTYPE_AUTO] = "auto",
                                      [SB_DTYPE_BF16] = "bf16",
                                      [SB_DTYPE_Q8_0] = "q8_0"};
 
-static sb_json_size limits_of(const sb_openai *service) {
-    size_t depth = (size_t)service->max_depth + RECORD_DEPTH;
-    if (service->reads_any_record)
-        return (sb_json_size){depth, SIZE_MAX, SIZE_MAX};
-    return (sb_json_size){depth, SB_MAX_REQUEST_VALUES, SB_MAX_REQUEST_TOKEN_IDS};
-}
-
 static json_t *parse_part(const sb_openai *service, sb_json_view part, sb_fault *fault) {
-    return sb_fields_parse(part.bytes, part.length, limits_of(service), fault);
+    sb_json_size limits = {(size_t)service->max_depth + RECORD_DEPTH, SB_MAX_REQUEST_VALUES,
+                           SB_MAX_REQUEST_TOKEN_IDS};
+    if (service->reads_any_record)
+        limits.values = limits.token_ids = SIZE_MAX;
+    return sb_fields_parse(part.bytes, part.length, limits, fault);
 }
 
 static json_t *parse_outline(const sb_openai *service, sb_json_view whole, sb_fault *fault) {
@@ -220,12 +217,6 @@ bool sb_record_take_prompts(const sb_record *record, sb_api_request *request, sb
     return true;
 }
 
-static bool is_unfinished(const sb_record *record, const json_t *choice) {
-    if (!sb_json_member(choice, "token_ids"))
-        return false;
-    return record->api->is_cancelled(choice);
-}
-
 /* An answer that the recorded context cut short must end at the same place. */
 static void fit_claim_to_context(const sb_openai *service, const sb_prompt *prompt,
                                  uint32_t context, sb_claim *claim, sb_fault *fault) {
@@ -251,8 +242,9 @@ sb_claim *sb_record_claims(const sb_record *record, sb_api_request *request, sb_
     for (size_t i = 0; claims && i < count && !fault->kind; i++) {
         sb_json_view ids = sb_view_member(sb_walk_next(&choices), "token_ids");
         claims[i] = read_ids(ids, request->job.max_tokens, request, fault);
+        const json_t *choice = sb_response_choice(record->api, record->response, i);
         claims[i].unfinished =
-            is_unfinished(record, sb_response_choice(record->api, record->response, i));
+            sb_json_member(choice, "token_ids") && record->api->is_cancelled(choice);
         fit_claim_to_context(request->service, &request->prompts[i / request->job.choices],
                              record->context, &claims[i], fault);
     }

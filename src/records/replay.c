@@ -40,6 +40,17 @@ static void undo_later_defaults(sb_api_request *request) {
         request->tools[i].strict_if_possible = false;
 }
 
+/* A copy in the request's arena, with room for `extra` more items. NULL on a fault. */
+static void *copy_items(sb_api_request *request, const void *items, size_t count, size_t extra,
+                        size_t size, sb_fault *fault) {
+    void *copy = sb_arena_alloc(&request->arena, count + extra, size);
+    if (!copy)
+        sb_fault_out_of_memory(fault);
+    else if (count)
+        memcpy(copy, items, count * size);
+    return copy;
+}
+
 /* A template that refuses the conversation today leaves one prompt without tokens. */
 static void render_as_sent(sb_api_request *request, sb_fault *fault) {
     request->conversation.as_sent = request->conversation.special_tokens_in_content = true;
@@ -49,19 +60,16 @@ static void render_as_sent(sb_api_request *request, sb_fault *fault) {
         *fault = refusal;
     } else if (refusal.kind && request->conversation.message_count) {
         request->prompt_count = 1;
-        if (!(request->prompts = sb_arena_alloc(&request->arena, 1, sizeof *request->prompts)))
-            sb_fault_out_of_memory(fault);
+        request->prompts = copy_items(request, NULL, 0, 1, sizeof *request->prompts, fault);
     }
 }
 
 static void take_prompts(sb_replay *replay, const sb_record *record, sb_fault *fault) {
     sb_api_request *request = &replay->generation.request;
-    sb_prompt *rendered = sb_arena_alloc(&request->arena, request->prompt_count, sizeof *rendered);
-    if (!rendered) {
-        sb_fault_out_of_memory(fault);
+    sb_prompt *rendered =
+        copy_items(request, request->prompts, request->prompt_count, 0, sizeof *rendered, fault);
+    if (!rendered)
         return;
-    }
-    memcpy(rendered, request->prompts, request->prompt_count * sizeof *rendered);
     if (!sb_record_take_prompts(record, request, fault)) {
         request->prompt_count = 0;
         sb_buffer_append_text(sb_difference_at(&replay->difference, "prompt_token_ids"),
@@ -94,13 +102,10 @@ static void take_end_tokens(sb_replay *replay, const sb_record *record, const sb
                             size_t count, sb_fault *fault) {
     sb_api_request *request = &replay->generation.request;
     sb_request *job = &request->job;
-    sb_token *stops = sb_arena_alloc(&request->arena, job->stop_token_count + count, sizeof *stops);
-    if (!stops) {
-        sb_fault_out_of_memory(fault);
+    sb_token *stops =
+        copy_items(request, job->stop_tokens, job->stop_token_count, count, sizeof *stops, fault);
+    if (!stops)
         return;
-    }
-    for (size_t i = 0; i < job->stop_token_count; i++)
-        stops[i] = job->stop_tokens[i];
     job->stop_tokens = stops;
     for (size_t i = 0; i < count && !job->ignore_end_tokens; i++) {
         if (!claims[i].count ||
@@ -142,14 +147,10 @@ static void show_former_text(sb_replay *replay, const sb_record *record, const s
     sb_api_request *request = &replay->generation.request;
     const sb_vocabulary *vocabulary = request->service->vocabulary;
     sb_request *job = &request->job;
-    sb_token *shown = sb_arena_alloc(
-        &request->arena, job->shown_token_count + vocabulary->end_token_count + 1, sizeof *shown);
-    if (!shown) {
-        sb_fault_out_of_memory(fault);
+    sb_token *shown = copy_items(request, job->shown_tokens, job->shown_token_count,
+                                 vocabulary->end_token_count + 1, sizeof *shown, fault);
+    if (!shown)
         return;
-    }
-    for (size_t i = 0; i < job->shown_token_count; i++)
-        shown[i] = job->shown_tokens[i];
     job->shown_tokens = shown;
     for (uint32_t k = 0; k < vocabulary->end_token_count; k++) {
         sb_token token = vocabulary->end_tokens[k];
@@ -265,8 +266,8 @@ static void compare_words(sb_replay *replay, const sb_record *record, sb_json_vi
             sb_buffer_printf(&found.path, "choices[%zu]", i);
         sb_find_difference(sb_walk_next(&theirs), sb_walk_next(&ours),
                            (sb_comparison){worded, except}, &found);
-        replay->weights_unproven &=
-            !found.found; /* what tokens spell owes nothing to the weights */
+        /* What tokens spell owes nothing to the weights. */
+        replay->weights_unproven &= !found.found;
         if (found.found &&
             !(replay->other_template &&
               sb_answer_is_read_otherwise(&generation->request, &generation->choices[i],

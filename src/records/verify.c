@@ -65,19 +65,16 @@ static void pronounce_difference(sb_verification *verification, const sb_differe
     pronounce(verification, SB_VERDICT_DIFFERS, difference);
 }
 
-static const char *our_fingerprint(const sb_verification *verification) {
-    return verification->service->engine_info->fingerprint;
-}
-
 static bool has_other_fingerprint(const sb_verification *verification) {
     const char *recorded = verification->record.fingerprint;
-    return recorded && strcmp(recorded, our_fingerprint(verification)) != 0;
+    return recorded && strcmp(recorded, verification->service->engine_info->fingerprint) != 0;
 }
 
 static void note_other_fingerprint(sb_verification *verification) {
     sb_buffer_printf(sb_difference_at(&verification->difference, "system_fingerprint"),
                      "the record has %s, and this model and contract have %s",
-                     verification->record.fingerprint, our_fingerprint(verification));
+                     verification->record.fingerprint,
+                     verification->service->engine_info->fingerprint);
 }
 
 static void pronounce_other_model(sb_verification *verification) {
