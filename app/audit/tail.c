@@ -7,6 +7,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -41,10 +43,6 @@ static off_t after_last(int fd, off_t end, bool (*is_wanted)(char)) {
     return end;
 }
 
-static off_t start_of_unended_line(int fd) {
-    return after_last(fd, lseek(fd, 0, SEEK_END), is_newline);
-}
-
 bool audit_tail_cut(int fd, off_t limit) {
     off_t size = lseek(fd, 0, SEEK_END), end = after_last(fd, SB_MIN(size, limit), is_newline);
     if (end < 0 || (end < size && ftruncate(fd, end) != 0))
@@ -55,7 +53,8 @@ bool audit_tail_cut(int fd, off_t limit) {
 }
 
 static sb_status read_last_lines(int fd, const char *path, audit_lines *lines, sb_error *error) {
-    off_t at = after_last(fd, after_last(fd, start_of_unended_line(fd), is_not_space), is_newline);
+    off_t unended = after_last(fd, lseek(fd, 0, SEEK_END), is_newline);
+    off_t at = after_last(fd, after_last(fd, unended, is_not_space), is_newline);
     if (at < 0)
         return SB_FAIL_ERRNO(error, "read", path);
     char block[BLOCK_SIZE];
@@ -85,21 +84,18 @@ static sb_status set_aside_unended_line(int fd, const char *path, const observer
     off_t size = lseek(fd, 0, SEEK_END), start = after_last(fd, size, is_newline);
     if (start < 0)
         return SB_FAIL_ERRNO(error, "read", path);
-    sb_buffer torn_path = {0};
-    sb_buffer_printf(&torn_path, "%s" TORN_SUFFIX, path);
-    if (torn_path.failed)
-        return SB_FAIL_NOMEM(error);
-    int torn = open(torn_path.bytes, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, AUDIT_FILE_MODE);
-    sb_status status = torn < 0 ? SB_FAIL_ERRNO(error, "open", torn_path.bytes)
-                                : copy_line(fd, path, start, torn, torn_path.bytes, error);
+    char torn_path[PATH_MAX + sizeof TORN_SUFFIX];
+    snprintf(torn_path, sizeof torn_path, "%s" TORN_SUFFIX, path);
+    int torn = open(torn_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, AUDIT_FILE_MODE);
+    sb_status status = torn < 0 ? SB_FAIL_ERRNO(error, "open", torn_path)
+                                : copy_line(fd, path, start, torn, torn_path, error);
     if (status == SB_OK && !audit_tail_cut(fd, start))
         status = SB_FAIL_ERRNO(error, "shorten", path);
     if (status == SB_OK)
         observer_note(notes, "warning: moved an unfinished last line of %jd bytes to %s",
-                      (intmax_t)(size - start), torn_path.bytes);
+                      (intmax_t)(size - start), torn_path);
     if (torn >= 0)
         close(torn);
-    sb_buffer_free(&torn_path);
     return status;
 }
 

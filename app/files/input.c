@@ -147,18 +147,15 @@ sb_status input_status(const text_input *input, sb_error *error) {
     return input->failure.status;
 }
 
-static sb_status check_whole_text(text_input *input, sb_error *error) {
-    const char *text;
-    size_t length;
-    SB_TRY(input_peek_all(input, &text, &length, error));
-    return sb_utf8_check(text, length, input->name, error);
-}
-
 sb_status input_read_text(const char *path, char **text, size_t *length, sb_error *error) {
     text_input *input;
     *text = NULL;
     SB_TRY(input_open(path, &input, error));
-    sb_status status = check_whole_text(input, error);
+    const char *all;
+    size_t size;
+    sb_status status = input_peek_all(input, &all, &size, error);
+    if (status == SB_OK)
+        status = sb_utf8_check(all, size, input->name, error);
     if (status == SB_OK)
         status = sb_buffer_take(&input->text, text, length, error);
     input_close(input);

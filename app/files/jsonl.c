@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/utf8.h"
+#include "json/nesting.h"
 #include "json/view.h"
 
 #include <string.h>
@@ -57,10 +58,6 @@ static bool is_line_end(int byte) {
     return byte == '\n' || byte == INPUT_END;
 }
 
-static bool is_space(int byte) {
-    return byte == ' ' || byte == '\t' || byte == '\n' || byte == '\r';
-}
-
 static int peek(jsonl_reader *reader, size_t ahead) {
     return input_peek(reader->input, ahead);
 }
@@ -90,7 +87,7 @@ static void skip_between_records(jsonl_reader *reader) {
             take(reader);
         } else if (reader->in_array && byte == ']') {
             reader->in_array = false;
-        } else if (!is_space(byte) && !(reader->in_array && byte == ',')) {
+        } else if (!sb_is_json_space((char)byte) && !(reader->in_array && byte == ',')) {
             return;
         }
     }
@@ -100,7 +97,7 @@ static bool opens_array_of_records(jsonl_reader *reader) {
     if (peek(reader, 0) != '[')
         return false;
     size_t ahead = 1;
-    while (ahead < LOOKAHEAD_LIMIT && is_space(peek(reader, ahead)))
+    while (ahead < LOOKAHEAD_LIMIT && sb_is_json_space((char)peek(reader, ahead)))
         ahead++;
     int first = peek(reader, ahead);
     return first == '{' || first == '"' || first == ']';
@@ -136,7 +133,7 @@ static void keep_balanced(jsonl_reader *reader, size_t depth) {
 
 static void trim_end(sb_buffer *text) {
     size_t length = text->length;
-    while (length > 0 && is_space(text->bytes[length - 1]))
+    while (length > 0 && sb_is_json_space(text->bytes[length - 1]))
         length--;
     sb_buffer_truncate(text, length);
 }

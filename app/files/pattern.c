@@ -1,6 +1,5 @@
 #include "files/pattern.h"
 
-#include "base/alloc.h"
 #include "base/error.h"
 #include "base/utf8.h"
 
@@ -9,21 +8,13 @@
 
 enum { MESSAGE_SIZE = 128 };
 
-struct pattern {
-    pcre2_code *code;
-};
-
 sb_status pattern_compile(const char *source, pattern **out, sb_error *error) {
-    if (!(*out = SB_NEW(pattern)))
-        return SB_FAIL_NOMEM(error);
     int fault;
     PCRE2_SIZE offset;
-    (*out)->code = pcre2_compile((PCRE2_SPTR)source, PCRE2_ZERO_TERMINATED,
-                                 PCRE2_UTF | PCRE2_NEVER_BACKSLASH_C, &fault, &offset, NULL);
-    if ((*out)->code)
+    *out = pcre2_compile((PCRE2_SPTR)source, PCRE2_ZERO_TERMINATED,
+                         PCRE2_UTF | PCRE2_NEVER_BACKSLASH_C, &fault, &offset, NULL);
+    if (*out)
         return SB_OK;
-    sb_free(*out);
-    *out = NULL;
     PCRE2_UCHAR cause[MESSAGE_SIZE];
     pcre2_get_error_message(fault, cause, sizeof cause);
     return SB_FAIL(error, SB_ERR_ARGUMENT, "'%s' is not a regular expression: %s at offset %zu",
@@ -31,9 +22,7 @@ sb_status pattern_compile(const char *source, pattern **out, sb_error *error) {
 }
 
 void pattern_free(pattern *compiled) {
-    if (compiled)
-        pcre2_code_free(compiled->code);
-    sb_free(compiled);
+    pcre2_code_free(compiled);
 }
 
 static pattern_match read_match(const PCRE2_SIZE *offsets, size_t groups) {
@@ -49,14 +38,14 @@ sb_status pattern_search(const pattern *compiled, const char *text, size_t lengt
     /* Checked here, or PCRE2 would check the rest of the text again for every match. */
     if (sb_utf8_valid_prefix(text, length) < length)
         return SB_FAIL(error, SB_ERR_FORMAT, "a text to search is not UTF-8");
-    pcre2_match_data *data = pcre2_match_data_create_from_pattern(compiled->code, NULL);
+    pcre2_match_data *data = pcre2_match_data_create_from_pattern(compiled, NULL);
     if (!data)
         return SB_FAIL_NOMEM(error);
     int result;
     size_t from = 0;
     uint32_t options = PCRE2_NO_UTF_CHECK;
-    while ((result = pcre2_match(compiled->code, (PCRE2_SPTR)text, length, from, options, data,
-                                 NULL)) > 0) {
+    while ((result = pcre2_match(compiled, (PCRE2_SPTR)text, length, from, options, data, NULL)) >
+           0) {
         pattern_match match = read_match(pcre2_get_ovector_pointer(data), (size_t)result);
         found(context, match);
         from = match.end;

@@ -5,7 +5,7 @@
 
 #include "samebits/base.h"
 
-typedef struct pattern pattern;
+typedef struct pcre2_real_code_8 pattern;
 
 /* A mistake in it is SB_ERR_ARGUMENT. */
 sb_status pattern_compile(const char *source, pattern **out, sb_error *error);
