@@ -1,6 +1,5 @@
 /* A batch's input and output, paired by custom_id. */
 #include "audit/sources.h"
-#include "base/util.h"
 #include "samebits/batch.h"
 
 #include <stdio.h>

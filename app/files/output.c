@@ -41,10 +41,8 @@ bool output_is_input(const char *output, const char *input) {
 }
 
 static sb_status make_folder(const char *path, sb_error *error) {
-    if (mkdir(path, 0777) == 0)
-        return SB_OK;
-    int cause = errno;
-    if (sb_path_is_folder(path))
+    int cause = mkdir(path, 0777) == 0 ? 0 : errno;
+    if (!cause || sb_path_is_folder(path))
         return SB_OK;
     errno = cause;
     return SB_FAIL_ERRNO(error, "create the folder", path);

@@ -6,7 +6,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* printf and strtod agree on the locale's decimal point, and it never reaches the result. */
 enum { TEXT_SIZE = 48 };

@@ -192,8 +192,7 @@ static void submit_claims(sb_verification *verification, sb_generation *generati
                           sb_fault *refusal, sb_fault *fault) {
     const sb_record *record = &verification->record;
     sb_asker_sign(&verification->asker, &generation->request);
-    /* What does not fit this engine says nothing against a record, unless the rules have changed.
-     */
+    /* What does not fit this engine says nothing against a record, unless the rules changed. */
     sb_fault *blame = sb_record_is_older(record) ? refusal : fault;
     const sb_claim *claims = sb_record_claims(record, &generation->request, blame);
     if (claims)
