@@ -2,7 +2,6 @@
  * do the reverse. So `schema.items` is always a method, and so is `schema["items"]` when there is
  * no such key. */
 #include "text/jinja/builtins.h"
-#include "text/jinja/characters.h"
 #include "text/jinja/evaluate.h"
 
 static bool python_attribute(renderer *r, value v, value name, value *found) {

@@ -55,7 +55,8 @@ value sb_jinja_call_method(renderer *r, value name, const call *c);
 value sb_jinja_join(renderer *r, value list, value separator);
 value sb_jinja_replace(renderer *r, value text, value old, value replacement, int64_t count);
 value sb_jinja_split_lines(renderer *r, value text, bool keep_ends);
-bool sb_jinja_is_in_case(renderer *r, value text, unsigned flag);
+value sb_jinja_in_case(renderer *r, const call *c);    /* the variant is a letter_case */
+value sb_jinja_is_in_case(renderer *r, const call *c); /* the variant is a CHARACTER_ flag */
 
 /* formatting.c */
 

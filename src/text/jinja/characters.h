@@ -2,7 +2,6 @@
 #ifndef SB_TEXT_JINJA_CHARACTERS_H
 #define SB_TEXT_JINJA_CHARACTERS_H
 
-#include "base/utf8.h"
 #include "text/jinja/value.h"
 
 enum {
@@ -51,25 +50,6 @@ enum { STRIP_LEFT = 1, STRIP_RIGHT = 2, STRIP_BOTH = 3 };
 
 /* Removes the characters in the string `set`, or white space if that is not given. */
 value sb_jinja_strip(renderer *r, value text, value set, unsigned sides);
-
-static inline int32_t next_character(value text, size_t *at) {
-    int32_t code_point;
-    *at += sb_utf8_decode(text.bytes + *at, text.length - *at, &code_point);
-    return code_point;
-}
-
-static inline int32_t previous_character(value text, size_t *at) {
-    do
-        --*at;
-    while (*at && (text.bytes[*at] & 0xC0) == 0x80);
-    size_t start = *at;
-    return next_character(text, &start);
-}
-
-static inline value substring(value text, size_t start, size_t end) {
-    return (value){VALUE_STRING, .spans = text.spans, .bytes = text.bytes + start,
-                   .length = end - start};
-}
 
 static inline value strip_space(renderer *r, value text, unsigned sides) {
     return sb_jinja_strip(r, text, (value){0}, sides);

@@ -20,7 +20,7 @@ value sb_jinja_percent_format(renderer *r, value format, value arguments) {
         char following = (char)(at + 1 < format.length ? format.bytes[at + 1] : '\0');
         bool is_directive = format.bytes[at] == '%';
         if (!is_directive || following == '%')
-            write_string(r, substring(format, at, at + 1));
+            sb_jinja_write_string(r, substring(format, at, at + 1));
         else if (!following || !strchr("srdi", following))
             JINJA_REFUSE(r, "a %% format other than %%s, %%r and %%d");
         else if (used++ < list.count)
@@ -34,7 +34,7 @@ value sb_jinja_percent_format(renderer *r, value format, value arguments) {
 
 static void write_field(renderer *r, const call *c, value field, size_t *automatic) {
     value index = !field.length                    ? make_integer((int64_t)(*automatic)++)
-                  : is_ascii_digit(field.bytes[0]) ? sb_jinja_parse_integer(r, field)
+                  : is_ascii_digit(field.bytes[0]) ? sb_jinja_parse_number(r, field, VALUE_INTEGER)
                                                    : field;
     const value *found = sb_jinja_find(r, c->keywords, field);
     if (index.kind == VALUE_INTEGER && (size_t)index.integer < c->count)
@@ -52,7 +52,7 @@ value sb_jinja_brace_format(renderer *r, const call *c) {
         char byte = format.bytes[at];
         bool is_brace = byte == '{' || byte == '}';
         if (!is_brace || (at + 1 < format.length && format.bytes[at + 1] == byte)) {
-            write_string(r, substring(format, at, at + 1));
+            sb_jinja_write_string(r, substring(format, at, at + 1));
             at += is_brace;
             continue;
         }

@@ -2,6 +2,8 @@
 #include "text/jinja/syntax.h"
 
 #include "base/alloc.h"
+#include "base/hex.h"
+#include "json/escape.h"
 
 typedef struct {
     renderer *r;
@@ -66,19 +68,14 @@ static void emit_text(lexer *l, const char *tag) {
     move_to(l, tag);
 }
 
-static int digit_value(char c) {
-    char lower = (char)(c | 0x20);
-    return is_ascii_digit(c) ? c - '0' : lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : 16;
-}
-
-static const char *lex_code_point(lexer *l, const char *at, int base, int digits) {
+static const char *lex_code_point(lexer *l, const char *at, uint32_t base, int digits) {
     uint32_t code_point = 0;
-    for (; digits && digit_value(*at) < base; digits--)
-        code_point = code_point * (uint32_t)base + (uint32_t)digit_value(*at++);
+    for (; digits && (uint32_t)sb_hex_value(*at) < base; digits--)
+        code_point = code_point * base + (uint32_t)sb_hex_value(*at++);
     char bytes[4];
     if ((digits && base == 16) || code_point > 0x10FFFF)
         JINJA_SYNTAX_ERROR(l->r, "a string has a bad escape");
-    else if (code_point >= 0xD800 && code_point <= 0xDFFF)
+    else if (sb_is_surrogate(code_point))
         JINJA_REFUSE(l->r, "a surrogate in a string");
     else
         sb_jinja_write(l->r, bytes, sb_utf8_encode(code_point, bytes));
@@ -95,7 +92,7 @@ static const char *lex_escape(lexer *l, const char *at) {
         return at + 1;
     if (*at == 'x' || *at == 'u' || *at == 'U')
         return lex_code_point(l, at + 1, 16, *at == 'x' ? 2 : *at == 'u' ? 4 : 8);
-    if (digit_value(*at) < 8)
+    if (*at >= '0' && *at <= '7')
         return lex_code_point(l, at, 8, 3);
     if (*at == 'N' || (uint8_t)*at >= 0x80)
         JINJA_REFUSE(l->r, "\\N, or a backslash before a character beyond ASCII");
@@ -110,7 +107,7 @@ static void lex_string(lexer *l) {
         const char *plain = at;
         while (at < l->end && *at != *l->at && *at != '\\')
             at++;
-        write_string(l->r, between(plain, at));
+        sb_jinja_write_string(l->r, between(plain, at));
         if (*at == '\\')
             at = lex_escape(l, at + 1);
     }
@@ -139,7 +136,7 @@ static void lex_number(lexer *l) {
     if (is_text(text, "0") && *at && strchr("box", *at | 0x20))
         JINJA_REFUSE(l->r, "a number that is not decimal");
     emit(l, TOKEN_LITERAL,
-         at == whole_end ? sb_jinja_parse_integer(l->r, text) : sb_jinja_parse_real(l->r, text));
+         sb_jinja_parse_number(l->r, text, at == whole_end ? VALUE_INTEGER : VALUE_REAL));
     l->at = at;
 }
 

@@ -48,18 +48,18 @@ static void refuse_exotic(renderer *r, value text) {
 }
 
 /* Respells the number as JSON, whose reader knows no locale. */
-static value parse_number(renderer *r, value text, bool real) {
+value sb_jinja_parse_number(renderer *r, value text, value_kind kind) {
     text = strip_space(r, text, STRIP_BOTH);
     refuse_exotic(r, text);
     size_t start = r->output->length, at = 0;
     copy_sign(r, text, &at);
     bool valid = copy_digits(r, text, &at, false) > 0;
-    if (real) {
+    if (kind == VALUE_REAL) {
         write_text(r, ".");
         skip(text, &at, ".");
         valid |= copy_digits(r, text, &at, true) > 0;
     }
-    if (real && skip(text, &at, "eE")) {
+    if (kind == VALUE_REAL && skip(text, &at, "eE")) {
         write_text(r, "e");
         copy_sign(r, text, &at);
         valid &= copy_digits(r, text, &at, true) > 0;
@@ -73,15 +73,7 @@ static value parse_number(renderer *r, value text, bool real) {
     json_decref(json);
     if (status == SB_ERR_NOMEM)
         return sb_jinja_fail_nomem(r);
-    if (number.kind != (real ? VALUE_REAL : VALUE_INTEGER))
+    if (number.kind != kind)
         return JINJA_REFUSE(r, "a number beyond 64 bits");
     return number;
-}
-
-value sb_jinja_parse_real(renderer *r, value text) {
-    return parse_number(r, text, true);
-}
-
-value sb_jinja_parse_integer(renderer *r, value text) {
-    return parse_number(r, text, false);
 }

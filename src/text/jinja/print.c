@@ -81,7 +81,7 @@ void sb_jinja_write_repr(renderer *r, value v) {
 
 void sb_jinja_write_str(renderer *r, value v) {
     if (v.kind == VALUE_STRING)
-        write_string(r, v);
+        sb_jinja_write_string(r, v);
     else if (v.kind == VALUE_UNDEFINED)
         sb_jinja_spend(r, 1);
     else
@@ -106,8 +106,8 @@ value sb_jinja_escape(renderer *r, value v) {
     for (size_t at = 0; at < text.length && !failed(r); at++) {
         const char *found = memchr(special, text.bytes[at], sizeof special - 1);
         size_t written = r->output->length;
-        write_string(r, found ? make_text(entities[found - special])
-                              : make_string(text.bytes + at, 1));
+        sb_jinja_write_string(r, found ? make_text(entities[found - special])
+                                       : make_string(text.bytes + at, 1));
         sb_jinja_inherit_span(r, written, substring(text, at, at + 1));
     }
     value escaped = sb_jinja_take(r, start);

@@ -31,11 +31,6 @@ static value filter_trim(renderer *r, const call *c) {
     return sb_jinja_strip(r, sb_jinja_str(r, c->self), c->arguments[0], STRIP_BOTH);
 }
 
-static value filter_change_case(renderer *r, const call *c) {
-    return sb_jinja_change_case(r, sb_jinja_str(r, c->self), (letter_case)c->variant,
-                                c->variant == CASE_UPPER ? CASE_UPPER : CASE_LOWER);
-}
-
 static bool is_word_break(int32_t c) {
     return (c && c < 0x80 && strchr("-({[<", c)) || sb_jinja_character_is(c, CHARACTER_SPACE);
 }
@@ -91,8 +86,8 @@ static value filter_indent(renderer *r, const call *c) {
     for (size_t i = 0; i < lines.count && !failed(r); i++) {
         write_text(r, i ? "\n" : "");
         if (i ? blank || lines.items[i].length : first)
-            write_string(r, margin);
-        write_string(r, lines.items[i]);
+            sb_jinja_write_string(r, margin);
+        sb_jinja_write_string(r, lines.items[i]);
     }
     return sb_jinja_take(r, start);
 }
@@ -136,7 +131,7 @@ static value to_real(renderer *r, value v) {
     if (v.kind == VALUE_UNDEFINED)
         return sb_jinja_fail_type(r, "make a number of", v);
     if (v.kind == VALUE_STRING)
-        return sb_jinja_parse_real(r, v);
+        return sb_jinja_parse_number(r, v, VALUE_REAL);
     return is_number(v) ? make_real(sb_jinja_as_real(r, v)) : (value){0};
 }
 
@@ -148,7 +143,8 @@ static value filter_float(renderer *r, const call *c) {
 }
 
 static value filter_int(renderer *r, const call *c) {
-    value number = c->self.kind == VALUE_STRING ? sb_jinja_parse_integer(r, c->self) : c->self;
+    value number =
+        c->self.kind == VALUE_STRING ? sb_jinja_parse_number(r, c->self, VALUE_INTEGER) : c->self;
     if (is_integer(number))
         return make_integer(number.integer);
     number = to_real(r, c->self);
@@ -161,7 +157,7 @@ static value filter_int(renderer *r, const call *c) {
 
 const builtin sb_jinja_scalar_filters[] = {
     {"abs", filter_abs, "", 0, 0},
-    {"capitalize", filter_change_case, "", 0, CASE_TITLE},
+    {"capitalize", sb_jinja_in_case, "", 0, CASE_TITLE},
     {"d", filter_default, "default_value boolean", 0, 0},
     {"default", filter_default, "default_value boolean", 0, 0},
     {"e", filter_escape, "", 0, 0},
@@ -170,13 +166,13 @@ const builtin sb_jinja_scalar_filters[] = {
     {"format", filter_format, NULL, 0, 0},
     {"indent", filter_indent, "width first blank", 0, 0},
     {"int", filter_int, "default", 0, 0},
-    {"lower", filter_change_case, "", 0, CASE_LOWER},
+    {"lower", sb_jinja_in_case, "", 0, CASE_LOWER},
     {"replace", filter_replace, "old new count", 2, 0},
     {"safe", filter_safe, "", 0, 0},
     {"string", filter_string, "", 0, 0},
     {"title", filter_title, "", 0, 0},
     {"tojson", filter_tojson, "ensure_ascii indent separators sort_keys", 0, 0},
     {"trim", filter_trim, "chars", 0, 0},
-    {"upper", filter_change_case, "", 0, CASE_UPPER},
+    {"upper", sb_jinja_in_case, "", 0, CASE_UPPER},
     {0},
 };

@@ -52,7 +52,7 @@ static value follow(renderer *r, value item, value path, value fallback) {
             key = substring(path, at, dot == SIZE_MAX ? path.length : dot);
         }
         if (key.kind == VALUE_STRING && key.length && is_ascii_digit(key.bytes[0])) {
-            value index = sb_jinja_parse_integer(r, key);
+            value index = sb_jinja_parse_number(r, key, VALUE_INTEGER);
             key = index.kind == VALUE_INTEGER ? index : key;
         }
         item = sb_jinja_item(r, item, key);

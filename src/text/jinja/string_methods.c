@@ -17,7 +17,7 @@ value sb_jinja_join(renderer *r, value list, value separator) {
     size_t start = r->output->length;
     for (size_t i = 0; i < list.count && !failed(r); i++) {
         if (i)
-            write_string(r, separator);
+            sb_jinja_write_string(r, separator);
         sb_jinja_write_str(r, list.items[i]);
     }
     return sb_jinja_take(r, start);
@@ -36,15 +36,15 @@ value sb_jinja_replace(renderer *r, value text, value old, value replacement, in
         at = sb_jinja_search(r, text, at, old);
         if (at == SIZE_MAX)
             break;
-        write_string(r, substring(text, copied, at));
-        write_string(r, replacement);
+        sb_jinja_write_string(r, substring(text, copied, at));
+        sb_jinja_write_string(r, replacement);
         copied = at += old.length;
         if (at == text.length)
             break;
         if (!old.length) /* an empty string is found between all characters */
             next_character(text, &at);
     }
-    write_string(r, substring(text, copied, text.length));
+    sb_jinja_write_string(r, substring(text, copied, text.length));
     return sb_jinja_take(r, start);
 }
 
@@ -206,8 +206,8 @@ static value method_count(renderer *r, const call *c) {
     return make_integer(count);
 }
 
-static value method_change_case(renderer *r, const call *c) {
-    return sb_jinja_change_case(r, c->self, (letter_case)c->variant,
+value sb_jinja_in_case(renderer *r, const call *c) {
+    return sb_jinja_change_case(r, sb_jinja_str(r, c->self), (letter_case)c->variant,
                                 c->variant == CASE_UPPER ? CASE_UPPER : CASE_LOWER);
 }
 
@@ -222,20 +222,17 @@ static value method_title(renderer *r, const call *c) {
     return sb_jinja_take(r, start);
 }
 
-bool sb_jinja_is_in_case(renderer *r, value text, unsigned flag) {
+value sb_jinja_is_in_case(renderer *r, const call *c) {
+    value text = sb_jinja_str(r, c->self);
     bool any = false;
     for (size_t at = 0; at < text.length && sb_jinja_spend(r, 2);) {
-        int32_t c = next_character(text, &at);
-        if (sb_jinja_character_is(c, flag))
+        int32_t character = next_character(text, &at);
+        if (sb_jinja_character_is(character, (unsigned)c->variant))
             any = true;
-        else if (sb_jinja_character_is(c, CHARACTER_CASED))
-            return false;
+        else if (sb_jinja_character_is(character, CHARACTER_CASED))
+            return make_boolean(false);
     }
-    return any;
-}
-
-static value method_is_in_case(renderer *r, const call *c) {
-    return make_boolean(sb_jinja_is_in_case(r, c->self, (unsigned)c->variant));
+    return make_boolean(any);
 }
 
 static value method_is_all(renderer *r, const call *c) {
@@ -246,7 +243,7 @@ static value method_is_all(renderer *r, const call *c) {
 }
 
 const builtin sb_jinja_string_methods[] = {
-    {"capitalize", method_change_case, "", 0, CASE_TITLE},
+    {"capitalize", sb_jinja_in_case, "", 0, CASE_TITLE},
     {"count", method_count, "sub", 1, 0},
     {"endswith", method_has_affix, "suffix", 1, FROM_END},
     {"find", method_find, "sub start end", 1, FROM_START},
@@ -254,11 +251,11 @@ const builtin sb_jinja_string_methods[] = {
     {"index", method_find, "sub start end", 1, MUST_FIND},
     {"isalpha", method_is_all, "", 0, CHARACTER_ALPHA},
     {"isdigit", method_is_all, "", 0, CHARACTER_DIGIT},
-    {"islower", method_is_in_case, "", 0, CHARACTER_LOWER},
+    {"islower", sb_jinja_is_in_case, "", 0, CHARACTER_LOWER},
     {"isspace", method_is_all, "", 0, CHARACTER_SPACE},
-    {"isupper", method_is_in_case, "", 0, CHARACTER_UPPER},
+    {"isupper", sb_jinja_is_in_case, "", 0, CHARACTER_UPPER},
     {"join", method_join, "iterable", 1, 0},
-    {"lower", method_change_case, "", 0, CASE_LOWER},
+    {"lower", sb_jinja_in_case, "", 0, CASE_LOWER},
     {"lstrip", method_strip, "chars", 0, STRIP_LEFT},
     {"partition", method_partition, "sep", 1, FROM_START},
     {"removeprefix", method_remove_affix, "prefix", 1, FROM_START},
@@ -274,6 +271,6 @@ const builtin sb_jinja_string_methods[] = {
     {"startswith", method_has_affix, "prefix", 1, FROM_START},
     {"strip", method_strip, "chars", 0, STRIP_BOTH},
     {"title", method_title, "", 0, 0},
-    {"upper", method_change_case, "", 0, CASE_UPPER},
+    {"upper", sb_jinja_in_case, "", 0, CASE_UPPER},
     {0},
 };

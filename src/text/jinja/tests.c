@@ -32,10 +32,6 @@ static value test_remainder(renderer *r, const call *c) {
     return make_boolean(sb_jinja_equal(r, remainder, make_integer(c->variant)));
 }
 
-static value test_case(renderer *r, const call *c) {
-    return make_boolean(sb_jinja_is_in_case(r, sb_jinja_str(r, c->self), (unsigned)c->variant));
-}
-
 /* Which other values are one object is an accident of Python's memory. */
 static value test_sameas(renderer *r, const call *c) {
     value a = c->self, b = c->arguments[0];
@@ -62,8 +58,8 @@ static const builtin tests[] = {
     {"even", test_remainder, "", 0, 0},
     {"odd", test_remainder, "", 0, 1},
     {"divisibleby", test_remainder, "num", 1, 0},
-    {"lower", test_case, "", 0, CHARACTER_LOWER},
-    {"upper", test_case, "", 0, CHARACTER_UPPER},
+    {"lower", sb_jinja_is_in_case, "", 0, CHARACTER_LOWER},
+    {"upper", sb_jinja_is_in_case, "", 0, CHARACTER_UPPER},
     {"sameas", test_sameas, "other", 1, 0},
     {"in", test_operator, "seq", 1, OP_IN},
     {"==", test_operator, "b", 1, OP_EQUAL},

@@ -1,7 +1,5 @@
 #include "text/jinja/value.h"
 
-#include "text/jinja/characters.h"
-
 static value given_string(renderer *r, const char *bytes, size_t length) {
     return (value){VALUE_STRING, .spans = r->given_spans, .bytes = bytes, .length = length};
 }

@@ -6,6 +6,7 @@
 #define SB_TEXT_JINJA_VALUE_H
 
 #include "base/arena.h"
+#include "base/utf8.h"
 #include "base/util.h"
 #include "text/spans.h"
 #include "json/json.h"
@@ -166,6 +167,25 @@ static inline bool is_text(value v, const char *text) {
     return v.kind == VALUE_STRING && is_same_text(v, make_text(text));
 }
 
+static inline int32_t next_character(value text, size_t *at) {
+    int32_t code_point;
+    *at += sb_utf8_decode(text.bytes + *at, text.length - *at, &code_point);
+    return code_point;
+}
+
+static inline int32_t previous_character(value text, size_t *at) {
+    do
+        --*at;
+    while (*at && (text.bytes[*at] & 0xC0) == 0x80);
+    size_t start = *at;
+    return next_character(text, &start);
+}
+
+static inline value substring(value text, size_t start, size_t end) {
+    return (value){VALUE_STRING, .spans = text.spans, .bytes = text.bytes + start,
+                   .length = end - start};
+}
+
 /* For "%.*s". */
 #define TEXT_OF(string) (int)((string).length < 400 ? (string).length : 400), (string).bytes
 
@@ -227,10 +247,6 @@ void sb_jinja_copy_spans(renderer *r, value *whole, size_t offset, value part);
 /* Moves the output's spans from `start` on to the string that was cut from there. */
 void sb_jinja_take_spans(renderer *r, size_t start, value *taken);
 
-static inline void write_string(renderer *r, value string) {
-    sb_jinja_write_string(r, string);
-}
-
 /* value.c */
 
 value sb_jinja_from_json(renderer *r, const json_t *json);
@@ -273,8 +289,7 @@ value sb_jinja_dump_json(renderer *r, value v, const sb_json_style *style);
 /* numbers.c */
 
 /* As Python's float() or int() reads plain decimal text. Absent if it is no such number. */
-value sb_jinja_parse_real(renderer *r, value text);
-value sb_jinja_parse_integer(renderer *r, value text);
+value sb_jinja_parse_number(renderer *r, value text, value_kind kind);
 
 /* operators.c */
 
