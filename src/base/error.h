@@ -10,6 +10,13 @@ void sb_error_set(sb_error *error, sb_status status, const char *format, ...) SB
 /* Puts "context: " before the message that is already there. */
 void sb_error_prefix(sb_error *error, const char *format, ...) SB_PRINTF(2);
 
+/* Returns `status`, with that prefix if it is a failure. */
+static inline sb_status sb_error_in(const char *context, sb_status status, sb_error *error) {
+    if (status != SB_OK)
+        sb_error_prefix(error, "%s", context);
+    return status;
+}
+
 /* `return SB_FAIL(error, SB_ERR_FORMAT, "...")`. A macro, so that analysers see the result. */
 #define SB_FAIL(error, status, ...) (sb_error_set(error, status, __VA_ARGS__), (status))
 #define SB_FAIL_NOMEM(error) SB_FAIL(error, SB_ERR_NOMEM, "out of memory")

@@ -102,3 +102,16 @@ sb_status sb_model_folder_require(const char *folder, const char *name, char **p
                                   sb_error *error) {
     return find(folder, name, true, path, error);
 }
+
+/* This is the file that makes transformers apply one. */
+sb_status sb_model_folder_refuse_adapter(const char *folder, sb_error *error) {
+    char *path;
+    SB_TRY(sb_model_folder_find(folder, "adapter_config.json", &path, error));
+    if (!path)
+        return SB_OK;
+    sb_free(path);
+    return SB_FAIL(error, SB_ERR_UNSUPPORTED,
+                   "%s holds a PEFT adapter (adapter_config.json), and adapters are not supported: "
+                   "merge it into its base with merge_and_unload(), and save that in a new folder",
+                   folder);
+}

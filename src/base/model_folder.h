@@ -14,4 +14,8 @@ sb_status sb_model_folder_find(const char *folder, const char *name, char **path
 sb_status sb_model_folder_require(const char *folder, const char *name, char **path,
                                   sb_error *error);
 
+/* Adapters, such as LoRA's, are not applied, and the base without one is another model. So this is
+ * SB_ERR_UNSUPPORTED if the folder holds one, with its base or alone. */
+sb_status sb_model_folder_refuse_adapter(const char *folder, sb_error *error);
+
 #endif

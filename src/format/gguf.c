@@ -1,7 +1,6 @@
 #include "format/gguf.h"
 
 #include "base/alloc.h"
-#include "base/arena.h"
 #include "base/error.h"
 #include "base/fpenv.h"
 #include "base/util.h"
@@ -26,14 +25,6 @@ static const struct {
     [U64] = {SB_GGUF_INTEGER, 8, false}, [I64] = {SB_GGUF_INTEGER, 8, true},
     [F32] = {SB_GGUF_REAL, 4, true},     [F64] = {SB_GGUF_REAL, 8, true},
     [BOOL] = {SB_GGUF_BOOL, 1, false},   [STRING] = {SB_GGUF_STRING, 8, false},
-};
-
-struct sb_gguf {
-    sb_arena arena;
-    sb_gguf_value *values; /* sorted by key */
-    sb_gguf_tensor *tensors;
-    size_t value_count, tensor_count;
-    uint64_t header_bytes;
 };
 
 typedef struct {
@@ -224,17 +215,9 @@ void sb_gguf_free(sb_gguf *gguf) {
     sb_free(gguf);
 }
 
-uint64_t sb_gguf_header_bytes(const sb_gguf *gguf) {
-    return gguf->header_bytes;
-}
-
 const sb_gguf_value *sb_gguf_find(const sb_gguf *gguf, const char *key) {
     sb_gguf_value wanted = {.key = key};
     return bsearch(&wanted, gguf->values, gguf->value_count, sizeof wanted, compare_keys);
-}
-
-const sb_gguf_tensor *sb_gguf_tensor_at(const sb_gguf *gguf, size_t index) {
-    return index < gguf->tensor_count ? &gguf->tensors[index] : NULL;
 }
 
 int64_t sb_gguf_integer_at(const sb_gguf_value *value, size_t index) {
@@ -311,9 +294,15 @@ sb_status sb_gguf_get_string(const sb_gguf *gguf, const char *key, sb_string *ou
 
 sb_status sb_gguf_get_array(const sb_gguf *gguf, const char *key, sb_gguf_kind kind,
                             const sb_gguf_value **out, sb_error *error) {
-    const sb_gguf_value *value;
-    SB_TRY(find_kind(gguf, key, kind, true, &value, error));
-    if (value)
-        *out = value;
-    return SB_OK;
+    return find_kind(gguf, key, kind, true, out, error);
+}
+
+sb_status sb_gguf_refuse_adapter(const sb_gguf *gguf, sb_error *error) {
+    sb_string type = {0};
+    SB_TRY(sb_gguf_get_string(gguf, "general.type", &type, error));
+    if (!type.bytes || strcmp(type.bytes, "adapter") != 0)
+        return SB_OK;
+    return SB_FAIL(error, SB_ERR_UNSUPPORTED,
+                   "this is an adapter, and adapters are not supported: merge it into its base "
+                   "with llama-export-lora");
 }

@@ -3,16 +3,8 @@
 #ifndef SB_FORMAT_GGUF_H
 #define SB_FORMAT_GGUF_H
 
+#include "base/arena.h"
 #include "samebits/base.h"
-
-typedef struct sb_gguf sb_gguf;
-
-/* Reads the header alone. Of a split model, the first file holds the metadata. Messages name the
- * path. Whatever the functions below return is valid until sb_gguf_free(). */
-sb_status sb_gguf_open(const char *path, sb_gguf **out, sb_error *error);
-void sb_gguf_free(sb_gguf *gguf);
-
-uint64_t sb_gguf_header_bytes(const sb_gguf *gguf);
 
 /* A file's strings are NUL-terminated, though they may hold NULs and need not be UTF-8. */
 typedef enum {
@@ -32,6 +24,27 @@ typedef struct {
     const void *elements;
 } sb_gguf_value;
 
+typedef struct {
+    const char *name;
+    uint32_t type_id; /* ggml's number */
+    uint32_t rank;
+    uint64_t extents[4]; /* the contiguous dimension first */
+    uint64_t offset;     /* from the start of the file; not yet checked against its size */
+} sb_gguf_tensor;
+
+typedef struct {
+    sb_arena arena;
+    sb_gguf_value *values; /* sorted by key */
+    sb_gguf_tensor *tensors;
+    size_t value_count, tensor_count;
+    uint64_t header_bytes;
+} sb_gguf;
+
+/* Reads the header alone. Of a split model, the first file holds the metadata. Messages name the
+ * path. Whatever the functions below return is valid until sb_gguf_free(). */
+sb_status sb_gguf_open(const char *path, sb_gguf **out, sb_error *error);
+void sb_gguf_free(sb_gguf *gguf);
+
 /* NULL if the key is absent. */
 const sb_gguf_value *sb_gguf_find(const sb_gguf *gguf, const char *key);
 
@@ -47,18 +60,11 @@ sb_status sb_gguf_get_integer(const sb_gguf *gguf, const char *key, int64_t *out
 sb_status sb_gguf_get_real(const sb_gguf *gguf, const char *key, float *out, sb_error *error);
 sb_status sb_gguf_get_bool(const sb_gguf *gguf, const char *key, bool *out, sb_error *error);
 sb_status sb_gguf_get_string(const sb_gguf *gguf, const char *key, sb_string *out, sb_error *error);
+/* The same, but an absent key gives NULL. */
 sb_status sb_gguf_get_array(const sb_gguf *gguf, const char *key, sb_gguf_kind kind,
                             const sb_gguf_value **out, sb_error *error);
 
-typedef struct {
-    const char *name;
-    uint32_t type_id; /* ggml's number */
-    uint32_t rank;
-    uint64_t extents[4]; /* the contiguous dimension first */
-    uint64_t offset;     /* from the start of the file; not yet checked against its size */
-} sb_gguf_tensor;
-
-/* NULL past the last. */
-const sb_gguf_tensor *sb_gguf_tensor_at(const sb_gguf *gguf, size_t index);
+/* As sb_model_folder_refuse_adapter(), but the message does not name the path. */
+sb_status sb_gguf_refuse_adapter(const sb_gguf *gguf, sb_error *error);
 
 #endif

@@ -30,10 +30,10 @@ static sb_status add_file(sb_catalogue *catalogue, const char *path, const sb_gg
                           sb_error *error) {
     const sb_input *file;
     SB_TRY(sb_catalogue_add_file(catalogue, path, &file, error));
-    SB_TRY(sb_catalogue_count_header(catalogue, sb_gguf_header_bytes(gguf), error));
+    SB_TRY(sb_catalogue_count_header(catalogue, gguf->header_bytes, error));
     uint64_t end = 0;
-    const sb_gguf_tensor *entry;
-    for (size_t i = 0; (entry = sb_gguf_tensor_at(gguf, i)); i++) {
+    for (size_t i = 0; i < gguf->tensor_count; i++) {
+        const sb_gguf_tensor *entry = &gguf->tensors[i];
         sb_stored_tensor tensor = {entry->name, {.rank = entry->rank}, .offset = entry->offset};
         for (uint32_t j = 0; j < entry->rank; j++)
             tensor.shape.extents[j] = entry->extents[entry->rank - 1 - j];

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/fpenv.h"
 #include "base/model_folder.h"
-#include "format/adapters.h"
 #include "format/catalogue.h"
 #include "model/files/configs.h"
 #include "model/rope.h"
@@ -72,17 +71,15 @@ sb_status sb_blueprint_read(const char *path, char **blueprint, size_t *length, 
     sb_buffer out = {0};
     sb_status status = sb_json_read_file(path, &json, error);
     if (status == SB_OK) {
-        status = describe(json, &out, error);
+        status = sb_error_in(path, describe(json, &out, error), error);
         json_decref(json);
-        if (status != SB_OK)
-            sb_error_prefix(error, "%s", path);
     }
     sb_fpenv_leave(saved);
     return status == SB_OK ? sb_buffer_take(&out, blueprint, length, error) : status;
 }
 
 sb_status sb_model_list_weights(const char *folder, char **paths, size_t *length, sb_error *error) {
-    SB_TRY(sb_folder_refuse_adapter(folder, error));
+    SB_TRY(sb_model_folder_refuse_adapter(folder, error));
     sb_catalogue catalogue = {0};
     sb_buffer out = {0};
     sb_status status = sb_catalogue_read_safetensors(&catalogue, folder, error);

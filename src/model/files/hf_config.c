@@ -1,4 +1,5 @@
 /* config.json as transformers reads it, in the spellings of both version 4 and version 5. */
+#include "base/strings.h"
 #include "base/util.h"
 #include "model/files/configs.h"
 #include "model/rope.h"
@@ -157,14 +158,12 @@ static void refuse_unknown_rope_keys(reader r) {
         "partial_rotary_factor",
         "finetuned", /* these two have no effect in transformers */
         "attn_factor",
+        NULL,
     };
     const char *key;
     json_t *value;
     json_object_foreach ((json_t *)r.json, key, value) {
-        bool is_known = json_is_null(value);
-        for (size_t i = 0; i < SB_COUNT(known); i++)
-            is_known |= strcmp(key, known[i]) == 0;
-        if (!is_known)
+        if (!json_is_null(value) && !sb_is_among(key, known))
             REFUSE(r, SB_ERR_UNSUPPORTED, "the RoPE parameter %.64s is not supported", key);
     }
     refuse_unimplemented(r);

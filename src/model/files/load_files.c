@@ -3,10 +3,8 @@
 #include "base/fpenv.h"
 #include "base/model_folder.h"
 #include "base/util.h"
-#include "format/adapters.h"
 #include "model/files/configs.h"
 #include "model/files/file_source.h"
-#include "model/files/memory.h"
 
 typedef struct {
     sb_catalogue catalogue;
@@ -36,13 +34,11 @@ static sb_status read_config_json(const char *path, sb_config *config, sb_error 
     if (status == SB_OK)
         status = sb_config_from_hf(json, config, error);
     json_decref(json);
-    if (status != SB_OK)
-        sb_error_prefix(error, "%s", path);
-    return status;
+    return sb_error_in(path, status, error);
 }
 
 static sb_status open_folder(const char *folder, model_files *files, sb_error *error) {
-    SB_TRY(sb_folder_refuse_adapter(folder, error));
+    SB_TRY(sb_model_folder_refuse_adapter(folder, error));
     char *path;
     SB_TRY(sb_model_folder_find(folder, "config.json", &path, error));
     if (!path)
@@ -58,12 +54,11 @@ static sb_status open_gguf(const char *path, model_files *files, sb_error *error
     sb_gguf *gguf;
     SB_TRY(sb_gguf_open(path, &gguf, error));
     sb_status status = sb_catalogue_read_gguf(&files->catalogue, path, gguf, error);
-    if (status == SB_OK) {
-        status =
-            sb_config_from_gguf(gguf, &files->catalogue, files->divisors, &files->config, error);
-        if (status != SB_OK)
-            sb_error_prefix(error, "%s", path);
-    }
+    if (status == SB_OK)
+        status = sb_error_in(
+            path,
+            sb_config_from_gguf(gguf, &files->catalogue, files->divisors, &files->config, error),
+            error);
     sb_gguf_free(gguf);
     return status;
 }
@@ -87,10 +82,7 @@ static sb_status load(const char *path, model_files *files, const sb_model_optio
                       sb_model **out, sb_error *error) {
     bool gguf = !sb_path_is_folder(path);
     SB_TRY(gguf ? open_gguf(path, files, error) : open_folder(path, files, error));
-    sb_status status = build(files, gguf, options, out, error);
-    if (status != SB_OK)
-        sb_error_prefix(error, "%s", path);
-    return status;
+    return sb_error_in(path, build(files, gguf, options, out, error), error);
 }
 
 sb_status sb_model_load(const char *path, const sb_model_options *options, sb_model **out,
@@ -106,6 +98,34 @@ sb_status sb_model_load(const char *path, const sb_model_options *options, sb_mo
     return status;
 }
 
+static sb_status add_tensor(sb_catalogue *catalogue, const sb_named_tensor *given,
+                            sb_error *error) {
+    if (!given->name)
+        return SB_FAIL(error, SB_ERR_ARGUMENT, "a tensor's name is NULL");
+    if (!given->dtype || !given->data || (given->rank && !given->shape))
+        return SB_FAIL(error, SB_ERR_ARGUMENT, "tensor %.128s needs a dtype, a shape and data",
+                       given->name);
+    if (given->rank > SB_MAX_RANK)
+        return SB_FAIL(error, SB_ERR_FORMAT, "tensor %.128s has more than %d dimensions",
+                       given->name, SB_MAX_RANK);
+    sb_stored_tensor tensor = {
+        .name = given->name, .shape.rank = (uint32_t)given->rank, .memory = given->data};
+    for (size_t i = 0; i < given->rank; i++)
+        tensor.shape.extents[i] = given->shape[i];
+    sb_stored_tensor_set_dtype(&tensor, given->dtype);
+    return sb_catalogue_add(catalogue, &tensor, error);
+}
+
+/* Lists the caller's tensors as if a file held them. Their data must outlive the catalogue. */
+static sb_status list_tensors(sb_catalogue *catalogue, const sb_named_tensor *tensors, size_t count,
+                              sb_error *error) {
+    if (!tensors || count == 0)
+        return SB_FAIL(error, SB_ERR_FORMAT, "there are no tensors");
+    for (size_t i = 0; i < count; i++)
+        SB_TRY(add_tensor(catalogue, &tensors[i], error));
+    return sb_catalogue_finish(catalogue, error);
+}
+
 static sb_status parse_config(const char *text, size_t length, sb_config *config, sb_error *error) {
     json_t *json;
     sb_status status = sb_json_parse(text, length, &json, error);
@@ -113,9 +133,7 @@ static sb_status parse_config(const char *text, size_t length, sb_config *config
         status = sb_config_from_hf(json, config, error);
         json_decref(json);
     }
-    if (status != SB_OK)
-        sb_error_prefix(error, "the config");
-    return status;
+    return sb_error_in("the config", status, error);
 }
 
 sb_status sb_model_from_tensors(const char *config, size_t config_length,
@@ -128,7 +146,7 @@ sb_status sb_model_from_tensors(const char *config, size_t config_length,
     sb_fpenv saved = sb_fpenv_enter();
     sb_status status = parse_config(config, config_length, &files.config, error);
     if (status == SB_OK)
-        status = sb_catalogue_read_memory(&files.catalogue, tensors, tensor_count, error);
+        status = list_tensors(&files.catalogue, tensors, tensor_count, error);
     if (status == SB_OK)
         status = build(&files, false, options, out, error);
     sb_fpenv_leave(saved);

@@ -4,7 +4,6 @@
 #include "base/alloc.h"
 #include "base/model_folder.h"
 #include "base/util.h"
-#include "format/adapters.h"
 #include "text/files/tokenizer_class.h"
 #include "text/files/tokenizer_json.h"
 
@@ -62,7 +61,7 @@ static sb_status read_tokenizer(sb_tokenizer *tokenizer, const char *folder, sb_
     char *path;
     SB_TRY(sb_model_folder_find(folder, "tokenizer.json", &path, error));
     if (!path) {
-        SB_TRY(sb_folder_refuse_adapter(folder, error));
+        SB_TRY(sb_model_folder_refuse_adapter(folder, error));
         return SB_FAIL(error, SB_ERR_IO,
                        "%s/tokenizer.json does not exist (save_pretrained in transformers makes it "
                        "from a tokenizer.model or a vocab.json)",

@@ -3,7 +3,6 @@
 
 #include "base/utf8.h"
 #include "base/util.h"
-#include "format/adapters.h"
 #include "format/gguf.h"
 #include "text/files/gguf_families.h"
 #include "text/markers.h"
@@ -75,7 +74,6 @@ static int64_t type_of(const reader *in, size_t id) {
 
 static sb_status require_array(reader *in, const char *key, sb_gguf_kind kind,
                                const sb_gguf_value **out) {
-    *out = NULL;
     SB_TRY(sb_gguf_get_array(in->gguf, key, kind, out, in->error));
     return *out ? SB_OK : SB_FAIL(in->error, SB_ERR_FORMAT, "there is no %s", key);
 }
@@ -326,7 +324,5 @@ sb_status sb_text_read_gguf(sb_text *text, const char *path, sb_error *error) {
     SB_TRY(sb_gguf_open(path, &gguf, error));
     sb_status status = read_metadata(&(reader){.text = text, .gguf = gguf, .error = error});
     sb_gguf_free(gguf);
-    if (status != SB_OK)
-        sb_error_prefix(error, "%s", path);
-    return status;
+    return sb_error_in(path, status, error);
 }

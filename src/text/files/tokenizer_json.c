@@ -193,7 +193,5 @@ sb_status sb_tokenizer_read_json(sb_tokenizer *tokenizer, const char *path, sb_e
     SB_TRY(sb_file_read(path, FILE_LIMIT, &text, &length, error));
     sb_status status = read_text(tokenizer, text, length, error);
     sb_free(text);
-    if (status != SB_OK)
-        sb_error_prefix(error, "%s", path);
-    return status;
+    return sb_error_in(path, status, error);
 }
