@@ -4,7 +4,6 @@
 #include "base/alloc.h"
 #include "base/model_folder.h"
 #include "base/util.h"
-#include "text/files/tokenizer_class.h"
 #include "text/files/tokenizer_json.h"
 
 #include <stdlib.h>

@@ -4,7 +4,6 @@
 #include "base/utf8.h"
 #include "base/util.h"
 #include "format/gguf.h"
-#include "text/files/gguf_families.h"
 #include "text/markers.h"
 
 #define KEY(name) "tokenizer.ggml." name
@@ -56,6 +55,52 @@ static const char *const fill_in_names[] = {
     "<|middle|>",
 };
 
+/* The steps that a byte-level vocabulary implies by tokenizer.ggml.pre. */
+typedef struct {
+    const char *names; /* each followed by a space */
+    sb_pattern pattern;
+    bool splits_digits, nfc, ignore_merges, adds_bos;
+} gguf_family;
+
+/* As llama.cpp has them, but for NFC: it leaves that out, though Qwen's models are trained with it.
+ */
+static const gguf_family families[] = {
+    {"gpt-2 phi-2 mpt olmo jais trillion granite-docling exaone4 gigachat a.x-4.0 mellum "
+     "modern-bert roberta-bpe jina-es jina-de jina-v1-en jina-v2-es jina-v2-de jina-v2-code ",
+     .pattern = SB_PATTERN_GPT2},
+    {"smollm starcoder refact command-r codeshell exaone minerva-7b mellum2 ",
+     .pattern = SB_PATTERN_GPT2, .splits_digits = true},
+    {"llama-bpe llama3 llama-v3 falcon3 falcon-h1 midm-2.0 lfm2 jina-v5-nano ",
+     .pattern = SB_PATTERN_LLAMA3, .ignore_merges = true, .adds_bos = true},
+    {"smaug-bpe dbrx chatglm-bpe ", .pattern = SB_PATTERN_LLAMA3},
+    {"glm4 glm5 ", .pattern = SB_PATTERN_LLAMA3, .ignore_merges = true},
+    {"qwen2 deepseek-r1-qwen ", .pattern = SB_PATTERN_QWEN2, .nfc = true},
+    {"stablelm2 hunyuan solar-open grok-2 megrez kormo f2llmv2 domyn-edge bailingmoe bailingmoe2 "
+     "llada-moe ",
+     .pattern = SB_PATTERN_QWEN2},
+    {"tekken pixtral nemotron-3.5-embed ", .pattern = SB_PATTERN_TEKKEN, .ignore_merges = true,
+     .adds_bos = true},
+};
+
+static bool has_name(const gguf_family *family, sb_string name) {
+    for (const char *at = family->names, *end; *at; at = end + 1) {
+        end = strchr(at, ' ');
+        if (sb_strings_equal(name, sb_piece_between(at, end)))
+            return true;
+    }
+    return false;
+}
+
+static sb_status find_family(sb_string name, const gguf_family **out, sb_error *error) {
+    for (*out = families; *out < families + SB_COUNT(families); ++*out)
+        if (has_name(*out, name))
+            return SB_OK;
+    return SB_FAIL(error, SB_ERR_UNSUPPORTED,
+                   "the pre-tokenizer \"%.*s\" is not supported (supported: gpt-2, smollm, "
+                   "llama-bpe, qwen2, tekken, and other names for their patterns)",
+                   SB_PIECE_ARGUMENTS(name));
+}
+
 typedef struct {
     sb_text *text;
     const sb_gguf *gguf;
@@ -63,10 +108,6 @@ typedef struct {
     bool adds_bos;
     sb_error *error;
 } reader;
-
-static bool is_text(sb_string string, const char *text) {
-    return sb_strings_equal(string, sb_string_of(text));
-}
 
 static int64_t type_of(const reader *in, size_t id) {
     return in->types ? sb_gguf_integer_at(in->types, id) : NORMAL;
@@ -114,9 +155,9 @@ static sb_status read_tokens(reader *in) {
 
 static sb_status read_byte_level(reader *in, sb_string pre) {
     sb_tokenizer *tokenizer = &in->text->tokenizer;
-    const sb_gguf_family *family;
+    const gguf_family *family;
     bool adds_space = false;
-    SB_TRY(sb_gguf_family_find(pre, &family, in->error));
+    SB_TRY(find_family(pre, &family, in->error));
     SB_TRY(sb_gguf_get_bool(in->gguf, KEY("add_space_prefix"), &adds_space, in->error));
     if (adds_space)
         return SB_FAIL(in->error, SB_ERR_UNSUPPORTED,
@@ -161,7 +202,7 @@ static sb_status read_sentencepiece_steps(reader *in) {
 
 static sb_status read_sentencepiece(reader *in, sb_string pre) {
     sb_bpe *bpe = &in->text->tokenizer.bpe;
-    if (!is_text(pre, "default"))
+    if (!sb_piece_is(pre, "default"))
         return SB_FAIL(in->error, SB_ERR_UNSUPPORTED,
                        "the pre-tokenizer \"%.*s\" is not supported for the tokenizer model "
                        "\"llama\" (supported: default)",
@@ -279,7 +320,8 @@ static sb_status read_phi3_flags(reader *in) {
     sb_added_tokens *added = &in->text->tokenizer.added;
     for (size_t i = 0; i < added->count; i++) {
         sb_string token = sb_gguf_string_at(in->tokens, (size_t)added->items[i].id);
-        if (!is_text(token, "<unk>") && !is_text(token, "<s>") && !is_text(token, "<|endoftext|>"))
+        if (!sb_piece_is(token, "<unk>") && !sb_piece_is(token, "<s>") &&
+            !sb_piece_is(token, "<|endoftext|>"))
             added->items[i].flags |= SB_ADDED_RIGHT_STRIP;
     }
     return SB_OK;
@@ -301,8 +343,8 @@ static sb_status read_metadata(reader *in) {
     SB_TRY(sb_gguf_get_string(in->gguf, KEY("pre"), &pre, in->error));
     if (!model.bytes)
         return SB_FAIL(in->error, SB_ERR_FORMAT, "there is no tokenizer (no " KEY("model") ")");
-    bool is_sentencepiece = is_text(model, "llama");
-    if (!is_sentencepiece && !is_text(model, "gpt2"))
+    bool is_sentencepiece = sb_piece_is(model, "llama");
+    if (!is_sentencepiece && !sb_piece_is(model, "gpt2"))
         return SB_FAIL(in->error, SB_ERR_UNSUPPORTED,
                        "the tokenizer model \"%.*s\" is not supported (supported: gpt2, llama)",
                        SB_PIECE_ARGUMENTS(model));

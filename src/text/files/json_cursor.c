@@ -3,21 +3,18 @@
 #include "base/utf8.h"
 #include "base/util.h"
 #include "json/escape.h"
+#include "json/nesting.h"
 
 static void fail(sb_json_cursor *cursor, const char *expected) {
     if (!cursor->expected)
         cursor->expected = expected;
 }
 
-static bool is_blank(char c) {
-    return c == ' ' || c == '\n' || c == '\r' || c == '\t';
-}
-
 /* The next character that counts, or NUL after a fault. */
 static char peek(sb_json_cursor *cursor) {
     if (cursor->expected)
         return '\0';
-    while (is_blank(*cursor->at))
+    while (sb_is_json_space(*cursor->at))
         cursor->at++;
     return *cursor->at;
 }
@@ -81,23 +78,13 @@ int32_t sb_json_cursor_number(sb_json_cursor *cursor) {
     return (int32_t)value;
 }
 
-static char *skip_string(char *at) {
-    for (at++; *at && *at != '"'; at++)
-        at += at[0] == '\\' && at[1];
-    return at + (*at == '"');
-}
-
 sb_string sb_json_cursor_skip(sb_json_cursor *cursor) {
     char first = peek(cursor), *start = cursor->at, *at = start;
-    if (first == '"') {
-        at = skip_string(at);
-    } else if (first == '[' || first == '{') {
-        size_t depth = 0;
-        do {
-            depth += *at == '[' || *at == '{';
-            depth -= *at == ']' || *at == '}';
-            at = *at == '"' ? skip_string(at) : at + 1;
-        } while (*at && depth > 0);
+    if (first == '"' || first == '[' || first == '{') {
+        sb_nesting nesting = {0};
+        do
+            sb_nesting_step(&nesting, *at++);
+        while (*at && (nesting.depth || nesting.in_string));
     } else if (first) {
         at += strcspn(at, ",]}");
     }

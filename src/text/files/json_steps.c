@@ -1,4 +1,4 @@
-#include "text/files/json_steps.h"
+#include "text/files/tokenizer_json.h"
 
 #include "base/utf8.h"
 #include "base/util.h"

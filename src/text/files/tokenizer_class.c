@@ -1,4 +1,4 @@
-#include "text/files/tokenizer_class.h"
+#include "text/files/tokenizer_json.h"
 
 #include "base/util.h"
 

@@ -44,18 +44,14 @@ sb_status sb_tokenizer_read_added_token(sb_tokenizer *tokenizer, const json_t *t
     return sb_added_tokens_add(&tokenizer->added, content, id, flags, error);
 }
 
-static bool is_key(sb_string key, const char *quoted) {
-    return sb_strings_equal(key, sb_string_of(quoted));
-}
-
 static void find_in_model(sb_json_cursor *cursor, large_members *large) {
     for (size_t i = 0; sb_json_cursor_next(cursor, "{}", i); i++) {
         sb_string key = sb_json_cursor_skip(cursor);
         sb_json_cursor_expect(cursor, ":");
         sb_string value = sb_json_cursor_skip(cursor);
-        if (is_key(key, "\"vocab\""))
+        if (sb_piece_is(key, "\"vocab\""))
             large->vocab = value;
-        else if (is_key(key, "\"merges\""))
+        else if (sb_piece_is(key, "\"merges\""))
             large->merges = value;
     }
 }
@@ -65,7 +61,7 @@ static sb_status find_large_members(char *text, large_members *large, sb_error *
     for (size_t i = 0; sb_json_cursor_next(&cursor, "{}", i); i++) {
         sb_string key = sb_json_cursor_skip(&cursor);
         sb_json_cursor_expect(&cursor, ":");
-        if (is_key(key, "\"model\""))
+        if (sb_piece_is(key, "\"model\""))
             find_in_model(&cursor, large);
         else
             sb_json_cursor_skip(&cursor);

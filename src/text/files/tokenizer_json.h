@@ -1,7 +1,11 @@
+/* Reads a tokenizer.json. */
 #ifndef SB_TEXT_FILES_TOKENIZER_JSON_H
 #define SB_TEXT_FILES_TOKENIZER_JSON_H
 
-#include "text/files/json_steps.h"
+#include "text/tokenizer/tokenizer.h"
+#include "json/json.h"
+
+/* tokenizer_json.c */
 
 /* Fills a zeroed tokenizer, and leaves it unfinished. Messages name the path. */
 sb_status sb_tokenizer_read_json(sb_tokenizer *tokenizer, const char *path, sb_error *error);
@@ -13,5 +17,44 @@ sb_status sb_tokenizer_read_added_token(sb_tokenizer *tokenizer, const json_t *t
 
 /* The content of a token in either form, or NULL. */
 json_t *sb_added_token_content(const json_t *token);
+
+/* json_steps.c: the normalizer, pre_tokenizer, post_processor and decoder. */
+
+/* A step or option that is not implemented is SB_ERR_UNSUPPORTED, with its name. */
+sb_status sb_tokenizer_read_steps(sb_tokenizer *tokenizer, const json_t *root, sb_error *error);
+
+/* Leaves *flag as it is when the member is absent or null. */
+sb_status sb_json_read_flag(const json_t *object, const char *key, bool *flag, sb_error *error);
+
+/* Empty if the value is not a string. */
+static inline sb_string sb_piece_of_json(const json_t *value) {
+    return json_is_string(value) ? (sb_string){json_string_value(value), json_string_length(value)}
+                                 : (sb_string){"", 0};
+}
+
+/* An id that the vocabulary may or may not have, or SB_NO_TOKEN. */
+static inline sb_token sb_token_of_json(const json_t *value) {
+    json_int_t id = json_is_integer(value) ? json_integer_value(value) : SB_NO_TOKEN;
+    return id >= 0 && id <= INT32_MAX ? (sb_token)id : SB_NO_TOKEN;
+}
+
+/* tokenizer_class.c. AutoTokenizer does not take every tokenizer.json as it stands: some tokenizer
+ * classes keep only its vocabulary, merges, added tokens and post-processor. */
+
+typedef enum {
+    SB_TOKENIZER_AS_FILED,
+    SB_TOKENIZER_LLAMA,
+    SB_TOKENIZER_CODE_LLAMA,
+    SB_TOKENIZER_GPT2,
+    SB_TOKENIZER_QWEN2,
+} sb_tokenizer_class;
+
+/* From tokenizer_config.json and config.json, either of which may be NULL. */
+sb_tokenizer_class sb_tokenizer_class_find(const sb_tokenizer *tokenizer, const json_t *config,
+                                           const json_t *model_config);
+
+/* Gives an unfinished tokenizer the steps of its class. */
+sb_status sb_tokenizer_class_apply(sb_tokenizer *tokenizer, sb_tokenizer_class kind,
+                                   const json_t *config, sb_error *error);
 
 #endif

@@ -38,7 +38,7 @@ sb_token sb_added_tokens_find(const sb_added_tokens *added, sb_string content) {
 static sb_status normalize_spelling(sb_string *spelling, const sb_normalizer *normalizer,
                                     sb_arena *arena, sb_error *error) {
     sb_buffer scratch[2] = {{0}};
-    sb_status status = sb_normalizer_apply(normalizer, spelling, scratch, error);
+    sb_status status = sb_normalizer_apply(normalizer, spelling, &(sb_spans){0}, scratch, error);
     spelling->bytes =
         status == SB_OK ? sb_arena_strndup(arena, spelling->bytes, spelling->length) : NULL;
     sb_buffer_free(&scratch[0]);

@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/utf8.h"
-#include "text/tokenizer/byte_spelling.h"
 
 enum { MERGE_LIMIT = 1 << 24 };
 

@@ -69,4 +69,16 @@ sb_status sb_bpe_encode_word(const sb_bpe *bpe, sb_string word, sb_bpe_scratch *
 
 void sb_bpe_scratch_free(sb_bpe_scratch *scratch);
 
+/* byte_spelling.c: the two ways in which a vocabulary spells a byte. */
+
+/* The byte-level alphabet: a printable Latin-1 character stands for its own byte, and the other
+ * 68 bytes are U+0100 upwards. */
+uint32_t sb_alphabet_character(uint8_t byte);
+
+/* -1 for a character outside the alphabet. */
+int sb_alphabet_byte(int32_t code_point);
+
+/* The byte of a fallback token such as "<0x0A>", or -1. */
+int sb_fallback_byte(sb_string spelling);
+
 #endif

@@ -10,7 +10,6 @@
 #include "base/alloc.h"
 #include "base/utf8.h"
 #include "base/util.h"
-#include "text/tokenizer/byte_spelling.h"
 
 enum { WORD_LIMIT = 1 << 30, FAN_OUT = 8, HEIGHT_LIMIT = 11 };
 

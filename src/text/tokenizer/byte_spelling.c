@@ -1,4 +1,4 @@
-#include "text/tokenizer/byte_spelling.h"
+#include "text/tokenizer/bpe.h"
 
 /* Where the alphabet puts the bytes 0x00 to 0x20, 0x7F to 0xA0, and 0xAD. */
 enum { LOW_CONTROLS = 0x100, HIGH_CONTROLS = 0x121, SOFT_HYPHEN = 0x143 };

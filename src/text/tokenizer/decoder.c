@@ -4,7 +4,6 @@
 #include "base/utf8.h"
 #include "base/util.h"
 #include "samebits/text.h"
-#include "text/tokenizer/byte_spelling.h"
 
 /* Fails, and appends nothing, if any character is outside the alphabet. */
 static bool append_alphabet_bytes(sb_buffer *output, sb_string spelling) {

@@ -61,8 +61,8 @@ static sb_status check_growth(size_t length, size_t original_length, sb_error *e
     return SB_OK;
 }
 
-sb_status sb_normalizer_apply_spans(const sb_normalizer *normalizer, sb_string *text,
-                                    sb_spans *spans, sb_buffer scratch[2], sb_error *error) {
+sb_status sb_normalizer_apply(const sb_normalizer *normalizer, sb_string *text, sb_spans *spans,
+                              sb_buffer scratch[2], sb_error *error) {
     size_t original_length = text->length;
     for (size_t i = 0; i < normalizer->count; i++) {
         const sb_normalizer_step *step = &normalizer->steps[i];
@@ -77,11 +77,6 @@ sb_status sb_normalizer_apply_spans(const sb_normalizer *normalizer, sb_string *
         *text = sb_string_of_buffer(output);
     }
     return SB_OK;
-}
-
-sb_status sb_normalizer_apply(const sb_normalizer *normalizer, sb_string *text,
-                              sb_buffer scratch[2], sb_error *error) {
-    return sb_normalizer_apply_spans(normalizer, text, &(sb_spans){0}, scratch, error);
 }
 
 void sb_normalizer_hash(const sb_normalizer *normalizer, sb_hasher *hasher) {

@@ -18,13 +18,10 @@ typedef struct {
 
 sb_status sb_normalizer_add(sb_normalizer *normalizer, sb_normalizer_step step, sb_error *error);
 
-/* Points *text at the result, which may lie in one of the caller's two buffers. */
-sb_status sb_normalizer_apply(const sb_normalizer *normalizer, sb_string *text,
+/* Points *text at the result, which may lie in one of the caller's two buffers. `spans` are offsets
+ * into the text, which move with it. No step reaches across a span's edge. */
+sb_status sb_normalizer_apply(const sb_normalizer *normalizer, sb_string *text, sb_spans *spans,
                               sb_buffer scratch[2], sb_error *error);
-
-/* The same with offsets into the text, which move with it. No step reaches across a span's edge. */
-sb_status sb_normalizer_apply_spans(const sb_normalizer *normalizer, sb_string *text,
-                                    sb_spans *spans, sb_buffer scratch[2], sb_error *error);
 
 void sb_normalizer_hash(const sb_normalizer *normalizer, sb_hasher *hasher);
 

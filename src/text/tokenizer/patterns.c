@@ -27,7 +27,7 @@ enum { EITHER_CASE = SB_CLASS_CASELESS | SB_CLASS_MARK };
 
 sb_status sb_pattern_find(sb_string source, sb_pattern *out, sb_error *error) {
     for (size_t i = 0; i < SB_COUNT(sources); i++) {
-        if (sb_strings_equal(source, sb_string_of(sources[i]))) {
+        if (sb_piece_is(source, sources[i])) {
             *out = (sb_pattern)i;
             return SB_OK;
         }

@@ -13,6 +13,10 @@ static inline sb_string sb_piece_between(const char *start, const char *end) {
     return (sb_string){start, (size_t)(end - start)};
 }
 
+static inline bool sb_piece_is(sb_string piece, const char *text) {
+    return sb_strings_equal(piece, sb_string_of(text));
+}
+
 /* The arguments for "%.*s" in a message. */
 #define SB_PIECE_ARGUMENTS(piece) (int)((piece).length < 80 ? (piece).length : 80), (piece).bytes
 

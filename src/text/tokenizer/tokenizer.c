@@ -85,8 +85,8 @@ static sb_status encode_raw(void *context, sb_string text) {
     bool is_first = text.bytes == job->input;
     if (tokenizer->has_normalized_markers)
         SB_TRY(gather_spans(job, text));
-    SB_TRY(sb_normalizer_apply_spans(&tokenizer->normalizer, &text, &job->moved, job->normalized,
-                                     job->error));
+    SB_TRY(sb_normalizer_apply(&tokenizer->normalizer, &text, &job->moved, job->normalized,
+                               job->error));
     job->normalized_input = is_first ? text.bytes : NULL;
     sb_added_guard guard = {tokenizer->markers, &job->moved, text.bytes};
     return sb_added_tokens_split(&tokenizer->added.normalized, text, &guard, job->tokens,
@@ -113,8 +113,7 @@ sb_status sb_tokenizer_encode(const sb_tokenizer *tokenizer, sb_string text,
     sb_buffer_free(&job.normalized[1]);
     sb_free(job.moved.items);
     sb_bpe_scratch_free(&job.scratch);
-    if (status != SB_OK)
-        return status;
+    SB_TRY(status);
     return tokens->failed ? SB_FAIL_NOMEM(error) : check_limit(&job);
 }
 
