@@ -97,12 +97,8 @@ static sb_rule add_text_rule(sb_grammar_builder *builder, rule_kind kind, sb_str
     return add_rule(builder, (definition){.kind = kind, .text = text});
 }
 
-static sb_string word_of(const char *text) {
-    return (sb_string){text, text ? strlen(text) : 0};
-}
-
 sb_rule sb_rule_literal(sb_grammar_builder *builder, const char *text) {
-    return add_text_rule(builder, LITERAL, word_of(text));
+    return add_text_rule(builder, LITERAL, sb_string_of(text));
 }
 
 sb_rule sb_rule_token(sb_grammar_builder *builder, sb_token token) {
@@ -121,29 +117,26 @@ sb_rule sb_rule_token(sb_grammar_builder *builder, sb_token token) {
 /* -1 if there is none. */
 static sb_token find_special_token(const sb_grammar_builder *builder, sb_string text) {
     const sb_vocabulary *vocabulary = builder->index->vocabulary;
-    for (sb_token token = 0; (uint32_t)token < vocabulary->count; token++) {
-        if (!(vocabulary->flags[token] & SB_TOKEN_SPECIAL))
-            continue;
-        sb_string spelled = sb_token_bytes(vocabulary, token);
-        if (sb_word_compare(&spelled, &text) == 0 &&
+    for (sb_token token = 0; (uint32_t)token < vocabulary->count; token++)
+        if (sb_token_is_special(vocabulary, token) &&
+            sb_strings_equal(sb_token_bytes(vocabulary, token), text) &&
             sb_token_role_of(vocabulary, token) == SB_ROLE_SPECIAL)
             return token;
-    }
     return -1;
 }
 
 sb_rule sb_rule_marker(sb_grammar_builder *builder, const char *marker) {
-    sb_token token = is_ok(builder) ? find_special_token(builder, word_of(marker)) : -1;
+    sb_token token = is_ok(builder) ? find_special_token(builder, sb_string_of(marker)) : -1;
     return token >= 0 ? sb_rule_token(builder, token) : sb_rule_literal(builder, marker);
 }
 
 sb_rule sb_rule_text_without(sb_grammar_builder *builder, const char *marker) {
-    return add_text_rule(builder, TEXT_WITHOUT, word_of(marker));
+    return add_text_rule(builder, TEXT_WITHOUT, sb_string_of(marker));
 }
 
 sb_rule sb_rule_text_through(sb_grammar_builder *builder, const char *marker) {
-    sb_rule spelled_out = add_text_rule(builder, TEXT_THROUGH, word_of(marker));
-    sb_token token = is_ok(builder) ? find_special_token(builder, word_of(marker)) : -1;
+    sb_rule spelled_out = add_text_rule(builder, TEXT_THROUGH, sb_string_of(marker));
+    sb_token token = is_ok(builder) ? find_special_token(builder, sb_string_of(marker)) : -1;
     if (token < 0)
         return spelled_out;
     sb_rule text = sb_rule_text_without(builder, marker);

@@ -164,7 +164,8 @@ void sb_schema_refuse_specific(sb_compiler *c, sb_conjunction schemas, unsigned 
                                const char *problem);
 
 bool sb_schema_constrains(const sb_place *schema);
-bool sb_schema_has(sb_compiler *c, sb_conjunction schemas, sb_keyword keyword);
+/* The first that has the keyword, or NULL. */
+const sb_place *sb_schema_with(sb_compiler *c, sb_conjunction schemas, sb_keyword keyword);
 unsigned sb_schema_types(sb_compiler *c, sb_conjunction schemas);
 /* The same, but without "type" members or items are taken to mean an object or an array. */
 unsigned sb_schema_intended_types(sb_compiler *c, sb_conjunction schemas);

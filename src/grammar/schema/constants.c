@@ -6,7 +6,7 @@
 #include <string.h>
 
 bool sb_schema_is_constant(sb_compiler *c, sb_conjunction schemas) {
-    return sb_schema_has(c, schemas, SB_KEY_CONST) || sb_schema_has(c, schemas, SB_KEY_ENUM);
+    return sb_schema_with(c, schemas, SB_KEY_CONST) || sb_schema_with(c, schemas, SB_KEY_ENUM);
 }
 
 /* As JSON Schema has it, where 1 equals 1.0. The parser has bounded the depth. */

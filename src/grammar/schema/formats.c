@@ -116,14 +116,8 @@ bool sb_format_names_pattern(const char *format) {
     static const char *const names[] = {"base64url",   "cidrv4", "cidrv6",    "cuid", "cuid2",
                                         "e164",        "emoji",  "ends_with", "guid", "hex",
                                         "includes",    "ksuid",  "lowercase", "mac",  "nanoid",
-                                        "starts_with", "ulid",   "uppercase", "xid"};
-    static const char *const digest_endings[] = {"_hex", "_base64", "_base64url"};
-    for (size_t i = 0; i < SB_COUNT(names); i++)
-        if (strcmp(format, names[i]) == 0)
-            return true;
+                                        "starts_with", "ulid",   "uppercase", "xid",  NULL};
+    static const char *const digest_endings[] = {"_hex", "_base64", "_base64url", NULL};
     const char *ending = strrchr(format, '_');
-    for (size_t i = 0; ending && i < SB_COUNT(digest_endings); i++)
-        if (strcmp(ending, digest_endings[i]) == 0)
-            return true;
-    return false;
+    return sb_is_among(format, names) || (ending && sb_is_among(ending, digest_endings));
 }

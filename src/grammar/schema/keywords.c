@@ -210,11 +210,11 @@ bool sb_schema_constrains(const sb_place *schema) {
     return false;
 }
 
-bool sb_schema_has(sb_compiler *c, sb_conjunction schemas, sb_keyword keyword) {
+const sb_place *sb_schema_with(sb_compiler *c, sb_conjunction schemas, sb_keyword keyword) {
     for (size_t i = 0; i < schemas.count; i++)
         if (sb_schema_get(c, schemas.places[i], keyword))
-            return true;
-    return false;
+            return schemas.places[i];
+    return NULL;
 }
 
 static unsigned named_types(sb_compiler *c, const sb_place *schema, const json_t *name) {
@@ -248,12 +248,13 @@ unsigned sb_schema_types(sb_compiler *c, sb_conjunction schemas) {
 }
 
 unsigned sb_schema_intended_types(sb_compiler *c, sb_conjunction schemas) {
-    if (sb_schema_has(c, schemas, SB_KEY_TYPE) || sb_schema_is_constant(c, schemas))
+    if (sb_schema_with(c, schemas, SB_KEY_TYPE) || sb_schema_is_constant(c, schemas))
         return sb_schema_types(c, schemas);
     unsigned types = 0;
-    if (sb_schema_has(c, schemas, SB_KEY_PROPERTIES) || sb_schema_has(c, schemas, SB_KEY_REQUIRED))
+    if (sb_schema_with(c, schemas, SB_KEY_PROPERTIES) ||
+        sb_schema_with(c, schemas, SB_KEY_REQUIRED))
         types |= SB_JSON_OBJECT;
-    if (sb_schema_has(c, schemas, SB_KEY_ITEMS) || sb_schema_has(c, schemas, SB_KEY_PREFIX_ITEMS))
+    if (sb_schema_with(c, schemas, SB_KEY_ITEMS) || sb_schema_with(c, schemas, SB_KEY_PREFIX_ITEMS))
         types |= SB_JSON_ARRAY;
     return types ? types : SB_JSON_ANY;
 }

@@ -160,13 +160,6 @@ static void write_bound(sb_compiler *c, bound limit, int side, bool integers,
     sb_buffer_free(&text);
 }
 
-static const sb_place *find_multiple(sb_compiler *c, sb_conjunction schemas) {
-    for (size_t i = 0; i < schemas.count; i++)
-        if (sb_schema_get(c, schemas.places[i], SB_KEY_MULTIPLE_OF))
-            return schemas.places[i];
-    return NULL;
-}
-
 sb_dfa sb_schema_numerals(sb_compiler *c, sb_conjunction schemas, unsigned types) {
     constraints all = gather(c, schemas);
     sb_numeral_rules rules = {.integers = types == SB_JSON_INTEGER || (all.multiple && !all.places),
@@ -176,7 +169,7 @@ sb_dfa sb_schema_numerals(sb_compiler *c, sb_conjunction schemas, unsigned types
         if (all.bounds[side].number)
             write_bound(c, all.bounds[side], side, rules.integers, &rules.bounds[side]);
 
-    const sb_place *multiple = all.multiple ? find_multiple(c, schemas) : NULL;
+    const sb_place *multiple = all.multiple ? sb_schema_with(c, schemas, SB_KEY_MULTIPLE_OF) : NULL;
     sb_dfa dfa = sb_numerals_compile(c->effort, &rules);
     if (multiple && !sb_schema_settle(c, multiple, SB_KEY_MULTIPLE_OF)) {
         sb_dfa_free(&dfa);

@@ -69,7 +69,7 @@ sb_string_language sb_schema_strings(sb_compiler *c, sb_conjunction schemas) {
             narrow(c, &language, sb_regex_compile(c->effort, sb_json_word(pattern)),
                    schemas.places[i], SB_KEY_PATTERN);
     }
-    bool has_pattern = sb_schema_has(c, schemas, SB_KEY_PATTERN);
+    bool has_pattern = sb_schema_with(c, schemas, SB_KEY_PATTERN);
     for (size_t i = 0; i < schemas.count; i++) {
         const sb_place *schema = schemas.places[i];
         apply_format(c, &language, schema, has_pattern);
