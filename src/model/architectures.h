@@ -1,8 +1,19 @@
-/* What each architecture is made of, and the weights that a config therefore calls for. */
+/* What each architecture is made of. */
 #ifndef SB_MODEL_ARCHITECTURES_H
 #define SB_MODEL_ARCHITECTURES_H
 
-#include "model/config.h"
+#include "samebits/base.h"
+
+typedef enum {
+    SB_ARCH_GPT2,
+    SB_ARCH_LLAMA,
+    SB_ARCH_MISTRAL,
+    SB_ARCH_QWEN2,
+    SB_ARCH_QWEN3,
+    SB_ARCH_QWEN3_MOE,
+    SB_ARCH_GEMMA3,
+    SB_ARCH_COUNT,
+} sb_arch;
 
 /* Every part that the forward pass knows. The numbers enter a model's hash and the seeds of
  * generated weights, so a new part goes at the end. */
@@ -58,25 +69,7 @@ typedef struct {
 
 const sb_architecture *sb_architecture_of(sb_arch arch);
 
-/* One tensor of a model. A matrix is [outputs, inputs]; a gain or a bias has one column, so that
- * whatever moves a matrix's rows moves its bias too. */
-typedef enum { SB_WEIGHT_MATRIX, SB_WEIGHT_GAIN, SB_WEIGHT_BIAS } sb_weight_kind;
-
-typedef struct {
-    sb_part part;
-    sb_weight_kind kind;
-    uint32_t layer, expert; /* 0 where they do not apply */
-    uint32_t rows, columns;
-} sb_weight;
-
-/* The weights of a checked config, in canonical order. Release *weights with sb_free(). */
-sb_status sb_weights_list(const sb_config *config, sb_weight **weights, size_t *count,
-                          sb_error *error);
-
-/* Gains, biases, routers and position embeddings are held in f32, whatever the dtype. */
-static inline bool sb_weight_is_always_f32(const sb_weight *weight) {
-    return weight->kind != SB_WEIGHT_MATRIX || weight->part == SB_PART_ROUTER ||
-           weight->part == SB_PART_POSITIONS;
-}
+/* Hugging Face's model_type. */
+const char *sb_arch_name(sb_arch arch);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/util.h"
-#include "model/architectures.h"
 #include "model/rope.h"
 
 #include <math.h>

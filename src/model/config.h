@@ -3,44 +3,15 @@
 #define SB_MODEL_CONFIG_H
 
 #include "base/hash.h"
+#include "model/architectures.h"
+#include "model/rope.h"
 #include "samebits/ops.h"
-
-typedef enum {
-    SB_ARCH_GPT2,
-    SB_ARCH_LLAMA,
-    SB_ARCH_MISTRAL,
-    SB_ARCH_QWEN2,
-    SB_ARCH_QWEN3,
-    SB_ARCH_QWEN3_MOE,
-    SB_ARCH_GEMMA3,
-    SB_ARCH_COUNT,
-} sb_arch;
 
 enum {
     SB_MAX_LAYERS = 256,
     SB_MAX_HEAD_SIZE = 1024,
     SB_MAX_CONTEXT = 1 << 24, /* positions are exact in f32 */
 };
-
-typedef enum {
-    SB_ROPE_UNSCALED,
-    SB_ROPE_LINEAR,
-    SB_ROPE_LLAMA3,
-    SB_ROPE_YARN,
-} sb_rope_scaling;
-
-typedef struct {
-    sb_rope_scaling scaling;
-    float theta;
-    float factor;                  /* unless unscaled */
-    uint32_t original_context;     /* llama3 and yarn */
-    float low_factor, high_factor; /* llama3 */
-    float beta_fast, beta_slow;    /* yarn */
-    bool truncate;                 /* yarn */
-    float magnitude;               /* yarn: of the cosines and sines */
-    /* NULL, or what each frequency is divided by in the end: how GGUF stores llama3 scaling. */
-    const float *divisors;
-} sb_rope_config;
 
 typedef struct {
     bool sliding; /* it attends within the window, and uses `sliding_rope` */
@@ -68,9 +39,6 @@ typedef struct {
     sb_layer_config layer[SB_MAX_LAYERS];
 } sb_config;
 
-/* Hugging Face's model_type. */
-const char *sb_arch_name(sb_arch arch);
-
 /* The RoPE of the sliding layers, or of the others. NULL if no layer uses it. */
 const sb_rope_config *sb_config_rope(const sb_config *config, bool sliding);
 
@@ -79,5 +47,26 @@ sb_status sb_config_check(const sb_config *config, sb_error *error);
 
 /* Adds what decides a logit, and nothing else: a field that no layer uses is left out. */
 void sb_config_hash(const sb_config *config, sb_hasher *hasher);
+
+/* One tensor of a model. A matrix is [outputs, inputs]; a gain or a bias has one column, so that
+ * whatever moves a matrix's rows moves its bias too. */
+typedef enum { SB_WEIGHT_MATRIX, SB_WEIGHT_GAIN, SB_WEIGHT_BIAS } sb_weight_kind;
+
+typedef struct {
+    sb_part part;
+    sb_weight_kind kind;
+    uint32_t layer, expert; /* 0 where they do not apply */
+    uint32_t rows, columns;
+} sb_weight;
+
+/* weights.c: those of a checked config, in canonical order. Release *weights with sb_free(). */
+sb_status sb_weights_list(const sb_config *config, sb_weight **weights, size_t *count,
+                          sb_error *error);
+
+/* Gains, biases, routers and position embeddings are held in f32, whatever the dtype. */
+static inline bool sb_weight_is_always_f32(const sb_weight *weight) {
+    return weight->kind != SB_WEIGHT_MATRIX || weight->part == SB_PART_ROUTER ||
+           weight->part == SB_PART_POSITIONS;
+}
 
 #endif

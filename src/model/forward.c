@@ -34,6 +34,18 @@ struct sb_forward {
             &(f)->up, &(f)->angles[0], &(f)->angles[1], &(f)->logits                               \
     }
 
+sb_kv_shape sb_model_kv_shape(const sb_model *model) {
+    const sb_config *config = &model->config;
+    return (sb_kv_shape){model->kv_type, config->layers, config->kv_heads, config->head_size};
+}
+
+uint64_t sb_model_row_bytes(const sb_model *model) {
+    const sb_config *config = &model->config;
+    uint64_t attention = (uint64_t)(config->heads + config->kv_heads) * config->head_size;
+    uint64_t mlp = SB_MAX(config->mlp_size, config->experts_per_token * config->expert_size);
+    return (3 * (uint64_t)config->hidden_size + 2 * attention + 2 * mlp) * sizeof(float);
+}
+
 sb_status sb_forward_create(const sb_model *model, sb_device *device, sb_forward **out,
                             sb_error *error) {
     *out = NULL;

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/fpenv.h"
 #include "base/machine.h"
+#include "model/forward.h"
 #include "model/model.h"
 #include "model/rope.h"
 #include "model/source.h"

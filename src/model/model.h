@@ -2,9 +2,9 @@
 #ifndef SB_MODEL_MODEL_H
 #define SB_MODEL_MODEL_H
 
-#include "model/architectures.h"
-#include "model/forward.h"
+#include "model/config.h"
 #include "ops/layers.h"
+#include "samebits/model.h"
 
 /* The weights of one part. All are NULL where the model lacks the part. */
 typedef struct {

@@ -2,7 +2,27 @@
 #ifndef SB_MODEL_ROPE_H
 #define SB_MODEL_ROPE_H
 
-#include "model/config.h"
+#include "samebits/base.h"
+
+typedef enum {
+    SB_ROPE_UNSCALED,
+    SB_ROPE_LINEAR,
+    SB_ROPE_LLAMA3,
+    SB_ROPE_YARN,
+} sb_rope_scaling;
+
+typedef struct {
+    sb_rope_scaling scaling;
+    float theta;
+    float factor;                  /* unless unscaled */
+    uint32_t original_context;     /* llama3 and yarn */
+    float low_factor, high_factor; /* llama3 */
+    float beta_fast, beta_slow;    /* yarn */
+    bool truncate;                 /* yarn */
+    float magnitude;               /* yarn: of the cosines and sines */
+    /* NULL, or what each frequency is divided by in the end: how GGUF stores llama3 scaling. */
+    const float *divisors;
+} sb_rope_config;
 
 /* Writes head_size / 2 values. */
 void sb_rope_frequencies(const sb_rope_config *rope, uint32_t head_size, float *frequencies);

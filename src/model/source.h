@@ -4,7 +4,7 @@
 #define SB_MODEL_SOURCE_H
 
 #include "math/formats.h"
-#include "model/architectures.h"
+#include "model/config.h"
 #include "samebits/model.h"
 
 typedef struct {

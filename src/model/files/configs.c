@@ -1,7 +1,5 @@
 #include "model/files/configs.h"
 
-#include "model/architectures.h"
-
 #include <string.h>
 
 sb_status sb_arch_find(const char *name, bool gguf, sb_arch *arch, sb_error *error) {

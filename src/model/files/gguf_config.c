@@ -1,6 +1,5 @@
 /* A GGUF file's metadata, with the meaning that llama.cpp gives it. */
 #include "base/util.h"
-#include "model/architectures.h"
 #include "model/files/configs.h"
 #include "model/rope.h"
 
