@@ -268,12 +268,13 @@ TEST(test_a_normalizer_is_refused_before_it_outgrows_its_limit) {
 
     sb_normalizer at_limit = {{twice, twice, twice, twice, twice}, 5};
     sb_string text = {letters, LENGTH};
-    assert_int_equal(sb_normalizer_apply(&at_limit, &text, scratch, NULL), SB_OK);
+    assert_int_equal(sb_normalizer_apply(&at_limit, &text, &(sb_spans){0}, scratch, NULL), SB_OK);
     assert_int_equal(text.length, 32 * LENGTH);
 
     sb_normalizer past_limit = {{twice, many, many}, 3};
     text = (sb_string){letters, LENGTH};
-    assert_int_equal(sb_normalizer_apply(&past_limit, &text, scratch, NULL), SB_ERR_LIMIT);
+    assert_int_equal(sb_normalizer_apply(&past_limit, &text, &(sb_spans){0}, scratch, NULL),
+                     SB_ERR_LIMIT);
     for (size_t i = 0; i < 2; i++) {
         assert_true(scratch[i].capacity <= 2 * MOST);
         sb_buffer_free(&scratch[i]);
