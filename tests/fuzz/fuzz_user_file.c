@@ -225,7 +225,7 @@ static bool results(sb_string file) {
 }
 
 static bool grade(case_set *set, const char *text) {
-    text_span span = {text, sb_utf8_valid_prefix(text, strlen(text))};
+    sb_string span = {text, sb_utf8_valid_prefix(text, strlen(text))};
     endpoint_answer answer = {.text = span, .output = span, .finish_reason = "", .fingerprint = ""};
     sb_error error = {0};
     for (size_t i = 0; i < json_array_size(set->entries); i++)

@@ -46,7 +46,7 @@ static void simulate(const server *s, size_t number, size_t slot, uint64_t *rand
         out->tokens[i].chosen = (token_candidate){{text + 2 * i, 2}, -jitter};
     }
     out->token_count = s->jitter > 0 ? TOKENS : 0;
-    out->output = (text_span){text, 2 * TOKENS};
+    out->output = (sb_string){text, 2 * TOKENS};
     out->fingerprint = fingerprints[backend];
     out->model = "";
 }

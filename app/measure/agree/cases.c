@@ -11,9 +11,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const char *const sampling_names[] = {
-    "temperature", "top_p", "top_k", "min_p", "seed", "max_tokens", "max_completion_tokens", NULL};
-
 /* These would change which answers are right. */
 static const char *const ungradable_names[] = {"tolerance", "rtol",          "atol", "rubric",
                                                "assert",    "target_scores", NULL};
@@ -208,7 +205,7 @@ sb_status cases_add_answer(case_set *cases, size_t index, size_t run, const endp
     }
     /* A reply that is only a tool call is graded by that call. */
     bool only_calls = !answer->text.length && strcmp(answer->finish_reason, "tool_calls") == 0;
-    text_span text = only_calls ? answer->output : answer->text;
+    sb_string text = only_calls ? answer->output : answer->text;
     json_t *outcome =
         json_pack("{s:o, s:s, s:s*, s:s*, s:o*}", "text", report_string(text.bytes, text.length),
                   "finish_reason", answer->finish_reason, "fingerprint",

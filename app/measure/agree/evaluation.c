@@ -85,7 +85,7 @@ static sb_status check_settings(const evaluation *self, const json_t *earlier, s
     const char *const *may_differ =
         is_older ? NAMES("url", "context", "fingerprint") : NAMES("url");
     json_object_foreach (self->settings, name, value) {
-        if (!name_is_among(name, may_differ) && !json_equal(value, json_object_get(settings, name)))
+        if (!sb_is_among(name, may_differ) && !json_equal(value, json_object_get(settings, name)))
             return SB_FAIL(error, SB_ERR_ARGUMENT, "it was made with another %s", name);
     }
     return SB_OK;

@@ -118,7 +118,7 @@ static sb_status list_alternatives(grader_kind kind, const char *name, json_t *e
     json_t *inner = strcmp(name, "answers") == 0 ? json_object_get(expected, "text") /* SQuAD */
                                                  : json_object_get(expected, "aliases");
     bool is_wrapped = kind != GRADER_JSON && json_is_array(inner);
-    bool is_named_so = name_is_among(name, NAMES("ideal", "target", "targets", "answers"));
+    bool is_named_so = sb_is_among(name, NAMES("ideal", "target", "targets", "answers"));
     bool are_alternatives =
         kind != GRADER_JSON && holds_only(expected, true) && (kind != GRADER_AUTO || is_named_so);
     *out = NULL;

@@ -24,13 +24,13 @@ typedef struct {
     bool has_choice, failed;
 } reader;
 
-static text_span keep(reader *r, const char *bytes, size_t length) {
+static sb_string keep(reader *r, const char *bytes, size_t length) {
     const char *copy = length ? sb_arena_strndup(&r->answer->memory, bytes, length) : "";
     r->failed |= !copy;
-    return copy ? (text_span){copy, length} : (text_span){"", 0};
+    return copy ? (sb_string){copy, length} : (sb_string){"", 0};
 }
 
-static text_span keep_string(reader *r, const json_t *value) {
+static sb_string keep_string(reader *r, const json_t *value) {
     return keep(r, json_string_value(value), json_string_length(value));
 }
 
@@ -40,8 +40,7 @@ static void keep_name(reader *r, const char **name, const json_t *value) {
 }
 
 static void append_string(sb_buffer *buffer, const json_t *value) {
-    if (json_string_length(value))
-        sb_buffer_append(buffer, json_string_value(value), json_string_length(value));
+    sb_buffer_append(buffer, json_string_value(value), json_string_length(value));
 }
 
 static double read_logprob(const json_t *value) {
@@ -206,10 +205,6 @@ static sb_status read_json(reader *r, const char *text, size_t length, sb_error 
     return is_error ? refuse("the answer ended in an error", text, length, error) : SB_OK;
 }
 
-static bool starts_with(const char *text, size_t length, const char *prefix) {
-    return length >= strlen(prefix) && memcmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* Each line of data is a chunk, since not every server puts a blank line after it. A stream that
  * was cut must not pass for a shorter answer. */
 static sb_status read_events(reader *r, const char *body, size_t length, sb_error *error) {
@@ -217,17 +212,18 @@ static sb_status read_events(reader *r, const char *body, size_t length, sb_erro
     sse_finish(&r->events);
     bool has_event = false, is_error = false;
     for (sse_line line; sse_next(&r->events, &line);) {
-        size_t blanks = strspn(line.value, " \t"), size = line.value_length - blanks;
-        const char *value = line.value + blanks;
+        size_t blanks = strspn(line.value, " \t");
+        sb_string value = {line.value + blanks, line.value_length - blanks};
         bool is_data = sse_is_field(&line, "data");
         if (sse_is_field(&line, "error") || (is_error && (is_data || !line.name_length)))
-            return refuse("the answer ended in an error", value, size, error);
-        is_error |= sse_is_field(&line, "event") && starts_with(value, size, "error");
+            return refuse("the answer ended in an error", value.bytes, value.length, error);
+        is_error |=
+            sse_is_field(&line, "event") && sb_string_starts_with(value, sb_string_of("error"));
         has_event |= is_data;
-        if (is_data && starts_with(value, size, "[DONE]"))
+        if (is_data && sb_string_starts_with(value, sb_string_of("[DONE]")))
             return SB_OK;
-        if (is_data && size)
-            SB_TRY(read_json(r, value, size, error));
+        if (is_data && value.length)
+            SB_TRY(read_json(r, value.bytes, value.length, error));
     }
     if (!has_event)
         return refuse("the reply is not JSON", body, length, error);
@@ -242,9 +238,8 @@ sb_status answer_parse(const char *body, size_t length, endpoint_answer *out, sb
     size_t start = sb_utf8_bom_length(body, length);
     while (start < length && (uint8_t)body[start] <= ' ')
         start++;
-    sb_status status = starts_with(body + start, length - start, "{")
-                           ? read_json(&r, body, length, error)
-                           : read_events(&r, body, length, error);
+    sb_status status = start < length && body[start] == '{' ? read_json(&r, body, length, error)
+                                                            : read_events(&r, body, length, error);
     if (status == SB_OK && !r.has_choice)
         status = refuse("the reply has no choices", body, length, error);
 
@@ -313,11 +308,7 @@ json_t *answer_backend(const endpoint_answer *answer) {
                      answer->text_rules ? json_integer(answer->text_rules) : NULL);
 }
 
-bool span_equal(text_span a, text_span b) {
-    return a.length == b.length && memcmp(a.bytes, b.bytes, a.length) == 0;
-}
-
-size_t span_shared_length(text_span a, text_span b) {
+size_t shared_prefix_length(sb_string a, sb_string b) {
     size_t length = 0;
     while (length < a.length && length < b.length && a.bytes[length] == b.bytes[length])
         length++;
@@ -328,9 +319,9 @@ double token_gap(const answer_token *token) {
     return token->top_count < 2 ? (double)NAN : token->top[0].logprob - token->top[1].logprob;
 }
 
-const token_candidate *token_find(const answer_token *token, text_span text) {
+const token_candidate *token_find(const answer_token *token, sb_string text) {
     for (size_t i = 0; i < token->top_count; i++)
-        if (span_equal(token->top[i].text, text))
+        if (sb_strings_equal(token->top[i].text, text))
             return &token->top[i];
     return NULL;
 }
@@ -338,7 +329,7 @@ const token_candidate *token_find(const answer_token *token, text_span text) {
 size_t answers_shared_tokens(const endpoint_answer *a, const endpoint_answer *b) {
     size_t count = 0;
     while (count < a->token_count && count < b->token_count &&
-           span_equal(a->tokens[count].chosen.text, b->tokens[count].chosen.text))
+           sb_strings_equal(a->tokens[count].chosen.text, b->tokens[count].chosen.text))
         count++;
     return count;
 }

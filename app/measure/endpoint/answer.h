@@ -3,16 +3,11 @@
 #define SB_MEASURE_ENDPOINT_ANSWER_H
 
 #include "base/arena.h"
+#include "base/strings.h"
 #include "json/json.h"
 
-/* Followed by a NUL. A token's bytes may be part of a character. */
 typedef struct {
-    const char *bytes;
-    size_t length;
-} text_span;
-
-typedef struct {
-    text_span text;
+    sb_string text; /* may be part of a character */
     double logprob; /* -inf where the server wrote null */
 } token_candidate;
 
@@ -25,14 +20,14 @@ typedef struct {
     size_t top_count;
 } answer_token;
 
-/* Start from {0}. Once answered, a string that the server left out is "". */
+/* Start from {0}. Once answered, every string ends in a NUL, and one that was left out is "". */
 typedef struct {
     bool answered;
     const char *refusal;      /* why not, for a request that an endpoint_round let fail; or NULL */
     bool refuses_temperature; /* the refusal seems to be of that */
 
-    text_span text;   /* the answer proper */
-    text_span output; /* all that the model wrote: reasoning, the answer, then tool calls */
+    sb_string text;   /* the answer proper */
+    sb_string output; /* all that the model wrote: reasoning, the answer, then tool calls */
     answer_token *tokens;
     size_t token_count; /* 0 without logprobs */
 
@@ -64,16 +59,14 @@ bool answers_share_backend(const endpoint_answer *a, const endpoint_answer *b);
  * without memory. */
 json_t *answer_backend(const endpoint_answer *answer);
 
-bool span_equal(text_span a, text_span b);
-
 /* How many bytes both begin with. */
-size_t span_shared_length(text_span a, text_span b);
+size_t shared_prefix_length(sb_string a, sb_string b);
 
 /* The logprob of the likeliest token less that of the second, or NaN without two. */
 double token_gap(const answer_token *token);
 
 /* The candidate with this text, or NULL. */
-const token_candidate *token_find(const answer_token *token, text_span text);
+const token_candidate *token_find(const answer_token *token, sb_string text);
 
 /* How many tokens both answers begin with. */
 size_t answers_shared_tokens(const endpoint_answer *a, const endpoint_answer *b);

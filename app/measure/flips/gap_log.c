@@ -55,13 +55,14 @@ static run_pair *add_split_pair(gap_group *group, size_t count, bool diverged, s
 
 static run_pair *add_texts(gap_group *group, const endpoint_answer *reference,
                            const endpoint_answer *other) {
-    text_span a = reference->output, b = other->output;
-    size_t shared = span_shared_length(a, b);
+    sb_string a = reference->output, b = other->output;
+    size_t shared = shared_prefix_length(a, b);
     /* The bound keeps out tokens that were never shown, such as hidden reasoning. */
     size_t count = reference->completion_tokens > 0
                        ? SB_MIN((size_t)reference->completion_tokens, a.length)
                        : sb_divide_up(a.length, BYTES_PER_TOKEN);
-    return add_split_pair(group, count, !span_equal(a, b), shared * count / SB_MAX(a.length, 1));
+    return add_split_pair(group, count, !sb_strings_equal(a, b),
+                          shared * count / SB_MAX(a.length, 1));
 }
 
 static float finite_or_nan(double value) {
@@ -70,7 +71,8 @@ static float finite_or_nan(double value) {
 
 /* Tokens that are part of a character may all be spelled alike, and cannot be told apart. */
 static float gap_change(const answer_token *reference, const answer_token *other) {
-    if (reference->top_count < 2 || span_equal(reference->top[0].text, reference->top[1].text))
+    if (reference->top_count < 2 ||
+        sb_strings_equal(reference->top[0].text, reference->top[1].text))
         return NAN;
     const token_candidate *first = token_find(other, reference->top[0].text);
     const token_candidate *second = token_find(other, reference->top[1].text);
@@ -84,7 +86,7 @@ sb_status gap_group_add_answers(gap_group *group, const endpoint_answer *referen
     size_t shared = answers_shared_tokens(reference, other);
     bool diverged = shared < SB_MAX(reference->token_count, other->token_count);
     bool tokens_tell = reference->token_count && other->token_count &&
-                       (diverged || span_equal(reference->output, other->output));
+                       (diverged || sb_strings_equal(reference->output, other->output));
     if (!tokens_tell)
         return add_texts(group, reference, other) ? SB_OK : SB_FAIL_NOMEM(error);
 

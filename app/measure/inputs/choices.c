@@ -156,7 +156,7 @@ sb_status choices_resolve(const choice_list *choices, const json_t *expected, co
     /* Datasets give a letter for what it says, and MMLU's "answer" is an index whatever they say.
      */
     bool is_settled = by_label != NO_CHOICE || !json_is_integer(expected) ||
-                      name_is_among(name, NAMES("answer", "label", "gold"));
+                      sb_is_among(name, NAMES("answer", "label", "gold"));
     sb_status status;
     *letter = NULL;
     if (by_place == NO_CHOICE && by_text == NO_CHOICE)

@@ -52,9 +52,9 @@ static json_t *from_share_gpt(const json_t *turns) {
     const json_t *turn;
     json_array_foreach (turns, i, turn) {
         const char *from = report_text(turn, "from") ? report_text(turn, "from") : "human";
-        const char *role = name_is_among(from, NAMES("human", "user")) ? "user"
-                           : strcmp(from, "system") == 0               ? "system"
-                                                                       : "assistant";
+        const char *role = sb_is_among(from, NAMES("human", "user")) ? "user"
+                           : strcmp(from, "system") == 0             ? "system"
+                                                                     : "assistant";
         if (i == 0 || i + 1 < json_array_size(turns) || strcmp(role, "assistant") != 0)
             messages = report_append(messages, json_pack("{s:s, s:O?}", "role", role, "content",
                                                          json_object_get(turn, "value")));

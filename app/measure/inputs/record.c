@@ -13,12 +13,8 @@ const char *const expected_names[] = {
     "expected",        "answer",    "target",     "ideal",          "answers",   "targets",
     "expected_answer", "answerkey", "answer_key", "correct_answer", "reference", "ground_truth",
     "expected_output", "gold",      "label",      "output",         NULL};
-
-bool name_is_among(const char *name, const char *const *names) {
-    while (*names && strcmp(*names, name) != 0)
-        names++;
-    return *names;
-}
+const char *const sampling_names[] = {
+    "temperature", "top_p", "top_k", "min_p", "seed", "max_tokens", "max_completion_tokens", NULL};
 
 void record_append_name(sb_buffer *out, const char *name) {
     size_t length = strlen(name);

@@ -2,6 +2,7 @@
 #ifndef SB_MEASURE_INPUTS_RECORD_H
 #define SB_MEASURE_INPUTS_RECORD_H
 
+#include "base/strings.h"
 #include "json/json.h"
 
 typedef struct {
@@ -13,11 +14,10 @@ typedef struct {
 } data_record;
 
 /* Lists of names end with NULL, and the first name that is there counts. */
-extern const char *const question_names[], *const conversation_names[], *const expected_names[];
+extern const char *const question_names[], *const conversation_names[], *const expected_names[],
+                                                                            *const sampling_names[];
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
-
-bool name_is_among(const char *name, const char *const *names);
 
 /* Appends a name in lower case, without the spaces around it, and with "_" for " " and "-". */
 void record_append_name(sb_buffer *out, const char *name);

@@ -9,8 +9,6 @@ enum { MOST_TITLE_ROWS = 8, MOST_TITLE_CELLS = 2 };
 static const char *const structured_names[] = {
     "messages", "conversations", "conversation",    "turns", "choices", "options",
     "tools",    "tool_choice",   "response_format", "stop",  NULL};
-static const char *const number_names[] = {"temperature",           "seed",  "max_tokens", "top_p",
-                                           "max_completion_tokens", "top_k", "min_p",      NULL};
 
 static const json_t *cells_of(const json_t *row) {
     return json_object_get(row, "cells");
@@ -50,7 +48,7 @@ static json_t *column_names(const json_t *cells) {
 static bool names_prompts(const json_t *names) {
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = cell_text(names, i);
-        if (name_is_among(name, question_names) || name_is_among(name, conversation_names) ||
+        if (sb_is_among(name, question_names) || sb_is_among(name, conversation_names) ||
             strcmp(name, "text") == 0)
             return true;
     }
@@ -136,7 +134,7 @@ static sb_status check_names(const json_t *names, sb_error *error) {
 /* A cell is a text, unless its column takes a list, an object or a number and it holds one. */
 static sb_status read_cell(const char *name, json_t *cell, json_t **out, sb_error *error) {
     const char *text = json_string_value(cell) + strspn(json_string_value(cell), " ");
-    bool may_be_list = name_is_among(name, structured_names) || name_is_among(name, expected_names);
+    bool may_be_list = sb_is_among(name, structured_names) || sb_is_among(name, expected_names);
     bool is_messages = strncmp(text, "[{", 2) == 0 && strstr(text, "\"role\"");
     *out = NULL;
     if (may_be_list && (strncmp(text, "['", 2) == 0 || strncmp(text, "[{'", 3) == 0 ||
@@ -144,7 +142,7 @@ static sb_status read_cell(const char *name, json_t *cell, json_t **out, sb_erro
         return SB_FAIL(error, SB_ERR_FORMAT,
                        "\"%s\" holds a value as Python prints it: write it as JSON", name);
     if ((may_be_list && (*text == '[' || *text == '{')) || is_messages ||
-        name_is_among(name, number_names))
+        sb_is_among(name, sampling_names))
         if (sb_json_parse(text, strlen(text), out, NULL) == SB_ERR_NOMEM)
             return SB_FAIL_NOMEM(error);
     if (!*out)

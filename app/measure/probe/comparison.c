@@ -18,7 +18,7 @@ size_t word_length(const char *text, size_t length) {
 }
 
 static double logprob_change(const token_candidate *a, const token_candidate *b) {
-    double change = b && span_equal(a->text, b->text) ? fabs(a->logprob - b->logprob) : 0;
+    double change = b && sb_strings_equal(a->text, b->text) ? fabs(a->logprob - b->logprob) : 0;
     return isfinite(change) ? change : 0;
 }
 
@@ -26,7 +26,7 @@ double compare_tokens(const answer_token *a, const answer_token *b) {
     double largest = logprob_change(&a->chosen, &b->chosen);
     for (size_t i = 0; i < a->top_count; i++) {
         /* Two candidates may be spelled alike, so the same rank is tried first. */
-        bool same_rank = i < b->top_count && span_equal(a->top[i].text, b->top[i].text);
+        bool same_rank = i < b->top_count && sb_strings_equal(a->top[i].text, b->top[i].text);
         const token_candidate *match = same_rank ? &b->top[i] : token_find(b, a->top[i].text);
         largest = fmax(largest, logprob_change(&a->top[i], match));
     }
@@ -35,8 +35,8 @@ double compare_tokens(const answer_token *a, const answer_token *b) {
 
 /* How many of the reference's tokens or words lie within the text that both begin with. */
 static size_t shared_by_text(const endpoint_answer *reference, const endpoint_answer *other) {
-    text_span a = reference->output;
-    size_t common = span_shared_length(a, other->output), count = 0;
+    sb_string a = reference->output;
+    size_t common = shared_prefix_length(a, other->output), count = 0;
     size_t most = reference->token_count ? reference->token_count : SIZE_MAX;
     for (size_t end = 0; count < most && end < a.length; count++) {
         end += reference->token_count ? reference->tokens[count].chosen.text.length
@@ -50,7 +50,7 @@ static size_t shared_by_text(const endpoint_answer *reference, const endpoint_an
 comparison compare_answers(const endpoint_answer *reference, const endpoint_answer *other) {
     size_t both = SB_MIN(reference->token_count, other->token_count);
     size_t shared = answers_shared_tokens(reference, other);
-    comparison result = {.splits = !span_equal(reference->output, other->output)};
+    comparison result = {.splits = !sb_strings_equal(reference->output, other->output)};
     if (!result.splits && reference->token_count)
         result.shared = reference->token_count;
     else

@@ -9,7 +9,7 @@
 /* One distinct text. */
 typedef struct {
     const endpoint_answer *answer;
-    text_span *pieces; /* its tokens or words */
+    sb_string *pieces; /* its tokens or words */
     size_t piece_count;
     size_t branch_size, branch; /* of the branch that it takes at the split in hand */
 } variant;
@@ -28,7 +28,8 @@ static void find_variants(grove *g) {
     for (size_t i = 0; i < g->count; i++) {
         const endpoint_answer *answer = g->answers[i].answer;
         size_t v = 0;
-        while (v < g->variant_count && !span_equal(g->variants[v].answer->output, answer->output))
+        while (v < g->variant_count &&
+               !sb_strings_equal(g->variants[v].answer->output, answer->output))
             v++;
         if (v == g->variant_count)
             g->variants[g->variant_count++].answer = answer;
@@ -54,7 +55,7 @@ static bool tokens_tell_apart(const grove *g) {
 }
 
 static bool cut_into_pieces(grove *g, variant *v, bool by_token) {
-    text_span text = v->answer->output;
+    sb_string text = v->answer->output;
     size_t most = by_token ? v->answer->token_count : text.length;
     v->pieces = sb_arena_alloc(&g->memory, most + 1, sizeof *v->pieces);
     if (!v->pieces)
@@ -63,14 +64,14 @@ static bool cut_into_pieces(grove *g, variant *v, bool by_token) {
         v->pieces[v->piece_count] = v->answer->tokens[v->piece_count].chosen.text;
     for (size_t at = 0; !by_token && at < text.length; at += v->pieces[v->piece_count++].length)
         v->pieces[v->piece_count] =
-            (text_span){text.bytes + at, word_length(text.bytes + at, text.length - at)};
+            (sb_string){text.bytes + at, word_length(text.bytes + at, text.length - at)};
     return true;
 }
 
 static bool agree_at(const variant *a, const variant *b, size_t position) {
     if (position >= a->piece_count || position >= b->piece_count)
         return a == b;
-    return span_equal(a->pieces[position], b->pieces[position]);
+    return sb_strings_equal(a->pieces[position], b->pieces[position]);
 }
 
 static size_t find_split(variant *const *members, size_t count, size_t from) {

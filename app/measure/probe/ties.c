@@ -10,7 +10,7 @@
 
 enum { TOP_LOGPROBS = 2 };
 
-static json_t *spell(text_span token) {
+static json_t *spell(sb_string token) {
     if (sb_utf8_valid_prefix(token.bytes, token.length) == token.length)
         return json_stringn(token.bytes, token.length);
     sb_buffer text = {0};
@@ -20,7 +20,7 @@ static json_t *spell(text_span token) {
 }
 
 /* The whole characters that the token completes. The start of the next waits in `pending`. */
-static json_t *take_characters(sb_buffer *pending, text_span token, bool is_last) {
+static json_t *take_characters(sb_buffer *pending, sb_string token, bool is_last) {
     sb_buffer text = {0};
     sb_buffer_append(pending, token.bytes, token.length);
     size_t used =
@@ -32,7 +32,8 @@ static json_t *take_characters(sb_buffer *pending, text_span token, bool is_last
 
 /* On an exact tie, or after a penalty, the server may list another token first. */
 static json_t *describe_tie(const answer_token *token, size_t index, double chance) {
-    const token_candidate *rival = &token->top[span_equal(token->top[0].text, token->chosen.text)];
+    const token_candidate *rival =
+        &token->top[sb_strings_equal(token->top[0].text, token->chosen.text)];
     return json_pack("{s:I, s:o, s:o, s:o, s:o}", "position", (json_int_t)index + 1, "token",
                      spell(token->chosen.text), "runner_up", spell(rival->text), "gap",
                      report_number(token_gap(token)), "flip_chance", report_number(chance));
