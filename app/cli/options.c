@@ -53,7 +53,7 @@ static bool store_number(const option *entry, const char *text) {
 }
 
 static bool store_choice(const option *entry, const char *text) {
-    for (const option_choice *choice = entry->choices; choice->name; choice++) {
+    for (const sb_named_value *choice = entry->choices; choice->name; choice++) {
         if (strcasecmp(choice->name, text) == 0) {
             *entry->choice = choice->value;
             return true;

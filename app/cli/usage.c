@@ -6,17 +6,17 @@
 #include <stdio.h>
 #include <string.h>
 
-const option_choice dtype_choices[] = {{"auto", SB_DTYPE_AUTO},
-                                       {"f32", SB_DTYPE_F32},
-                                       {"bf16", SB_DTYPE_BF16},
-                                       {"q8_0", SB_DTYPE_Q8_0},
-                                       {0}};
+const sb_named_value dtype_choices[] = {{"auto", SB_DTYPE_AUTO},
+                                        {"f32", SB_DTYPE_F32},
+                                        {"bf16", SB_DTYPE_BF16},
+                                        {"q8_0", SB_DTYPE_Q8_0},
+                                        {0}};
 
-const option_choice numerics_choices[] = {{"1", SB_NUMERICS_1}, {"drift", SB_NUMERICS_DRIFT}, {0}};
+const sb_named_value numerics_choices[] = {{"1", SB_NUMERICS_1}, {"drift", SB_NUMERICS_DRIFT}, {0}};
 
-static const option_choice isa_choices[] = {{"auto", SB_ISA_AUTO}, {"scalar", SB_ISA_SCALAR},
-                                            {"avx2", SB_ISA_AVX2}, {"avx512", SB_ISA_AVX512},
-                                            {"neon", SB_ISA_NEON}, {0}};
+static const sb_named_value isa_choices[] = {{"auto", SB_ISA_AUTO}, {"scalar", SB_ISA_SCALAR},
+                                             {"avx2", SB_ISA_AVX2}, {"avx512", SB_ISA_AVX512},
+                                             {"neon", SB_ISA_NEON}, {0}};
 
 static void append(option_list *list, size_t *count, const option *table) {
     for (; table && table->name; table++) {
@@ -77,7 +77,7 @@ option_list usage_options(const usage *syntax) {
 
 option_words option_choice_names(const option *entry, const char *separator) {
     option_words names = {""};
-    for (const option_choice *choice = entry->choices; choice && choice->name; choice++) {
+    for (const sb_named_value *choice = entry->choices; choice && choice->name; choice++) {
         size_t length = strlen(names.text);
         snprintf(names.text + length, sizeof names.text - length, "%s%s", length ? separator : "",
                  choice->name);

@@ -3,12 +3,8 @@
 #ifndef SB_CLI_USAGE_H
 #define SB_CLI_USAGE_H
 
+#include "base/strings.h"
 #include "models/session.h"
-
-typedef struct {
-    const char *name;
-    int value;
-} option_choice;
 
 enum { OPTION_MOST_TEXTS = 16 };
 
@@ -33,7 +29,7 @@ typedef struct {
     int64_t *integer;    /* any signed 64-bit value, such as a seed */
     int *choice;         /* one of `choices`, which ends with {0} */
 
-    const option_choice *choices;
+    const sb_named_value *choices;
     double min, max;
     bool *given; /* optional: set if the option appears */
 } option;
@@ -59,7 +55,7 @@ typedef struct {
 } usage;
 
 /* For --dtype and --numerics. */
-extern const option_choice dtype_choices[], numerics_choices[];
+extern const sb_named_value dtype_choices[], numerics_choices[];
 
 enum { USAGE_MOST_OPTIONS = 64 };
 

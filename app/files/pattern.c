@@ -58,3 +58,14 @@ sb_status pattern_search(const pattern *compiled, const char *text, size_t lengt
     pcre2_get_error_message(result, cause, sizeof cause);
     return SB_FAIL(error, SB_ERR_LIMIT, "a regular expression gave up: %s", (const char *)cause);
 }
+
+static void keep_last(void *context, pattern_match match) {
+    pattern_matches *found = context;
+    *found = (pattern_matches){found->count + 1, match};
+}
+
+sb_status pattern_find_last(const pattern *compiled, const char *text, size_t length,
+                            pattern_matches *out, sb_error *error) {
+    *out = (pattern_matches){0};
+    return pattern_search(compiled, text, length, keep_last, out, error);
+}

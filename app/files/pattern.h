@@ -22,4 +22,12 @@ sb_status pattern_search(const pattern *compiled, const char *text, size_t lengt
                          void (*found)(void *context, pattern_match match), void *context,
                          sb_error *error);
 
+typedef struct {
+    size_t count;
+    pattern_match last;
+} pattern_matches;
+
+sb_status pattern_find_last(const pattern *compiled, const char *text, size_t length,
+                            pattern_matches *out, sb_error *error);
+
 #endif

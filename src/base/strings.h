@@ -22,6 +22,12 @@ static inline bool sb_strings_equal(sb_string a, sb_string b) {
     return a.length == b.length && sb_string_starts_with(a, b);
 }
 
+/* A table of these ends with {0}. */
+typedef struct {
+    const char *name;
+    int value;
+} sb_named_value;
+
 /* `words` ends with NULL. */
 static inline bool sb_is_among(const char *word, const char *const *words) {
     while (*words && strcmp(*words, word) != 0)

@@ -260,18 +260,13 @@ static int run(const arguments *given) {
     return measure_report(evaluated, &error, results, print_results, NULL);
 }
 
-static const option_choice graders[] = {{"auto", GRADER_AUTO},   {"exact", GRADER_EXACT},
-                                        {"regex", GRADER_REGEX}, {"number", GRADER_NUMBER},
-                                        {"json", GRADER_JSON},   {"choice", GRADER_CHOICE},
-                                        {"none", GRADER_NONE},   {0}};
-
 static const option options[] = {
     {"runs", "K", "how often each case is asked (default 5)", .letter = 'k',
      .count = &flags.cases.runs, .min = 1, .max = 10000},
     {"grader", NULL,
      "the grader for cases that name none (default auto, which chooses by the form of the expected "
      "answer)",
-     .choice = &grader_choice, .choices = graders},
+     .choice = &grader_choice, .choices = grader_names},
     {"limit", "N", "ask only the first N cases (default: all)", .count = &flags.cases.limit,
      .min = 1},
     {"output", "FILE", "keep the results, with every answer, for a comparison", .letter = 'o',

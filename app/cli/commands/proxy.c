@@ -7,7 +7,7 @@
 /* Not serve's port, so that the two can run side by side. */
 enum { DEFAULT_PORT = 8100 };
 
-static const option_choice mode_choices[] = {
+static const sb_named_value mode_choices[] = {
     {"auto", MODE_AUTO}, {"record", MODE_RECORD}, {"replay", MODE_REPLAY}, {0}};
 
 static struct {

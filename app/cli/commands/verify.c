@@ -13,7 +13,7 @@ static struct {
 } flags;
 
 /* A name that this release does not know gives the default, and so `other_model`. */
-static int choice_named(const option_choice *choices, const json_t *name) {
+static int choice_named(const sb_named_value *choices, const json_t *name) {
     while (choices->name && !sb_json_is_text(name, choices->name))
         choices++;
     return choices->value;

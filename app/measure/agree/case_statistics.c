@@ -1,6 +1,7 @@
 #include "measure/agree/case_statistics.h"
 
 #include "base/alloc.h"
+#include "base/util.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -48,10 +49,6 @@ case_score case_statistics_score(const case_tally *cases, size_t count) {
                         capped_share(within / n, worst)};
 }
 
-static uint64_t common_divisor(uint64_t a, uint64_t b) {
-    return b ? common_divisor(b, a % b) : a;
-}
-
 /* The case's difference, times the product of its numbers of runs. */
 static int64_t whole_difference(case_tally first, case_tally second) {
     return (int64_t)second.passes * first.runs - (int64_t)first.passes * second.runs;
@@ -65,7 +62,7 @@ static double sign_flip_test(const case_tally *first, const case_tally *second, 
     double observed = 0, squares = 0;
     for (size_t i = 0; i < count; i++) {
         int64_t difference = whole_difference(first[i], second[i]);
-        unit = common_divisor(unit, (uint64_t)llabs(difference));
+        unit = sb_common_divisor(unit, (uint64_t)llabs(difference));
         total += (uint64_t)llabs(difference);
         differing += difference != 0;
         observed += (double)difference;

@@ -56,7 +56,7 @@ static sb_status read_grader(data_record *from, grader_kind kind, const choice_l
                              grader *out, sb_error *error) {
     const json_t *named = record_take(from, NAMES("grader"));
     if (named)
-        for (kind = 0; kind < GRADER_KINDS && !sb_json_is_text(named, grader_names[kind]);)
+        for (kind = 0; kind < GRADER_KINDS && !sb_json_is_text(named, grader_names[kind].name);)
             kind++;
     if (kind == GRADER_KINDS)
         return SB_FAIL(error, SB_ERR_FORMAT,
@@ -101,7 +101,7 @@ static json_t *make_entry(data_record *from, const case_options *options, const 
     return json_pack(
         "{s:s, s:I, s:o, s:s, s:O?, s:o}", "id", id, "line", (json_int_t)from->line, "prompt",
         options->system ? prompt_with_system(prompt, options->system) : prompt, "grader",
-        grader_names[judge->kind], "expected", grader_expected(judge), "runs", runs);
+        grader_names[judge->kind].name, "expected", grader_expected(judge), "runs", runs);
 }
 
 static sb_status add_case(void *context, data_record *from, sb_error *error) {

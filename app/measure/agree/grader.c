@@ -7,19 +7,12 @@
 
 #include <string.h>
 
-const char *const grader_names[GRADER_KINDS] = {"auto", "exact",  "regex", "number",
-                                                "json", "choice", "none"};
+const sb_named_value grader_names[] = {{"auto", GRADER_AUTO},   {"exact", GRADER_EXACT},
+                                       {"regex", GRADER_REGEX}, {"number", GRADER_NUMBER},
+                                       {"json", GRADER_JSON},   {"choice", GRADER_CHOICE},
+                                       {"none", GRADER_NONE},   {0}};
 
 static const char gsm8k_mark[] = "#### ";
-
-typedef struct {
-    pattern_match last;
-    bool found;
-} search_result;
-
-static void keep_last(void *context, pattern_match match) {
-    *(search_result *)context = (search_result){match, true};
-}
 
 static json_t *trimmed(const char *text, size_t length) {
     while (length && strchr(" \t\r\n", text[length - 1]))
@@ -58,31 +51,24 @@ static json_t *find_json(const char *text, size_t length) {
     return last ? canonical_text(last) : json_null();
 }
 
-static sb_status find_number(const grader *self, const char *text, size_t length, json_t **answer,
-                             sb_error *error) {
-    found_numbers found;
-    SB_TRY(numbers_find(self->search, text, length, &found, error));
-    *answer = found.count ? numbers_spell(text, found.last) : json_null();
-    return SB_OK;
-}
-
 static sb_status find_match(const grader *self, const char *text, size_t length, json_t **answer,
                             sb_error *error) {
-    search_result result = {0};
-    SB_TRY(pattern_search(self->search, text, length, keep_last, &result, error));
-    pattern_match last = result.last;
-    *answer = result.found
-                  ? json_stringn(text + last.group_start, last.group_end - last.group_start)
-                  : json_null();
+    pattern_matches found;
+    SB_TRY(pattern_find_last(self->search, text, length, &found, error));
+    pattern_match last = found.last;
+    if (!found.count)
+        *answer = json_null();
+    else if (self->kind == GRADER_NUMBER)
+        *answer = numbers_spell(text, last);
+    else
+        *answer = json_stringn(text + last.group_start, last.group_end - last.group_start);
     return SB_OK;
 }
 
 sb_status grader_extract(const grader *self, const char *text, size_t length, json_t **answer,
                          sb_error *error) {
     *answer = NULL;
-    if (self->kind == GRADER_NUMBER)
-        SB_TRY(find_number(self, text, length, answer, error));
-    else if (self->kind == GRADER_REGEX)
+    if (self->kind == GRADER_NUMBER || self->kind == GRADER_REGEX)
         SB_TRY(find_match(self, text, length, answer, error));
     else if (self->kind == GRADER_CHOICE)
         SB_TRY(choices_find(self->choices, text, length, answer, error));
@@ -146,8 +132,8 @@ static bool ends_as_gsm8k(const char *text) {
 /* A cell has no type, so it is a number if it holds nothing else. "007" is a code. */
 static sb_status is_number_cell(const pattern *numbers, const char *text, bool *is_number,
                                 sb_error *error) {
-    found_numbers found;
-    SB_TRY(numbers_find(numbers, text, strlen(text), &found, error));
+    pattern_matches found;
+    SB_TRY(pattern_find_last(numbers, text, strlen(text), &found, error));
     const char *start = text + found.last.start, *end = text + found.last.end;
     *is_number = found.count == 1 && text + strspn(text, " \u00A0+$\u20AC\u00A3") >= start &&
                  !end[strspn(end, " \u00A0\n%\u20AC")] &&
@@ -158,7 +144,7 @@ static sb_status is_number_cell(const pattern *numbers, const char *text, bool *
 static sb_status choose_kind(const json_t *alternatives, bool from_table, grader *self,
                              sb_error *error) {
     if (from_table)
-        SB_TRY(numbers_compile(&self->search, error));
+        SB_TRY(pattern_compile(number_pattern, &self->search, error));
     self->kind = GRADER_NUMBER;
     size_t i;
     const json_t *expected;
@@ -176,8 +162,8 @@ static sb_status choose_kind(const json_t *alternatives, bool from_table, grader
 /* The last number stands for a worked solution, but not for a formula such as "2^10" or "3:4". */
 static sb_status check_number(const grader *self, const data_record *from, const char *text,
                               sb_error *error) {
-    found_numbers found;
-    SB_TRY(numbers_find(self->search, text, strlen(text), &found, error));
+    pattern_matches found;
+    SB_TRY(pattern_find_last(self->search, text, strlen(text), &found, error));
     const char *start = text + found.last.start;
     size_t length = found.last.end - found.last.start;
     bool is_worked = strpbrk(text, "=#") || strstr(text, "\\boxed");
@@ -235,7 +221,7 @@ static sb_status prepare_answers(grader *self, const data_record *from, const ch
     if (self->kind == GRADER_AUTO)
         SB_TRY(choose_kind(alternatives, from->from_table, self, error));
     if (self->kind == GRADER_NUMBER && !self->search)
-        SB_TRY(numbers_compile(&self->search, error));
+        SB_TRY(pattern_compile(number_pattern, &self->search, error));
     for (size_t i = 0; i < json_array_size(alternatives); i++) {
         const json_t *expected = json_array_get(alternatives, i);
         json_t *wanted = NULL;

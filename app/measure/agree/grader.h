@@ -16,7 +16,7 @@ typedef enum {
     GRADER_KINDS,
 } grader_kind;
 
-extern const char *const grader_names[GRADER_KINDS];
+extern const sb_named_value grader_names[]; /* in that order */
 
 typedef struct {
     grader_kind kind; /* never GRADER_AUTO */

@@ -15,7 +15,7 @@
 
 /* The one group that takes part is the decimal mark, or what makes it a fraction. */
 /* clang-format off */
-static const char number_pattern[] =
+const char number_pattern[] =
     /* The power of a unit, as in "5 m^2", is no number. */
     "(?<=[A-Za-z}])\\^\\{?-?\\d+(*SKIP)(*FAIL)|"
     /* A minus is a sign unless it follows a word or a bracket, as in "10-5". */
@@ -32,21 +32,6 @@ static const char number_pattern[] =
     "(?:[eE][-+]?\\d{1,2}(?!\\w)"
       "| ?(?:\\\\times|\\\\cdot|[x*\\x{D7}]) ?10\\^\\{?[-+]?\\d{1,2}(?!\\d)\\}?)?)";
 /* clang-format on */
-
-sb_status numbers_compile(pattern **out, sb_error *error) {
-    return pattern_compile(number_pattern, out, error);
-}
-
-static void keep_last(void *context, pattern_match match) {
-    found_numbers *found = context;
-    *found = (found_numbers){found->count + 1, match};
-}
-
-sb_status numbers_find(const pattern *compiled, const char *text, size_t length, found_numbers *out,
-                       sb_error *error) {
-    *out = (found_numbers){0};
-    return pattern_search(compiled, text, length, keep_last, out, error);
-}
 
 static bool is_digit(char c) {
     return c >= '0' && c <= '9';
@@ -90,10 +75,6 @@ static void append_decimal(sb_buffer *out, const char *text, const char *mark, c
     sb_buffer_free(&digits);
 }
 
-static uint64_t common_divisor(uint64_t a, uint64_t b) {
-    return b ? common_divisor(b, a % b) : a;
-}
-
 /* As a decimal if that ends, and else in its lowest terms. */
 static void append_fraction(sb_buffer *out, const char *text, const char *end) {
     uint64_t whole = 0, above = 0, below = 0;
@@ -107,7 +88,7 @@ static void append_fraction(sb_buffer *out, const char *text, const char *end) {
     }
     above += whole * below;
     below = SB_MAX(below, 1u);
-    uint64_t divisor = common_divisor(above, below), rest = below / divisor;
+    uint64_t divisor = sb_common_divisor(above, below), rest = below / divisor;
     while (rest % 2 == 0 || rest % 5 == 0)
         rest /= rest % 2 ? 5 : 2;
     if (rest > 1) {
