@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "base/util.h"
 #include "measure/flips/background_temperature.h"
-#include "measure/flips/report.h"
+#include "measure/flips/fliprate.h"
 
 #include <math.h>
 

@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "base/random.h"
 #include "base/util.h"
-#include "measure/probe/report.h"
+#include "measure/probe/causes.h"
 
 enum { TRIALS = 12, TOKENS = 6, RUNS = 200 };
 

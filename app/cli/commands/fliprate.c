@@ -1,8 +1,8 @@
+#include "measure/flips/fliprate.h"
 #include "base/util.h"
 #include "cli/commands.h"
 #include "cli/measure_flags.h"
 #include "files/atomic_file.h"
-#include "measure/flips/report.h"
 #include "measure/statistics.h"
 
 #include <math.h>

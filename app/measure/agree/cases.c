@@ -6,7 +6,6 @@
 #include "files/input.h"
 #include "files/report_values.h"
 #include "measure/inputs/prompts.h"
-#include "measure/inputs/record_file.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "measure/flips/gap_file.h"
+#include "measure/flips/gap_log.h"
 
 #include "files/atomic_file.h"
 #include "files/input.h"

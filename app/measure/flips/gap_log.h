@@ -48,4 +48,11 @@ sb_status gap_group_add_answers(gap_group *group, const endpoint_answer *referen
 /* From two rows of `count` >= 2 logits. Among equals the lowest id leads, as in the sampler. */
 gap_sample gap_sample_from_logits(const float *reference, const float *other, size_t count);
 
+/* As JSON Lines, with one pair of runs a line: see docs/reference/file-formats.md. */
+sb_status gap_file_write(const char *path, const gap_log *log, sb_error *error);
+
+/* Fills a zeroed log. Lines with the same "group" need not be neighbours. Release *log whatever the
+ * result. */
+sb_status gap_file_read(const char *path, gap_log *log, sb_error *error);
+
 #endif

@@ -1,9 +1,8 @@
-#include "measure/flips/report.h"
+#include "measure/flips/fliprate.h"
 
 #include "base/alloc.h"
 #include "base/util.h"
 #include "files/report_values.h"
-#include "measure/flips/gap_file.h"
 
 #include <math.h>
 #include <string.h>

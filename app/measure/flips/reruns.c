@@ -1,5 +1,5 @@
 /* An endpoint beside itself, and with --reference beside a local model that samples. */
-#include "measure/flips/observe.h"
+#include "measure/flips/fliprate.h"
 
 #include "base/alloc.h"
 #include "base/hash.h"
@@ -8,7 +8,6 @@
 #include "files/report_values.h"
 #include "measure/endpoint/endpoint.h"
 #include "measure/flips/background_temperature.h"
-#include "measure/flips/gap_file.h"
 #include "measure/inputs/prompts.h"
 
 #include <string.h>

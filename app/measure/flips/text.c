@@ -1,6 +1,6 @@
 /* A local model beside a reference. Both read the text's own tokens, so a flip changes no later
  * context and every token counts. */
-#include "measure/flips/observe.h"
+#include "measure/flips/fliprate.h"
 
 #include "base/util.h"
 #include "files/report_values.h"

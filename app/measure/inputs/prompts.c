@@ -2,7 +2,6 @@
 
 #include "files/input.h"
 #include "files/report_values.h"
-#include "measure/inputs/record_file.h"
 
 #include <string.h>
 

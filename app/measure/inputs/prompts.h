@@ -14,7 +14,7 @@ json_t *prompt_with_system(json_t *prompt, const char *system);
 
 enum { PROMPTS_BUILT_IN = 16 };
 
-/* An array of at least one prompt, from a file or stdin ("-") as in measure/inputs/record_file.h.
+/* An array of at least one prompt, from a file or stdin ("-") as for record_file_read().
  * Without a path, it has the first `built_in` of some open questions that get long answers. */
 sb_status prompts_read(const char *path, size_t built_in, json_t **out, sb_error *error);
 

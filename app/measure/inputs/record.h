@@ -36,4 +36,15 @@ json_t *record_take(data_record *self, const char *const *names);
 /* Moves each of `names` that is there to `target`, as report_merge() does. */
 json_t *record_move(data_record *self, const char *const *names, json_t *target);
 
+typedef struct {
+    bool may_be_text; /* a file that is neither JSON nor a table has a prompt on each line */
+    size_t limit;     /* the first so many; 0: all */
+    sb_status (*take)(void *context, data_record *next, sb_error *error);
+    void *context;
+} record_reader;
+
+/* Reads JSON records, a table with a header, or lines of text, from a file or stdin ("-"). The
+ * first failure ends it, and its message gains the line. */
+sb_status record_file_read(const char *path, const record_reader *reader, sb_error *error);
+
 #endif

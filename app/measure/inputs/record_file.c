@@ -1,4 +1,4 @@
-#include "measure/inputs/record_file.h"
+#include "measure/inputs/record.h"
 
 #include "base/utf8.h"
 #include "files/input.h"

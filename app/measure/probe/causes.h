@@ -37,4 +37,8 @@ typedef struct {
 
 sb_status probe_find_causes(const probe_trials *trials, probe_findings *out, sb_error *error);
 
+/* The JSON that docs/reference/measuring.md describes, or NULL without memory. */
+json_t *probe_report(const probe_trials *trials, const probe_findings *findings,
+                     endpoint_facts facts);
+
 #endif

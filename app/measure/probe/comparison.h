@@ -1,4 +1,4 @@
-/* How two answers to the same request differ. */
+/* How answers to the same request differ. */
 #ifndef SB_MEASURE_PROBE_COMPARISON_H
 #define SB_MEASURE_PROBE_COMPARISON_H
 
@@ -28,5 +28,17 @@ double comparison_distance(comparison difference);
 
 /* The length of the first word of `text`, with the white space before it. */
 size_t word_length(const char *text, size_t length);
+
+typedef struct {
+    const endpoint_answer *answer;
+    const char *condition; /* under which it was asked */
+} labelled_answer;
+
+/* Where `count` > 0 answers diverge: {"answers", "distinct", "unit", "tree"}. NULL without memory.
+ *
+ * A node has the "count" of its answers, their "conditions", and the "text" that they share from
+ * their parent's split on. If they then differ, it has "branches", the commonest first, and "at":
+ * the token where they do, from 1. Without logprobs, the unit is the word. */
+json_t *split_tree(const labelled_answer *answers, size_t count);
 
 #endif

@@ -3,7 +3,7 @@
 #include "base/util.h"
 #include "files/report_values.h"
 #include "measure/inputs/prompts.h"
-#include "measure/probe/report.h"
+#include "measure/probe/causes.h"
 
 enum { TOP_LOGPROBS = 5 };
 

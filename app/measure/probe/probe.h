@@ -10,7 +10,7 @@ typedef struct {
     bool text_only;
 } probe_options;
 
-/* *report is as in measure/probe/report.h. After a failure it covers the rounds that were finished,
+/* *report is as probe_report() makes it. After a failure it covers the rounds that were finished,
  * or is NULL. Release it. */
 sb_status probe_run(const endpoint_options *where, const probe_options *options, json_t **report,
                     sb_error *error);

@@ -1,11 +1,10 @@
-#include "measure/probe/report.h"
+#include "measure/probe/causes.h"
 
 #include "base/alloc.h"
 #include "base/util.h"
 #include "files/report_values.h"
 #include "measure/inputs/prompts.h"
 #include "measure/probe/comparison.h"
-#include "measure/probe/split_tree.h"
 
 #include <math.h>
 #include <string.h>

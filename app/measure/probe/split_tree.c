@@ -1,8 +1,7 @@
-#include "measure/probe/split_tree.h"
+#include "measure/probe/comparison.h"
 
 #include "base/alloc.h"
 #include "files/report_values.h"
-#include "measure/probe/comparison.h"
 
 #include <stdlib.h>
 
