@@ -46,6 +46,11 @@ double report_get(const json_t *report, const char *name) {
     return json_is_number(value) ? json_number_value(value) : (double)NAN;
 }
 
+double report_item(const json_t *list, size_t index) {
+    const json_t *value = json_array_get(list, index);
+    return json_is_number(value) ? json_number_value(value) : (double)NAN;
+}
+
 const char *report_text(const json_t *report, const char *name) {
     return json_string_value(json_object_get(report, name));
 }

@@ -26,8 +26,9 @@ json_t *report_add_counts(json_t *report, const report_count *counts);
 /* The same for an array's next item. */
 json_t *report_append(json_t *list, json_t *item);
 
-/* A member of a finished report, or NaN if it is no number. */
+/* A member of a finished report, or an item of a list in it, or NaN if that is no number. */
 double report_get(const json_t *report, const char *name);
+double report_item(const json_t *list, size_t index);
 
 /* The same for a string, or NULL. */
 const char *report_text(const json_t *report, const char *name);

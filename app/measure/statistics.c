@@ -59,17 +59,11 @@ json_t *statistics_json(const char *name, estimate figure) {
                      report_number(figure.low), report_number(figure.high));
 }
 
-static double interval_end(const json_t *interval, size_t index) {
-    const json_t *end = json_array_get(interval, index);
-    return json_is_number(end) ? json_number_value(end) : (double)NAN;
-}
-
 estimate statistics_from_json(const json_t *report, const char *name) {
     char key[64];
     snprintf(key, sizeof key, "%s_interval", name);
     const json_t *interval = json_object_get(report, key);
-    return (estimate){report_get(report, name), interval_end(interval, 0),
-                      interval_end(interval, 1)};
+    return (estimate){report_get(report, name), report_item(interval, 0), report_item(interval, 1)};
 }
 
 static int compare_floats(const void *left, const void *right) {

@@ -12,10 +12,6 @@ enum { DEFAULT_LENGTH = 100, MOST_RUNS = 10000 };
 
 typedef enum { SOURCE_URL = 1, SOURCE_TEXT = 2, SOURCE_SAVED = 4 } source_kind;
 
-static double number(const json_t *value) {
-    return json_is_number(value) ? json_number_value(value) : (double)NAN;
-}
-
 /* Prints nothing for a figure that is not known. `unit` is "%" or "". */
 static void print_estimate(const json_t *report, const char *name, const char *label,
                            const char *unit, const char *meaning) {
@@ -62,12 +58,11 @@ static void print_setup(const json_t *report) {
 /* The first token by which half of the pairs have diverged. */
 static void print_survival(const json_t *steps) {
     size_t i = 0;
-    while (i + 1 < json_array_size(steps) &&
-           number(json_array_get(json_array_get(steps, i), 1)) > 0.5)
+    while (i + 1 < json_array_size(steps) && report_item(json_array_get(steps, i), 1) > 0.5)
         i++;
     const json_t *step = json_array_get(steps, i);
     report_row("survival", "%.3g%% of pairs still agree after %.0f tokens",
-               100 * number(json_array_get(step, 1)), number(json_array_get(step, 0)));
+               100 * report_item(step, 1), report_item(step, 0));
 }
 
 static void print_report(const json_t *report) {

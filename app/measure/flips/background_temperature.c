@@ -78,11 +78,6 @@ static step_range nearest(const scale *state) {
     return best;
 }
 
-static void weigh_evenly(const scale *state) {
-    for (size_t i = 0; i < state->search->prompts; i++)
-        state->weights[i] = 1;
-}
-
 /* The middle 95% of the nearest steps when the prompts are drawn again, with replacement. */
 static step_range resample(const scale *state) {
     size_t prompts = state->search->prompts;
@@ -101,7 +96,8 @@ static step_range resample(const scale *state) {
         passed += lows[++range.low];
     for (size_t passed = highs[HIGHEST]; passed <= TAIL;)
         passed += highs[--range.high];
-    weigh_evenly(state);
+    for (size_t i = 0; i < prompts; i++)
+        state->weights[i] = 1;
     step_range best = nearest(state);
     return (step_range){SB_MIN(range.low, best.low), SB_MAX(range.high, best.high)};
 }
@@ -119,18 +115,6 @@ static sb_status bisect(scale *state, sb_error *error) {
             high = middle;
     }
     return SB_OK;
-}
-
-/* Ends when the steps just outside the range have been tried, and passed over. */
-static sb_status enclose(scale *state, step_range *range, sb_error *error) {
-    for (;;) {
-        *range = resample(state);
-        size_t below = range->low - (range->low > 0), above = SB_MIN(range->high + 1, HIGHEST);
-        if (state->tried[below] && state->tried[above])
-            return SB_OK;
-        SB_TRY(try_step(state, below, error));
-        SB_TRY(try_step(state, above, error));
-    }
 }
 
 /* Several steps may be nearest; the estimate is their middle, or 0 if 0 is one of them. The
@@ -159,11 +143,18 @@ static sb_status search_scale(scale *state, background_temperature *out, sb_erro
         row(state, 0)[i] = state->search->runs;
     state->tried[0] = true;
 
-    step_range range;
     SB_TRY(bisect(state, error));
-    SB_TRY(enclose(state, &range, error));
-    summarise(state, range, out);
-    return SB_OK;
+    /* It ends when the steps just outside the range have been tried, and passed over. */
+    for (;;) {
+        step_range range = resample(state);
+        size_t below = range.low - (range.low > 0), above = SB_MIN(range.high + 1, HIGHEST);
+        if (state->tried[below] && state->tried[above]) {
+            summarise(state, range, out);
+            return SB_OK;
+        }
+        SB_TRY(try_step(state, below, error));
+        SB_TRY(try_step(state, above, error));
+    }
 }
 
 sb_status background_temperature_estimate(const background_search *search,

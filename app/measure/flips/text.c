@@ -72,16 +72,6 @@ static sb_status observe_windows(text_comparison *state, gap_log *log, sb_error 
     return status;
 }
 
-static sb_status check_models_differ(const text_walk *walk, sb_error *error) {
-    if (strcmp(sb_engine_describe(walk->session.engine)->fingerprint,
-               sb_engine_describe(walk->reference.engine)->fingerprint) != 0)
-        return SB_OK;
-    return SB_FAIL(error, SB_ERR_ARGUMENT,
-                   "both sides are %s in %s, so no bit can differ; give --dtype bf16, --against "
-                   "MODEL or --numerics drift",
-                   walk->session.name, sb_model_describe(walk->session.model)->dtype);
-}
-
 static json_t *side_json(const model_session *session) {
     const sb_engine_info *engine = sb_engine_describe(session->engine);
     return json_pack("{s:o, s:s, s:s, s:s}", "model",
@@ -92,7 +82,13 @@ static json_t *side_json(const model_session *session) {
 
 static sb_status compare(text_comparison *state, gap_log *log, json_t **setup, sb_error *error) {
     const text_walk *walk = state->walk;
-    SB_TRY(check_models_differ(walk, error));
+    if (strcmp(sb_engine_describe(walk->session.engine)->fingerprint,
+               sb_engine_describe(walk->reference.engine)->fingerprint) == 0)
+        return SB_FAIL(
+            error, SB_ERR_ARGUMENT,
+            "both sides are %s in %s, so no bit can differ; give --dtype bf16, --against "
+            "MODEL or --numerics drift",
+            walk->session.name, sb_model_describe(walk->session.model)->dtype);
     SB_TRY(observe_windows(state, log, error));
     *setup =
         report_merge(side_json(&walk->session),
