@@ -112,7 +112,7 @@ static void print_spread(const json_t *results) {
 static void print_results(const json_t *results) {
     const json_t *entries = json_object_get(results, "cases");
     size_t count = json_array_size(entries);
-    size_t runs = json_array_size(json_object_get(json_array_get(entries, 0), "runs"));
+    size_t runs = json_array_size(cases_runs(entries, 0));
     report_row("model", "%s", text_or_empty(json_object_get(results, "settings"), "model"));
     report_row("cases", "%zu, with %zu run%s each", count, runs, runs == 1 ? "" : "s");
     print_share("score", in_percent(results, "score"), "");
@@ -160,13 +160,15 @@ static void print_changed(const json_t *changed) {
     print_rest(json_array_size(changed));
 }
 
-static void print_comparison(const json_t *report, char *const paths[2]) {
+static char *const *compared_paths;
+
+static void print_comparison(const json_t *report) {
     estimate difference = in_percent(report, "difference");
     if (report_get(report, "other_expected") > 0)
         report_note("warning: %.0f paired cases expect another answer in the second results",
                     report_get(report, "other_expected"));
-    print_side(report, "first", paths[0]);
-    print_side(report, "second", paths[1]);
+    print_side(report, "first", compared_paths[0]);
+    print_side(report, "second", compared_paths[1]);
     report_row("difference", "%+.1f points (%+.1f to %+.1f) over %.0f paired cases",
                difference.value, difference.low, difference.high, report_get(report, "paired"));
     report_row("paired test", "p = %.2g: %s", report_get(report, "p_value"),
@@ -225,20 +227,14 @@ static exit_status settle_flags(const arguments *given) {
     return status == EXIT_OK ? measure_flags_settle(url, NULL) : status;
 }
 
-static exit_status compare(char *const paths[2], bool as_json) {
+static exit_status compare(char *const paths[2]) {
     json_t *report;
     sb_error error;
-    if (agreement_compare(paths[0], paths[1], &report, &error) != SB_OK)
-        return report_error(&error);
-    exit_status status = EXIT_OK;
-    if (as_json)
-        status = report_json(json_incref(report));
-    else
-        print_comparison(report, paths);
-    if (status == EXIT_OK && json_is_true(json_object_get(report, "significant")))
-        status = EXIT_DIFFERENT;
-    json_decref(report);
-    return status;
+    compared_paths = paths;
+    sb_status status = agreement_compare(paths[0], paths[1], &report, &error);
+    bool differ = json_is_true(json_object_get(report, "significant"));
+    exit_status shown = measure_report(status, &error, report, print_comparison, NULL);
+    return shown == EXIT_OK && differ ? EXIT_DIFFERENT : shown;
 }
 
 static int run(const arguments *given) {
@@ -250,7 +246,7 @@ static int run(const arguments *given) {
     if (has_two_files && flags.output)
         return report_bad_input("a comparison has no --output; print it with --json");
     if (has_two_files && !measuring.endpoint.local.model)
-        return compare(given->operands, measuring.json);
+        return compare(given->operands);
     exit_status status = settle_flags(given);
     if (status != EXIT_OK)
         return status;

@@ -51,7 +51,7 @@ static size_t count_missing(const json_t *entries) {
 
 static estimate constant_share(const json_t *entries, const char *name) {
     double count = (double)json_array_size(entries), constant = 0;
-    if (json_array_size(runs_of(json_array_get(entries, 0))) < 2)
+    if (json_array_size(cases_runs(entries, 0)) < 2)
         return unknown;
     for (size_t i = 0; i < json_array_size(entries); i++)
         constant += is_constant(json_array_get(entries, i), name);
@@ -60,8 +60,7 @@ static estimate constant_share(const json_t *entries, const char *name) {
 
 static json_t *run_scores(const json_t *entries, size_t graded) {
     json_t *scores = json_array();
-    for (size_t run = 0; graded && run < json_array_size(runs_of(json_array_get(entries, 0)));
-         run++) {
+    for (size_t run = 0; graded && run < json_array_size(cases_runs(entries, 0)); run++) {
         double passes = 0;
         for (size_t i = 0; i < json_array_size(entries); i++)
             passes += json_is_true(in_run(json_array_get(entries, i), run, "correct"));
@@ -151,7 +150,7 @@ static sb_status check(const json_t *results, bool must_be_complete, sb_error *e
         return SB_FAIL(error, SB_ERR_FORMAT, "these are not results of `samebits agree`");
     if (version > RESULTS_VERSION)
         return SB_FAIL(error, SB_ERR_UNSUPPORTED, "these results need a newer release of samebits");
-    size_t runs = json_array_size(runs_of(json_array_get(entries, 0))), i;
+    size_t runs = json_array_size(cases_runs(entries, 0)), i;
     json_array_foreach (entries, i, entry) {
         if (!json_is_string(json_object_get(entry, "id")) || !runs ||
             json_array_size(runs_of(entry)) != runs)
@@ -206,7 +205,8 @@ static void add_pair(pairing *pairs, const json_t *first, const json_t *second) 
                       report_number((double)b.passes / b.runs)));
 }
 
-static bool pair_up(const json_t *first, const json_t *second, pairing *pairs) {
+static sb_status pair_up(const json_t *first, const json_t *second, pairing *pairs,
+                         sb_error *error) {
     json_t *index = cases_index(second);
     pairs->first = sb_alloc(json_array_size(first), sizeof *pairs->first);
     pairs->second = sb_alloc(json_array_size(first), sizeof *pairs->second);
@@ -222,7 +222,13 @@ static bool pair_up(const json_t *first, const json_t *second, pairing *pairs) {
         json_object_del(index, id);
     }
     json_decref(index);
-    return has_room && pairs->changed;
+    if (!has_room || !pairs->changed)
+        return SB_FAIL_NOMEM(error);
+    if (!pairs->count)
+        return SB_FAIL(error, SB_ERR_ARGUMENT,
+                       "the results share no graded case; where prompts differ, give each case an "
+                       "\"id\"");
+    return SB_OK;
 }
 
 static json_t *side_report(const json_t *results, const case_tally *tallies, size_t count) {
@@ -249,31 +255,22 @@ static json_t *comparison_report(const json_t *first, const json_t *second, cons
                           report_number(result.rerun_share), "changed", pairs->changed));
 }
 
-static sb_status compare(const json_t *first, const json_t *second, json_t **report,
-                         sb_error *error) {
-    pairing pairs = {0};
-    bool paired =
-        pair_up(json_object_get(first, "cases"), json_object_get(second, "cases"), &pairs);
-    *report = paired && pairs.count ? comparison_report(first, second, &pairs) : NULL;
-    sb_free(pairs.first);
-    sb_free(pairs.second);
-    json_decref(pairs.changed);
-    if (paired && !pairs.count)
-        return SB_FAIL(error, SB_ERR_ARGUMENT,
-                       "the results share no graded case; where prompts differ, give each case an "
-                       "\"id\"");
-    return *report ? SB_OK : SB_FAIL_NOMEM(error);
-}
-
 sb_status agreement_compare(const char *first_path, const char *second_path, json_t **report,
                             sb_error *error) {
     json_t *first = NULL, *second = NULL;
+    pairing pairs = {0};
     *report = NULL;
     sb_status status = agreement_read(first_path, true, &first, error);
     if (status == SB_OK)
         status = agreement_read(second_path, true, &second, error);
     if (status == SB_OK)
-        status = compare(first, second, report, error);
+        status = pair_up(json_object_get(first, "cases"), json_object_get(second, "cases"), &pairs,
+                         error);
+    if (status == SB_OK && !(*report = comparison_report(first, second, &pairs)))
+        status = SB_FAIL_NOMEM(error);
+    sb_free(pairs.first);
+    sb_free(pairs.second);
+    json_decref(pairs.changed);
     json_decref(first);
     json_decref(second);
     return status;

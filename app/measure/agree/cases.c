@@ -171,18 +171,18 @@ void cases_fill_query(const case_set *cases, size_t index, endpoint_query *query
         query->max_tokens = (uint32_t)json_integer_value(own);
 }
 
-static json_t *runs_of(const json_t *entries, size_t index) {
+json_t *cases_runs(const json_t *entries, size_t index) {
     return json_object_get(json_array_get(entries, index), "runs");
 }
 
 bool cases_has_answer(const case_set *cases, size_t index, size_t run) {
-    return json_is_object(json_array_get(runs_of(cases->entries, index), run));
+    return json_is_object(json_array_get(cases_runs(cases->entries, index), run));
 }
 
 /* `outcome` has "text" unless it is a refusal. Releases it. */
 static sb_status grade(case_set *cases, size_t index, size_t run, json_t *outcome,
                        sb_error *error) {
-    if (json_array_set_new(runs_of(cases->entries, index), run, outcome) != 0)
+    if (json_array_set_new(cases_runs(cases->entries, index), run, outcome) != 0)
         return SB_FAIL_NOMEM(error);
     const grader *judge = &cases->graders[index];
     const json_t *text = json_object_get(outcome, "text");
@@ -236,7 +236,7 @@ static sb_status resume_case(case_set *cases, const json_t *index, const json_t 
                 error, SB_ERR_ARGUMENT,
                 "it has answers to a case (%s, line %.0f) that is now changed or left out", id,
                 report_get(old, "line"));
-        if (run >= json_array_size(runs_of(cases->entries, at)))
+        if (run >= json_array_size(cases_runs(cases->entries, at)))
             return SB_FAIL(error, SB_ERR_ARGUMENT, "it has %zu runs, which is more than --runs",
                            json_array_size(runs));
         SB_TRY(grade(cases, at, run, json_copy(json_array_get(runs, run)), error));

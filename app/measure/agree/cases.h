@@ -28,6 +28,7 @@ void cases_free(case_set *cases);
 /* Sets the prompt, and what the case itself says of the temperature, the seed and the length. */
 void cases_fill_query(const case_set *cases, size_t index, endpoint_query *query);
 
+json_t *cases_runs(const json_t *entries, size_t index);
 bool cases_has_answer(const case_set *cases, size_t index, size_t run);
 
 /* Grades and keeps it. A request that the server refused counts as a wrong answer. */

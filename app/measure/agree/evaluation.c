@@ -69,11 +69,6 @@ static json_t *describe_settings(const evaluation *self) {
     return report_add_counts(settings, (report_count[]){{"context", local->options.context}, {0}});
 }
 
-/* Results of text rules 1 name no context. */
-static bool is_of_rules_1(const json_t *earlier) {
-    return earlier && !json_object_get(json_object_get(earlier, "settings"), "context");
-}
-
 /* The URL may differ: a server that was started again may have another port. */
 static sb_status check_settings(const evaluation *self, const json_t *earlier, sb_error *error) {
     const char *name;
@@ -141,7 +136,8 @@ static sb_status take_earlier(evaluation *self, const json_t *earlier, sb_error 
 }
 
 static sb_status open_endpoint(evaluation *self, const json_t *earlier, sb_error *error) {
-    self->where.local.for_older_rules = is_of_rules_1(earlier);
+    self->where.local.for_older_rules = /* results of text rules 1 name no context */
+        earlier && !json_object_get(json_object_get(earlier, "settings"), "context");
     SB_TRY(endpoint_new(&self->where, &self->target, error));
     if (!(self->settings = describe_settings(self)))
         return SB_FAIL_NOMEM(error);

@@ -7,6 +7,7 @@
 #include "files/output.h"
 #include "files/report_values.h"
 #include "measure/agree/agreement.h"
+#include "measure/agree/cases.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -77,12 +78,12 @@ void results_file_close(results_file *file) {
 }
 
 /* A line that a kill or a power cut has torn is passed over, and its answer is asked for again. */
-static sb_status replay_line(const json_t *line, json_t *results, sb_error *error) {
+static sb_status replay_line(void *results, const jsonl_record *record, sb_error *error) {
+    const json_t *line = record->value;
     json_t *outcome = json_object_get(line, "outcome");
     size_t index = (size_t)json_integer_value(json_object_get(line, "case"));
     size_t run = (size_t)json_integer_value(json_object_get(line, "run"));
-    json_t *entry = json_array_get(json_object_get(results, "cases"), index);
-    json_t *runs = json_object_get(entry, "runs");
+    json_t *runs = cases_runs(json_object_get(results, "cases"), index);
     if (!json_equal(json_object_get(line, "journal"), json_object_get(results, "journal")) ||
         !json_is_object(outcome) || run >= json_array_size(runs))
         return SB_OK;
@@ -96,25 +97,16 @@ sb_status results_file_read(results_file *file, json_t **results, sb_error *erro
     SB_TRY(agreement_read(file->path, false, results, error));
     if (!json_object_get(*results, "journal"))
         return SB_OK;
-    jsonl_reader *lines;
-    SB_TRY(jsonl_open(file->journal_path.bytes, &lines, error));
-    sb_status status = SB_OK;
-    for (jsonl_record line; status == SB_OK && jsonl_next(lines, &line);)
-        status = replay_line(line.value, *results, error);
-    if (status == SB_OK)
-        status = jsonl_status(lines, error);
-    jsonl_close(lines);
-    return status;
+    return jsonl_each(jsonl_open, file->journal_path.bytes, replay_line, *results, error);
 }
 
 void results_file_add(results_file *file, const json_t *entries, size_t index, size_t run) {
     if (!file->has_begun)
         return;
-    const json_t *runs = json_object_get(json_array_get(entries, index), "runs");
     sb_buffer_printf(&file->lines,
                      "{\"journal\":\"%s\",\"case\":%zu,\"run\":%zu,\"outcome\":", file->token,
                      index, run);
-    sb_json_write(&file->lines, json_array_get(runs, run), NULL);
+    sb_json_write(&file->lines, json_array_get(cases_runs(entries, index), run), NULL);
     sb_buffer_append_text(&file->lines, "}\n");
 }
 

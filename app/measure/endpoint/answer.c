@@ -302,12 +302,6 @@ bool answers_share_backend(const endpoint_answer *a, const endpoint_answer *b) {
            (!a->text_rules || !b->text_rules || a->text_rules == b->text_rules);
 }
 
-json_t *answer_backend(const endpoint_answer *answer) {
-    return json_pack("{s:s, s:s?, s:s*, s:o*}", "fingerprint", answer->fingerprint, "model",
-                     answer->model, "provider", answer->provider, "text_rules",
-                     answer->text_rules ? json_integer(answer->text_rules) : NULL);
-}
-
 size_t shared_prefix_length(sb_string a, sb_string b) {
     size_t length = 0;
     while (length < a.length && length < b.length && a.bytes[length] == b.bytes[length])

@@ -55,10 +55,6 @@ void answer_append_error(sb_buffer *message, const char *body, size_t length);
 /* Whether the server gives no sign that these came from different models or machines. */
 bool answers_share_backend(const endpoint_answer *a, const endpoint_answer *b);
 
-/* Those signs as an object: "fingerprint", "model", and if given "provider" and "text_rules". NULL
- * without memory. */
-json_t *answer_backend(const endpoint_answer *answer);
-
 /* How many bytes both begin with. */
 size_t shared_prefix_length(sb_string a, sb_string b);
 

@@ -50,7 +50,13 @@ static sb_status take_first_model(endpoint *target, const http_response *reply, 
     return status;
 }
 
-static sb_status connect_to(endpoint *target, const endpoint_options *options, sb_error *error) {
+sb_status endpoint_new(const endpoint_options *options, endpoint **out, sb_error *error) {
+    endpoint *target = *out = SB_NEW(endpoint);
+    if (!target)
+        return SB_FAIL_NOMEM(error);
+    target->observer = options->observer;
+    target->quirks = options->raw ? QUIRK_RAW : 0;
+    pthread_mutex_init(&target->lock, NULL);
     SB_TRY(transport_open(&target->server.way, options, error));
     if (options->url)
         SB_TRY(http_client_new(&target->clients[0], error));
@@ -62,21 +68,6 @@ static sb_status connect_to(endpoint *target, const endpoint_options *options, s
     if (status == SB_OK)
         status = take_first_model(target, &reply, error);
     http_response_free(&reply);
-    return status;
-}
-
-sb_status endpoint_new(const endpoint_options *options, endpoint **out, sb_error *error) {
-    endpoint *target = *out = SB_NEW(endpoint);
-    if (!target)
-        return SB_FAIL_NOMEM(error);
-    target->observer = options->observer;
-    target->quirks = options->raw ? QUIRK_RAW : 0;
-    pthread_mutex_init(&target->lock, NULL);
-    sb_status status = connect_to(target, options, error);
-    if (status != SB_OK) {
-        endpoint_free(target);
-        *out = NULL;
-    }
     return status;
 }
 

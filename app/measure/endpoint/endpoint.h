@@ -13,7 +13,7 @@
 typedef struct endpoint endpoint;
 
 /* Failures that the user's input explains (a bad URL, key or request) are SB_ERR_ARGUMENT, here and
- * below. Those of the network or the server are SB_ERR_SYSTEM. */
+ * below. Those of the network or the server are SB_ERR_SYSTEM. Free *out whatever the result. */
 sb_status endpoint_new(const endpoint_options *options, endpoint **out, sb_error *error);
 void endpoint_free(endpoint *target);
 

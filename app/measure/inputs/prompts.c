@@ -148,8 +148,9 @@ json_t *prompt_with_system(json_t *prompt, const char *system) {
     return report_merge(prompt, json_pack("{s:o}", "messages", messages));
 }
 
-static sb_status build_prompt(data_record *from, json_t **out, choice_list *choices,
-                              sb_error *error) {
+sb_status prompt_take(data_record *from, json_t **out, choice_list *choices, sb_error *error) {
+    *out = NULL;
+    *choices = (choice_list){0};
     for (const char *name; (name = record_find(from, unsendable_names));)
         if (!is_empty(record_take(from, unsendable_names)))
             return SB_FAIL(error, SB_ERR_FORMAT,
@@ -166,24 +167,14 @@ static sb_status build_prompt(data_record *from, json_t **out, choice_list *choi
     return (*out = record_move(from, request_names, *out)) ? SB_OK : SB_FAIL_NOMEM(error);
 }
 
-sb_status prompt_take(data_record *from, json_t **out, choice_list *choices, sb_error *error) {
-    *out = NULL;
-    *choices = (choice_list){0};
-    sb_status status = build_prompt(from, out, choices, error);
-    if (status != SB_OK) {
-        json_decref(*out);
-        *out = NULL;
-    }
-    return status;
-}
-
 static sb_status add_prompt(void *prompts, data_record *next, sb_error *error) {
     json_t *prompt;
     choice_list choices;
     sb_status status = prompt_take(next, &prompt, &choices, error);
     choices_free(&choices);
-    if (status == SB_OK && json_array_append_new(prompts, prompt) != 0)
-        return SB_FAIL_NOMEM(error);
+    if (status == SB_OK && json_array_append(prompts, prompt) != 0)
+        status = SB_FAIL_NOMEM(error);
+    json_decref(prompt);
     return status;
 }
 

@@ -6,7 +6,7 @@
 #include "measure/inputs/choices.h"
 
 /* Takes out of the record all that is sent: docs/reference/file-formats.md has the names. It fails
- * rather than leave out a part of the question. Release *out, and *choices whatever the result. */
+ * rather than leave out a part of the question. Release *out and *choices whatever the result. */
 sb_status prompt_take(data_record *from, json_t **out, choice_list *choices, sb_error *error);
 
 /* Puts a system message first. Releases `prompt`, and returns NULL without memory. */

@@ -42,7 +42,6 @@ static json_t *add_members(json_t *members, const json_t *object) {
 }
 
 sb_status record_from_json(const json_t *value, data_record *out, sb_error *error) {
-    *out = (data_record){0};
     if (!shallow_json_fits(value))
         return SB_FAIL(error, SB_ERR_LIMIT, "it is nested more than %d deep", SHALLOW_JSON_DEPTH);
     if (json_is_object(value))

@@ -23,7 +23,7 @@ extern const char *const question_names[], *const conversation_names[], *const e
 void record_append_name(sb_buffer *out, const char *name);
 
 /* From a text, a list of messages, an object, or a batch line, whose "body" is opened. Members that
- * are null are left out. Release *out whatever the result. */
+ * are null are left out. *out starts without members; release it whatever the result. */
 sb_status record_from_json(const json_t *value, data_record *out, sb_error *error);
 void record_free(data_record *self);
 

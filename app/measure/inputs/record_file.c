@@ -35,11 +35,8 @@ static sb_status name_the_text(reading *self, data_record *next, sb_error *error
 }
 
 static sb_status take_value(reading *self, const json_t *value, sb_error *error) {
-    data_record next;
+    data_record next = self->form;
     sb_status status = record_from_json(value, &next, error);
-    next.line = self->form.line;
-    next.from_table = self->form.from_table;
-    next.has_decimal_commas = self->form.has_decimal_commas;
     if (status == SB_OK && (status = name_the_text(self, &next, error)) == SB_OK)
         status = self->reader->take(self->reader->context, &next, error);
     record_free(&next);

@@ -172,7 +172,7 @@ static json_t *describe_backends(const probe_trials *trials) {
     size_t total = trials->count * probe_trial_size(trials), count = 0;
     struct {
         const endpoint_answer *first;
-        uint64_t answers;
+        json_int_t answers;
     } *seen = sb_alloc_zeroed(total, sizeof *seen);
     if (!seen)
         return NULL;
@@ -185,10 +185,14 @@ static json_t *describe_backends(const probe_trials *trials) {
         seen[at].answers++;
     }
     json_t *backends = json_array();
-    for (size_t i = 0; i < count; i++)
-        backends = report_append(
-            backends, report_add_counts(answer_backend(seen[i].first),
-                                        (report_count[]){{"answers", seen[i].answers}, {0}}));
+    for (size_t i = 0; i < count; i++) {
+        const endpoint_answer *first = seen[i].first;
+        json_t *rules = first->text_rules ? json_integer(first->text_rules) : NULL;
+        backends = report_append(backends, json_pack("{s:s, s:s?, s:s*, s:o*, s:I}", "fingerprint",
+                                                     first->fingerprint, "model", first->model,
+                                                     "provider", first->provider, "text_rules",
+                                                     rules, "answers", seen[i].answers));
+    }
     sb_free(seen);
     return backends;
 }

@@ -8,6 +8,7 @@
 /* One distinct text. */
 typedef struct {
     const endpoint_answer *answer;
+    size_t size;       /* how many answers have it */
     sb_string *pieces; /* its tokens or words */
     size_t piece_count;
     size_t branch_size, branch; /* of the branch that it takes at the split in hand */
@@ -19,7 +20,6 @@ typedef struct {
     size_t *variant_of; /* for each answer */
     variant *variants;
     size_t variant_count;
-    size_t *sizes; /* answers with each variant */
     sb_arena memory;
 } grove;
 
@@ -35,7 +35,7 @@ static void find_variants(grove *g) {
         else if (!g->variants[v].answer->token_count)
             g->variants[v].answer = answer;
         g->variant_of[i] = v;
-        g->sizes[v]++;
+        g->variants[v].size++;
     }
 }
 
@@ -88,13 +88,13 @@ static int compare_branches(const void *left, const void *right) {
     return a->branch != b->branch ? (a->branch < b->branch ? -1 : 1) : (a > b) - (a < b);
 }
 
-static void sort_into_branches(const grove *g, variant **members, size_t count, size_t position) {
+static void sort_into_branches(variant **members, size_t count, size_t position) {
     for (size_t i = 0; i < count; i++) {
         members[i]->branch_size = 0;
         for (size_t j = count; j-- > 0;) {
             if (agree_at(members[i], members[j], position)) {
                 members[i]->branch = j;
-                members[i]->branch_size += g->sizes[members[j] - g->variants];
+                members[i]->branch_size += members[j]->size;
             }
         }
     }
@@ -132,7 +132,7 @@ static json_t *grow(const grove *g, variant **members, size_t count, size_t from
                                 json_pack("{s:o}", "text", join_pieces(members[0], from, split)));
     if (count == 1)
         return node;
-    sort_into_branches(g, members, count, split);
+    sort_into_branches(members, count, split);
     json_t *branches = json_array();
     for (size_t start = 0, end; start < count; start = end) {
         for (end = start + 1; end < count && members[end]->branch == members[start]->branch;)
@@ -158,10 +158,8 @@ json_t *split_tree(const labelled_answer *answers, size_t count) {
     grove g = {.answers = answers, .count = count};
     g.variant_of = sb_arena_alloc(&g.memory, count, sizeof *g.variant_of);
     g.variants = sb_arena_alloc(&g.memory, count, sizeof *g.variants);
-    g.sizes = sb_arena_alloc(&g.memory, count, sizeof *g.sizes);
     variant **members = sb_arena_alloc(&g.memory, count, sizeof *members);
-    json_t *result =
-        count && g.variant_of && g.variants && g.sizes && members ? describe(&g, members) : NULL;
+    json_t *result = count && g.variant_of && g.variants && members ? describe(&g, members) : NULL;
     sb_arena_free(&g.memory);
     return result;
 }

@@ -74,8 +74,14 @@ static sb_status check_gaps(const endpoint_answer *answers, size_t count, sb_err
                             : "the answer is empty");
 }
 
-static sb_status ask(endpoint *target, const endpoint_round *round, const tie_options *options,
-                     json_t **report, sb_error *error) {
+static sb_status ask(endpoint *target, const json_t *prompts, endpoint_round *round,
+                     const tie_options *options, json_t **report, sb_error *error) {
+    SB_TRY(endpoint_round_allocate(round, error));
+    for (size_t i = 0; i < round->count; i++)
+        round->queries[i] = (endpoint_query){.prompt = json_array_get(prompts, i),
+                                             .max_tokens = options->max_tokens,
+                                             .top_logprobs = TOP_LOGPROBS,
+                                             .must_repeat = true};
     SB_TRY(endpoint_begin(target, round->count, options->max_tokens, error));
     sb_status status = endpoint_ask(target, round, error);
     size_t count = 0;
@@ -102,21 +108,15 @@ sb_status ties_find(const endpoint_options *where, const json_t *prompts,
                     const tie_options *options, json_t **report, sb_error *error) {
     *report = NULL;
     endpoint *target;
-    SB_TRY(endpoint_new(where, &target, error));
+    sb_status status = endpoint_new(where, &target, error);
     endpoint_round round = {.count = json_array_size(prompts)};
-    if (where->max_requests && round.count > where->max_requests) {
+    if (status == SB_OK && where->max_requests && round.count > where->max_requests) {
         observer_note(where->observer, "--max-requests covers the first %u of the %zu prompts",
                       where->max_requests, round.count);
         round.count = where->max_requests;
     }
-    sb_status status = endpoint_round_allocate(&round, error);
-    for (size_t i = 0; status == SB_OK && i < round.count; i++)
-        round.queries[i] = (endpoint_query){.prompt = json_array_get(prompts, i),
-                                            .max_tokens = options->max_tokens,
-                                            .top_logprobs = TOP_LOGPROBS,
-                                            .must_repeat = true};
     if (status == SB_OK)
-        status = ask(target, &round, options, report, error);
+        status = ask(target, prompts, &round, options, report, error);
     endpoint_round_free(&round);
     endpoint_free(target);
     return status;

@@ -25,17 +25,13 @@ static json_t *comparison_json(const text_scores *scores) {
 /* The two arrays line up, with null for a token that has nothing before it in its window. */
 static json_t *tokens_json(const text_scores *scores) {
     json_t *ids = json_array(), *logprobs = json_array();
-    json_t *report = json_pack("{s:o, s:o}", "token_ids", ids, "logprobs", logprobs);
-    for (size_t position = 0, i = 0; report && position < scores->token_count; position++) {
+    for (size_t position = 0, i = 0; position < scores->token_count; position++) {
         bool is_scored = i < scores->scored && scores->positions[i] == position;
-        if (json_array_append_new(ids, json_integer(scores->walk->tokens[position])) ||
-            json_array_append_new(logprobs, is_scored ? report_number((double)scores->logprobs[i++])
-                                                      : json_null())) {
-            json_decref(report);
-            return NULL;
-        }
+        ids = report_append(ids, json_integer(scores->walk->tokens[position]));
+        logprobs = report_append(logprobs, is_scored ? report_number((double)scores->logprobs[i++])
+                                                     : json_null());
     }
-    return report;
+    return json_pack("{s:o, s:o}", "token_ids", ids, "logprobs", logprobs);
 }
 
 json_t *score_json(const text_scores *scores) {
