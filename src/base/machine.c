@@ -111,3 +111,14 @@ uint64_t sb_machine_free_memory(void) {
                          read_proc_size("/proc/meminfo", "SwapFree:", 0);
     return SB_MIN(SB_MIN(room, addresses), available);
 }
+
+/* Linux's getrusage() also counts the process that started this one, so /proc comes first. */
+uint64_t sb_machine_peak_memory(void) {
+    struct rusage used;
+    getrusage(RUSAGE_SELF, &used);
+#ifdef __APPLE__
+    return (uint64_t)used.ru_maxrss;
+#else
+    return read_proc_size("/proc/self/status", "VmHWM:", (uint64_t)used.ru_maxrss << 10);
+#endif
+}

@@ -25,4 +25,7 @@ uint64_t sb_machine_free_addresses(void);
 /* How much memory this process can still fill, as far as the system says, without being killed. */
 uint64_t sb_machine_free_memory(void);
 
+/* The most that this process has had resident. */
+uint64_t sb_machine_peak_memory(void);
+
 #endif

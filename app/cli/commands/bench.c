@@ -1,3 +1,4 @@
+#include "base/machine.h"
 #include "cli/commands.h"
 #include "measure/speed/speed.h"
 
@@ -32,7 +33,7 @@ static void print_summary(const benchmark *bench) {
     print_rate("prefill", bench->prefill_rates, bench->repeat);
     print_rate("decode", bench->decode_rates, bench->repeat);
     report_row("peak memory", "%.0f MB, with %.0f MB of weights and %.0f MB of KV",
-               (double)speed_peak_resident_bytes() / 1e6, (double)model->weight_bytes / 1e6,
+               (double)sb_machine_peak_memory() / 1e6, (double)model->weight_bytes / 1e6,
                (double)bench->peak_kv_bytes / 1e6);
 }
 

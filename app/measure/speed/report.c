@@ -1,33 +1,10 @@
 #include "measure/speed/speed.h"
 
+#include "base/machine.h"
 #include "base/util.h"
 #include "files/report_values.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-
-/* Linux's getrusage() also counts the process that started this one, so /proc comes first. */
-uint64_t speed_peak_resident_bytes(void) {
-    static const char label[] = "VmHWM:";
-    uint64_t kibibytes = 0;
-    FILE *status = fopen("/proc/self/status", "r");
-    for (char line[256]; status && fgets(line, sizeof line, status);)
-        if (strncmp(line, label, strlen(label)) == 0)
-            kibibytes = strtoull(line + strlen(label), NULL, 10);
-    if (status)
-        fclose(status);
-    if (kibibytes)
-        return kibibytes << 10;
-    struct rusage used;
-    getrusage(RUSAGE_SELF, &used);
-#ifdef __APPLE__
-    return (uint64_t)used.ru_maxrss;
-#else
-    return (uint64_t)used.ru_maxrss << 10;
-#endif
-}
 
 estimate speed_median(const float *rates, uint32_t count) {
     float sorted[SPEED_MAX_REPEAT];
@@ -70,7 +47,7 @@ json_t *speed_json(const benchmark *bench) {
         {"repeat", bench->repeat},
         {"speculate", (uint64_t)SB_MAX(engine->options.speculate, 0)},
         {"prefill_cached_tokens", bench->prefill_cache_hits},
-        {"peak_resident_bytes", speed_peak_resident_bytes()},
+        {"peak_resident_bytes", sb_machine_peak_memory()},
         {"weight_bytes", model->weight_bytes},
         {"kv_bytes_in_use", bench->peak_kv_bytes},
         {0},

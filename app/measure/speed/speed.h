@@ -4,7 +4,6 @@
 
 #include "measure/statistics.h"
 #include "models/session.h"
-#include "json/json.h"
 
 enum { SPEED_MAX_REPEAT = 100, SPEED_MAX_PARALLEL = 1024 };
 
@@ -37,8 +36,6 @@ sb_status speed_measure(benchmark *bench, uint32_t repeat, sb_error *error);
 
 /* The median of the runs, between the slowest and the fastest. */
 estimate speed_median(const float *rates, uint32_t count);
-
-uint64_t speed_peak_resident_bytes(void);
 
 /* NULL without memory. */
 json_t *speed_json(const benchmark *bench);
