@@ -3,7 +3,6 @@
 #include "cli/commands.h"
 #include "cli/measure_flags.h"
 #include "files/atomic_file.h"
-#include "measure/statistics.h"
 
 #include <math.h>
 #include <string.h>

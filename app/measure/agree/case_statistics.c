@@ -18,8 +18,7 @@ static double rerun_variance(case_tally tally) {
     return tally.runs > 1 ? share * (1 - share) * tally.runs / (tally.runs - 1) : (double)NAN;
 }
 
-/* Agresti and Coull's. Wilson's covers too seldom where only a few cases pass, or only a few fail.
- */
+/* Agresti and Coull's. Wilson's covers too seldom where only a few cases pass, or fail. */
 static estimate score_interval(double score, double trials) {
     double added = NORMAL_975 * NORMAL_975,
            centre = (score * trials + added / 2) / (trials + added);
@@ -55,8 +54,7 @@ static int64_t whole_difference(case_tally first, case_tally second) {
 }
 
 /* If the two are alike, each case's difference could as well have had the other sign. This is the
- * share of all choices of signs whose sum is as far from zero: McNemar's exact test, for one run.
- */
+ * share of all choices of signs whose sum is as far from 0: McNemar's exact test, for one run. */
 static double sign_flip_test(const case_tally *first, const case_tally *second, size_t count) {
     uint64_t unit = 0, total = 0, differing = 0;
     double observed = 0, squares = 0;

@@ -34,8 +34,7 @@ static void name_by_hash(uint64_t hash, json_t *taken, sb_buffer *id) {
     sb_buffer_append_text(id, name);
 }
 
-/* Without an id of its own a case is known by its prompt, so that two files pair up in any order.
- */
+/* Without an id a case is known by its prompt, so that two files pair up in any order. */
 static sb_status name_case(data_record *from, const json_t *prompt, json_t *taken, sb_buffer *id,
                            sb_error *error) {
     const json_t *given = record_take(from, NAMES("id", "custom_id"));
@@ -96,11 +95,13 @@ static json_t *make_entry(data_record *from, const case_options *options, const 
     json_t *runs = json_array();
     for (uint32_t run = 0; run < options->runs; run++)
         runs = report_append(runs, json_null());
+    json_t *expected =
+        json_array_size(judge->wanted) > 1 ? judge->wanted : json_array_get(judge->wanted, 0);
     prompt = record_move(from, sampling_names, json_incref(prompt));
-    return json_pack(
-        "{s:s, s:I, s:o, s:s, s:O?, s:o}", "id", id, "line", (json_int_t)from->line, "prompt",
-        options->system ? prompt_with_system(prompt, options->system) : prompt, "grader",
-        grader_names[judge->kind].name, "expected", grader_expected(judge), "runs", runs);
+    return json_pack("{s:s, s:I, s:o, s:s, s:O?, s:o}", "id", id, "line", (json_int_t)from->line,
+                     "prompt",
+                     options->system ? prompt_with_system(prompt, options->system) : prompt,
+                     "grader", grader_names[judge->kind].name, "expected", expected, "runs", runs);
 }
 
 static sb_status add_case(void *context, data_record *from, sb_error *error) {

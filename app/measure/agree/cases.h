@@ -20,8 +20,7 @@ typedef struct {
     uint32_t limit;     /* the first so many; 0: all */
 } case_options;
 
-/* From a file or stdin ("-"). A bad case fails it, with its line. Release *out whatever the result.
- */
+/* From a file or stdin ("-"). A bad case fails it, by line. Release *out whatever the result. */
 sb_status cases_read(const char *path, const case_options *options, case_set *out, sb_error *error);
 void cases_free(case_set *cases);
 

@@ -249,7 +249,8 @@ static sb_status ask_and_save(evaluation *self, const question *questions, size_
     if (!self->output || !self->has_answers)
         return status;
     sb_error later;
-    sb_status saved = results_file_write(self->output, self->settings, self->cases.entries, &later);
+    json_t *results = agreement_results(self->settings, self->cases.entries);
+    sb_status saved = results_file_write(self->output, results, &later);
     if (status != SB_OK && sb_path_exists(options->output))
         observer_note(self->where.observer, "--resume goes on from the answers in %s",
                       options->output);

@@ -259,10 +259,6 @@ sb_status grader_prepare(grader_kind kind, data_record *from, const choice_list 
     return status;
 }
 
-json_t *grader_expected(const grader *self) {
-    return json_array_size(self->wanted) > 1 ? self->wanted : json_array_get(self->wanted, 0);
-}
-
 void grader_free(grader *self) {
     json_decref(self->wanted);
     json_decref(self->choices);

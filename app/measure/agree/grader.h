@@ -31,9 +31,6 @@ sb_status grader_prepare(grader_kind kind, data_record *from, const choice_list 
                          grader *out, sb_error *error);
 void grader_free(grader *self);
 
-/* For the results: the right answer, an array of several, or NULL. It is borrowed. */
-json_t *grader_expected(const grader *self);
-
 /* The answer in a text, as a string that is the same for all its spellings, or JSON's null if the
  * text has none. Release *answer. */
 sb_status grader_extract(const grader *self, const char *text, size_t length, json_t **answer,

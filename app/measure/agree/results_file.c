@@ -110,8 +110,7 @@ void results_file_add(results_file *file, const json_t *entries, size_t index, s
     sb_buffer_append_text(&file->lines, "}\n");
 }
 
-/* Releases `results`, which hold all that the journal did. */
-static sb_status write_whole(results_file *file, json_t *results, sb_error *error) {
+sb_status results_file_write(results_file *file, json_t *results, sb_error *error) {
     static const sb_json_style indented = {
         .item_separator = ",", .key_separator = ": ", .indent = " "};
     if (!results)
@@ -134,7 +133,8 @@ sb_status results_file_commit(results_file *file, json_t *settings, json_t *entr
         return SB_OK;
     if (!file->has_begun) {
         json_t *token = json_pack("{s:s}", "journal", file->token);
-        SB_TRY(write_whole(file, report_merge(agreement_results(settings, entries), token), error));
+        SB_TRY(results_file_write(file, report_merge(agreement_results(settings, entries), token),
+                                  error));
         file->has_begun = true;
         return SB_OK;
     }
@@ -144,9 +144,4 @@ sb_status results_file_commit(results_file *file, json_t *settings, json_t *entr
     SB_TRY(output_write(file->journal, path, file->lines.bytes, file->lines.length, error));
     sb_buffer_truncate(&file->lines, 0);
     return fsync(file->journal) == 0 ? SB_OK : SB_FAIL_SYSTEM(error, "write", path);
-}
-
-sb_status results_file_write(results_file *file, json_t *settings, json_t *entries,
-                             sb_error *error) {
-    return write_whole(file, agreement_results(settings, entries), error);
 }

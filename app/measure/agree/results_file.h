@@ -20,8 +20,7 @@ void results_file_add(results_file *file, const json_t *entries, size_t index, s
 sb_status results_file_commit(results_file *file, json_t *settings, json_t *entries,
                               sb_error *error);
 
-/* Writes all of it, after which no journal is needed. */
-sb_status results_file_write(results_file *file, json_t *settings, json_t *entries,
-                             sb_error *error);
+/* Writes and releases `results`, which hold all that the journal did. NULL is a lack of memory. */
+sb_status results_file_write(results_file *file, json_t *results, sb_error *error);
 
 #endif

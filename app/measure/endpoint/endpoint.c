@@ -8,7 +8,6 @@
 
 #include <inttypes.h>
 #include <pthread.h>
-#include <string.h>
 
 struct endpoint {
     negotiator server;
@@ -35,21 +34,6 @@ typedef struct {
     pthread_t thread;
 } worker;
 
-static sb_status take_first_model(endpoint *target, const http_response *reply, sb_error *error) {
-    json_t *list = NULL;
-    sb_json_parse(sb_buffer_text(&reply->body), reply->body.length, &list, NULL);
-    const json_t *models = json_is_array(list) ? list : json_object_get(list, "data");
-    const char *name = json_string_value(json_object_get(json_array_get(models, 0), "id"));
-    sb_status status = SB_OK;
-    if (!name)
-        status = SB_FAIL(error, SB_ERR_ARGUMENT, "%s/models lists no model; name one with --model",
-                         sb_buffer_text(&target->server.way.shown));
-    else if (!(target->model = sb_strdup(name)))
-        status = SB_FAIL_NOMEM(error);
-    json_decref(list);
-    return status;
-}
-
 sb_status endpoint_new(const endpoint_options *options, endpoint **out, sb_error *error) {
     endpoint *target = *out = SB_NEW(endpoint);
     if (!target)
@@ -62,13 +46,7 @@ sb_status endpoint_new(const endpoint_options *options, endpoint **out, sb_error
         SB_TRY(http_client_new(&target->clients[0], error));
     if (options->url && options->local.model)
         return (target->model = sb_strdup(options->local.model)) ? SB_OK : SB_FAIL_NOMEM(error);
-    http_response reply;
-    sb_status status =
-        negotiation_get(&target->server, target->clients[0], "/models", &reply, error);
-    if (status == SB_OK)
-        status = take_first_model(target, &reply, error);
-    http_response_free(&reply);
-    return status;
+    return negotiation_first_model(&target->server, target->clients[0], &target->model, error);
 }
 
 void endpoint_free(endpoint *target) {

@@ -1,5 +1,6 @@
 #include "measure/endpoint/negotiation.h"
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "measure/endpoint/quirks.h"
 #include "measure/endpoint/retry.h"
@@ -58,16 +59,33 @@ static bool wait_to_retry(negotiator *self, const attempt *tried, retry_history 
     return http_wait(seconds, interrupt_flag(), error) == SB_OK;
 }
 
-sb_status negotiation_get(negotiator *self, http_client *client, const char *route,
-                          http_response *reply, sb_error *error) {
-    for (retry_history history = {0};; http_response_free(reply)) {
+static sb_status take_first_model(const negotiator *self, const http_response *reply, char **model,
+                                  sb_error *error) {
+    json_t *list = NULL;
+    sb_json_parse(sb_buffer_text(&reply->body), reply->body.length, &list, NULL);
+    const json_t *models = json_is_array(list) ? list : json_object_get(list, "data");
+    const char *name = json_string_value(json_object_get(json_array_get(models, 0), "id"));
+    sb_status status = SB_OK;
+    if (!name)
+        status = SB_FAIL(error, SB_ERR_ARGUMENT, "%s/models lists no model; name one with --model",
+                         sb_buffer_text(&self->way.shown));
+    else if (!(*model = sb_strdup(name)))
+        status = SB_FAIL_NOMEM(error);
+    json_decref(list);
+    return status;
+}
+
+sb_status negotiation_first_model(negotiator *self, http_client *client, char **model,
+                                  sb_error *error) {
+    for (retry_history history = {0};;) {
         attempt tried = {0};
-        sb_status status = send_once(self, client, route, NULL, &tried, error);
-        *reply = tried.reply;
-        if (status == SB_OK)
-            return SB_OK;
-        if (!wait_to_retry(self, &tried, &history, error))
-            return error->status;
+        sb_status status = send_once(self, client, "/models", NULL, &tried, error);
+        bool tries_again = status != SB_OK && wait_to_retry(self, &tried, &history, error);
+        status =
+            status == SB_OK ? take_first_model(self, &tried.reply, model, error) : error->status;
+        http_response_free(&tried.reply);
+        if (!tries_again)
+            return status;
     }
 }
 

@@ -15,9 +15,9 @@ typedef struct {
     atomic_bool was_reached, has_answered, ends_replies, ends_streams;
 } negotiator;
 
-/* A GET. SB_OK means a success. Release *reply whatever the result. */
-sb_status negotiation_get(negotiator *self, http_client *client, const char *route,
-                          http_response *reply, sb_error *error);
+/* The first that the server lists. Release *model with sb_free(). */
+sb_status negotiation_first_model(negotiator *self, http_client *client, char **model,
+                                  sb_error *error);
 
 typedef struct {
     const endpoint_query *query;

@@ -4,7 +4,6 @@
 #define SB_MEASURE_FLIPS_GAP_LOG_H
 
 #include "measure/endpoint/answer.h"
-#include "json/json.h"
 
 /* NaN stands for what is not known. */
 typedef struct {

@@ -141,9 +141,3 @@ sb_status flip_rate_estimate(const gap_log *log, flip_rate *out, sb_error *error
         return SB_FAIL(error, SB_ERR_ARGUMENT, "there is no token to compare: every run is empty");
     return describe_gaps(log, out, error);
 }
-
-estimate flake_rate(estimate flips_per_token, double length) {
-    return (estimate){-expm1(-flips_per_token.value * length),
-                      -expm1(-flips_per_token.low * length),
-                      -expm1(-flips_per_token.high * length)};
-}

@@ -24,7 +24,4 @@ typedef struct {
 
 sb_status flip_rate_estimate(const gap_log *log, flip_rate *out, sb_error *error);
 
-/* 1 − exp(−pL): how often a test that compares `length` tokens exactly fails. */
-estimate flake_rate(estimate flips_per_token, double length);
-
 #endif

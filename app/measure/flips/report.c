@@ -147,6 +147,13 @@ static json_t *warnings_json(const flip_rate *rate) {
     return report;
 }
 
+/* 1 − exp(−pL): how often a test that compares `length` tokens exactly fails. */
+static estimate flake_rate(estimate flips_per_token, double length) {
+    return (estimate){-expm1(-flips_per_token.value * length),
+                      -expm1(-flips_per_token.low * length),
+                      -expm1(-flips_per_token.high * length)};
+}
+
 json_t *flip_report(const gap_log *log, const flip_rate *rate, uint32_t length) {
     const report_count counts[] = {{"groups", rate->groups},
                                    {"pairs", rate->pairs},

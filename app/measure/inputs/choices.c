@@ -153,8 +153,7 @@ sb_status choices_resolve(const choice_list *choices, const json_t *expected, co
     } else if (by_label == NO_CHOICE) {
         by_place = index_of_letter(choices->texts, text, length);
     }
-    /* Datasets give a letter for what it says, and MMLU's "answer" is an index whatever they say.
-     */
+    /* Datasets give a letter for what it says, and MMLU's "answer" is always an index. */
     bool is_settled = by_label != NO_CHOICE || !json_is_integer(expected) ||
                       sb_is_among(name, NAMES("answer", "label", "gold"));
     sb_status status;

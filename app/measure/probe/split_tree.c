@@ -1,6 +1,5 @@
 #include "measure/probe/comparison.h"
 
-#include "base/alloc.h"
 #include "files/report_values.h"
 
 #include <stdlib.h>

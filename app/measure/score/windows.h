@@ -1,5 +1,4 @@
-/* Walks a text in windows, under one model or under two side by side: for `score` and `fliprate`.
- */
+/* Walks a text in windows, under one model or two side by side: for `score` and `fliprate`. */
 #ifndef SB_MEASURE_SCORE_WINDOWS_H
 #define SB_MEASURE_SCORE_WINDOWS_H
 
