@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "base/hash.h"
 #include "files/canonical_json.h"
-#include "files/input.h"
 #include "files/report_values.h"
 #include "measure/inputs/prompts.h"
 
@@ -140,12 +139,11 @@ sb_status cases_read(const char *path, const case_options *options, case_set *ou
                      sb_error *error) {
     *out = (case_set){.entries = json_array(), .unused = json_object()};
     case_reading reading = {out, options, json_object()};
-    record_reader reader = {.limit = options->limit, .take = add_case, .context = &reading};
+    record_reader reader = {"cases", .limit = options->limit, .take = add_case,
+                            .context = &reading};
     sb_status status = reading.ids && out->entries && out->unused
                            ? record_file_read(path, &reader, error)
                            : SB_FAIL_NOMEM(error);
-    if (status == SB_OK && !json_array_size(out->entries))
-        status = SB_FAIL(error, SB_ERR_FORMAT, "%s has no cases", input_name(path));
     json_decref(reading.ids);
     return status;
 }

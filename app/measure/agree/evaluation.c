@@ -88,8 +88,7 @@ static sb_status check_settings(const evaluation *self, const json_t *earlier, s
 
 static sb_status compare_anew(evaluation *self, size_t index, size_t run,
                               const endpoint_answer *answer, sb_error *error) {
-    const json_t *entry = json_array_get(self->cases.entries, index);
-    const json_t *runs = json_object_get(entry, "runs");
+    const json_t *runs = cases_runs(self->cases.entries, index);
     json_t *before = json_incref(json_object_get(json_array_get(runs, run), "text"));
     sb_status status = cases_add_answer(&self->cases, index, run, answer, error);
     const json_t *after = json_object_get(json_array_get(runs, run), "text");
@@ -97,7 +96,7 @@ static sb_status compare_anew(evaluation *self, size_t index, size_t run,
         status = SB_FAIL(error, SB_ERR_ARGUMENT,
                          "it was made with another fingerprint, and the answer to line %.0f is "
                          "not this model's",
-                         report_get(entry, "line"));
+                         report_get(json_array_get(self->cases.entries, index), "line"));
     json_decref(before);
     return status;
 }

@@ -3,7 +3,6 @@
 #include "base/util.h"
 #include "files/canonical_json.h"
 #include "files/report_values.h"
-#include "measure/agree/numbers.h"
 
 #include <string.h>
 

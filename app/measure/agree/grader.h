@@ -38,4 +38,11 @@ sb_status grader_extract(const grader *self, const char *text, size_t length, js
 
 bool grader_accepts(const grader *self, const json_t *answer);
 
+/* Numbers in a text, as people and LaTeX write them. */
+extern const char number_pattern[];
+
+/* A string that is the same for all spellings of a value, as "-1234.5" or "1/3". Digits stay text,
+ * so that numbers too long for a double still compare exactly. NULL without memory. */
+json_t *numbers_spell(const char *text, pattern_match number);
+
 #endif

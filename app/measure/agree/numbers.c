@@ -1,4 +1,4 @@
-#include "measure/agree/numbers.h"
+#include "measure/agree/grader.h"
 
 #include "base/util.h"
 #include "files/report_values.h"

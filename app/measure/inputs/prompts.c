@@ -1,6 +1,5 @@
 #include "measure/inputs/prompts.h"
 
-#include "files/input.h"
 #include "files/report_values.h"
 
 #include <string.h>
@@ -206,11 +205,10 @@ static json_t *built_in_prompts(size_t count) {
 sb_status prompts_read(const char *path, size_t built_in, json_t **out, sb_error *error) {
     if (!path)
         return (*out = built_in_prompts(built_in)) ? SB_OK : SB_FAIL_NOMEM(error);
-    record_reader reader = {.may_be_text = true, .take = add_prompt, .context = json_array()};
+    record_reader reader = {"prompts", .may_be_text = true, .take = add_prompt,
+                            .context = json_array()};
     sb_status status =
         reader.context ? record_file_read(path, &reader, error) : SB_FAIL_NOMEM(error);
-    if (status == SB_OK && !json_array_size(reader.context))
-        status = SB_FAIL(error, SB_ERR_FORMAT, "%s has no prompts", input_name(path));
     if (status != SB_OK)
         json_decref(reader.context);
     *out = status == SB_OK ? reader.context : NULL;

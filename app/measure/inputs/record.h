@@ -37,8 +37,9 @@ json_t *record_take(data_record *self, const char *const *names);
 json_t *record_move(data_record *self, const char *const *names, json_t *target);
 
 typedef struct {
-    bool may_be_text; /* a file that is neither JSON nor a table has a prompt on each line */
-    size_t limit;     /* the first so many; 0: all */
+    const char *plural; /* what the records are, for the failure of a file that has none */
+    bool may_be_text;   /* a file that is neither JSON nor a table has a prompt on each line */
+    size_t limit;       /* the first so many; 0: all */
     sb_status (*take)(void *context, data_record *next, sb_error *error);
     void *context;
 } record_reader;

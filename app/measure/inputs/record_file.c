@@ -150,5 +150,7 @@ sb_status record_file_read(const char *path, const record_reader *reader, sb_err
     }
     if (status != SB_OK && self.form.line)
         sb_error_prefix(error, "%s, line %" PRIu64, input_name(path), self.form.line);
+    if (status == SB_OK && !self.count)
+        return SB_FAIL(error, SB_ERR_FORMAT, "%s has no %s", input_name(path), reader->plural);
     return status;
 }
