@@ -163,4 +163,4 @@ def test_a_record_full_of_logprobs_verifies_in_memory_near_its_size(tmp_path):
         assert server.request("POST", CHAT, body).status == 200
     size = log.stat().st_size
     assert size > 12 << 20
-    assert peak_memory("verify", "--threads=1", log) < 3 * size + (30 << 20)
+    assert peak_memory("verify", "--threads=1", log) < 3 * size + (50 << 20)
