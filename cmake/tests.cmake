@@ -31,7 +31,15 @@ foreach(source ${unit_tests})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 # Other suites reach the same code sooner, so only `make test-all` runs these under a sanitizer.
-foreach(suite flip_rate functions reported_drifts selftest)
+# The quick check sanitizes the rest. test_engine and test_engine_sharing reach the same code as the
+# long runs of random schedules.
+set(slow_suites case_statistics flip_rate functions reported_drifts scheduler selftest)
+if(SB_SANITIZE STREQUAL thread)
+  list(APPEND slow_suites model_files ops)
+else()
+  list(APPEND slow_suites engine_stress invariance)
+endif()
+foreach(suite ${slow_suites})
   if(TEST test_${suite})
     set_tests_properties(test_${suite} PROPERTIES LABELS slow)
   endif()

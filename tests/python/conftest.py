@@ -74,8 +74,8 @@ def worker_group(path):
 
 def waits_for_test_all(item, case_number):
     """Whether the quick check does without the test under this build's sanitizer."""
-    if case_number > 2 and {"samebits", "tmp_path"} & set(item.fixturenames):
-        return True  # each case starts a program, so two of them must do
+    if case_number > 1 and {"samebits", "tmp_path"} & set(item.fixturenames):
+        return True  # each case starts a program, so one of them must do
     # TSan runs these anyway. ASan takes those that parse the most, and the soak, which finds leaks.
     under_both = item.path.stem in ("test_proxy_streams", "test_server_framing", "test_soak")
     return "address" in SANITIZERS and item.get_closest_marker("threaded") and not under_both

@@ -11,10 +11,11 @@ static void settle(renderer *r, scope *outer, const node *bound, node **body);
 
 /* Returns whether the name is new to this scope and to those around it. */
 static bool mention(frame *f, value name) {
+    renderer *r = f->r;
     for (const scope *s = &f->mentioned; s; s = s->outer)
-        if (sb_jinja_scope_find(f->r, s, name))
+        if (sb_jinja_scope_find(r, s, name))
             return false;
-    sb_jinja_scope_set(f->r, &f->mentioned, name, name);
+    sb_jinja_scope_set(r, &f->mentioned, name, name);
     return true;
 }
 
