@@ -218,8 +218,9 @@ TEST(test_lack_of_memory_never_becomes_a_line_of_a_batch) {
     close_server(s);
 }
 
+/* Neither choice closes its object so soon, which would fail: this tokenizer has no end token. */
 static const call endless = {"/v1/completions",
-                             "{\"prompt\": \"a\", \"max_tokens\": 200, \"n\": 2,"
+                             "{\"prompt\": \"a\", \"max_tokens\": 100, \"n\": 2,"
                              "\"response_format\": {\"type\": \"json_object\"},"
                              "\"logit_bias\": {\"125\": -100}, \"stream\": true}"};
 
