@@ -16,7 +16,7 @@ APP = ["cli", "server", "proxy", "measure", "batch", "audit", "models", "net", "
 PUBLIC = {"sampling": "sample", "blueprint": "model", "openai": "api", "batch": "records"}
 
 # These show the layout of tensors, which must stay free to change.
-PRIVATE_TO_OPS = {"ops/internal.h", "ops/kv_pool.h", "ops/pack.h", "ops/view.h"}
+PRIVATE_TO_OPS = {"ops/internal.h", "ops/kv_pool.h", "ops/pack.h", "ops/state_walk.h", "ops/view.h"}
 
 INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 IMPORT = re.compile(r"^\s*(?:from|import) (?:samebits\.)?(torch|ray)\b", re.MULTILINE)

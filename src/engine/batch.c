@@ -84,11 +84,13 @@ void sb_batch_runner_free(sb_batch_runner *runner) {
 }
 
 bool sb_batch_runner_grow_pool(sb_batch_runner *runner, uint32_t pages) {
-    return sb_kv_pool_grow(runner->pool, pages);
+    return sb_kv_pool_grow(runner->pool, SB_KV_PAGES, pages) &&
+           sb_kv_pool_grow(runner->pool, SB_KV_WINDOWS, pages);
 }
 
 void sb_batch_runner_copy_page(void *runner, uint32_t to, uint32_t from) {
-    sb_kv_pool_copy_page(((sb_batch_runner *)runner)->pool, to, from);
+    sb_kv_pool_copy(((sb_batch_runner *)runner)->pool, SB_KV_PAGES, to, from);
+    sb_kv_pool_copy(((sb_batch_runner *)runner)->pool, SB_KV_WINDOWS, to, from);
 }
 
 static sb_batch assemble(sb_batch_runner *runner, const sb_sequence_list *running) {
@@ -101,8 +103,9 @@ static sb_batch assemble(sb_batch_runner *runner, const sb_sequence_list *runnin
         uint32_t end = sequence->computed + sequence->rows;
         if (end > sequence->logits_from)
             sb_choice_prepare(choice);
-        runner->spans[batch.span_count++] =
-            (sb_span){sequence->computed, sequence->rows, sequence->pages};
+        runner->spans[batch.span_count++] = (sb_span){.first_position = sequence->computed,
+                                                      .row_count = sequence->rows,
+                                                      .pages = sequence->pages};
         for (uint32_t position = sequence->computed; position < end; position++) {
             if (position >= sequence->logits_from) {
                 runner->outputs[batch.output_count] =

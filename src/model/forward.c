@@ -36,7 +36,13 @@ struct sb_forward {
 
 sb_kv_shape sb_model_kv_shape(const sb_model *model) {
     const sb_config *config = &model->config;
-    return (sb_kv_shape){model->kv_type, config->layers, config->kv_heads, config->head_size};
+    sb_kv_shape shape = {.type = model->kv_type, .layer_count = config->layers};
+    for (uint32_t i = 0; i < config->layers; i++)
+        shape.layers[i] = (sb_kv_layer){.heads = config->kv_heads,
+                                        .key_size = config->head_size,
+                                        .value_size = config->head_size,
+                                        .window = config->layer[i].sliding ? config->window : 0};
+    return shape;
 }
 
 uint64_t sb_model_row_bytes(const sb_model *model) {

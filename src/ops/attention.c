@@ -28,10 +28,11 @@ typedef struct {
 typedef struct {
     const sb_device *device;
     const sb_attention *attention;
+    const sb_kv_layout *layout;
     sb_tensor *y;
     const sb_tensor *q;
-    size_t head_size, padded_size, group, split_keys;
-    size_t most_queries, result_floats, thread_floats;
+    size_t key_size, value_size, padded_size, group, split_keys;
+    size_t most_queries, query_floats, result_floats, thread_floats;
     const query_block *blocks;
     const split_task *tasks;
     float *thread_memory, *shared_results;
@@ -47,7 +48,7 @@ typedef struct {
 
 static workspace workspace_of(const attention_plan *plan, uint32_t thread) {
     workspace space = {.queries = plan->thread_memory + thread * plan->thread_floats};
-    space.split = space.queries + plan->most_queries * plan->result_floats;
+    space.split = space.queries + plan->most_queries * plan->query_floats;
     space.total = space.split + plan->most_queries * plan->result_floats;
     space.scores = space.total + plan->most_queries * plan->result_floats;
     return space;
@@ -69,40 +70,40 @@ static range keys_of_split(const attention_plan *plan, size_t split) {
 }
 
 static const uint8_t *keys_at(const attention_plan *plan, const query_block *block, size_t key) {
-    return sb_kv_keys(plan->attention->pool, block->pages[key / SB_PAGE_TOKENS],
-                      plan->attention->layer, block->kv_head);
+    return sb_kv_keys(plan->attention->pool, plan->layout, block->pages[key / SB_PAGE_TOKENS],
+                      block->kv_head);
 }
 
-static float *head_of(const attention_plan *plan, const sb_tensor *tensor, const query_block *block,
-                      size_t query) {
+static float *head_of(const attention_plan *plan, const sb_tensor *tensor, size_t size,
+                      const query_block *block, size_t query) {
     return sb_tensor_row(tensor, block->first_row + query / plan->group) +
-           (block->kv_head * plan->group + query % plan->group) * plan->head_size;
+           (block->kv_head * plan->group + query % plan->group) * size;
 }
 
 static void gather_queries(const attention_plan *plan, const query_block *block, float *queries) {
     for (size_t i = 0; i < block->positions * plan->group; i++)
-        memcpy(queries + i * plan->result_floats, head_of(plan, plan->q, block, i),
-               plan->head_size * sizeof *queries);
+        memcpy(queries + i * plan->query_floats, head_of(plan, plan->q, plan->key_size, block, i),
+               plan->key_size * sizeof *queries);
 }
 
 /* Whole pages at a time. The scores of keys that a query does not see are never read. */
 static void score_keys(const attention_plan *plan, const query_block *block, range pages,
                        size_t split_start, const workspace *space) {
     const sb_kv_pool *pool = plan->attention->pool;
-    sb_tile tile = {.x_stride = plan->result_floats * sizeof(float),
+    sb_tile tile = {.x_stride = plan->query_floats * sizeof(float),
                     .rows = block->positions * plan->group,
                     .y_stride = SCORES_STRIDE};
     for (size_t key = pages.first; key < pages.end; key += SB_PAGE_TOKENS) {
         tile.panel = keys_at(plan, block, key);
         tile.next = key + SB_PAGE_TOKENS < pages.end
                         ? keys_at(plan, block, key + SB_PAGE_TOKENS)
-                        : keys_at(plan, block, pages.first) + pool->keys_bytes;
+                        : keys_at(plan, block, pages.first) + plan->layout->keys_bytes;
         tile.y = space->scores + (key - split_start);
-        for (tile.first = 0; tile.first < plan->head_size; tile.first += SB_BLOCK) {
+        for (tile.first = 0; tile.first < plan->key_size; tile.first += SB_BLOCK) {
             tile.x = space->queries + tile.first;
-            tile.depth = SB_MIN((size_t)SB_BLOCK, plan->head_size - tile.first);
+            tile.depth = SB_MIN((size_t)SB_BLOCK, plan->key_size - tile.first);
             tile.fold = tile.first ? SB_FOLD_CONTINUE : SB_FOLD_SET;
-            plan->device->kernels.multiply[pool->shape.type](&tile);
+            plan->device->kernels.multiply[pool->type](&tile);
         }
     }
 }
@@ -126,7 +127,7 @@ static void scores_to_weights(const attention_plan *plan, float *scores, size_t 
 static void weigh_values(const attention_plan *plan, const query_block *block, size_t page_start,
                          const float *page_weights, const uint8_t *next, float *results) {
     const sb_kv_pool *pool = plan->attention->pool;
-    const uint8_t *values = keys_at(plan, block, page_start) + pool->keys_bytes;
+    const uint8_t *values = keys_at(plan, block, page_start) + plan->layout->keys_bytes;
     range page = {page_start, page_start + SB_PAGE_TOKENS};
     for (size_t first = 0, end; first < block->positions; first = end) {
         range seen = visible(plan, block->first_position + first, page);
@@ -149,7 +150,7 @@ static void weigh_values(const attention_plan *plan, const query_block *block, s
             tile.panel = values + panel * pool->value_panel_bytes;
             tile.next = next + panel * pool->value_panel_bytes;
             tile.y = results + query * plan->result_floats + panel * SB_PANEL;
-            plan->device->kernels.multiply[pool->shape.type](&tile);
+            plan->device->kernels.multiply[pool->type](&tile);
         }
     }
 }
@@ -174,7 +175,7 @@ static void attend_split(const attention_plan *plan, const query_block *block, s
     for (size_t key = pages.first; key < pages.end; key += SB_PAGE_TOKENS) {
         size_t after = key + SB_PAGE_TOKENS;
         const uint8_t *next = keys_at(plan, block, after < block_end ? after : key) +
-                              (after < keys.end ? plan->attention->pool->keys_bytes : 0);
+                              (after < keys.end ? plan->layout->keys_bytes : 0);
         weigh_values(plan, block, key, space->scores + (key - keys.first), next, results);
     }
 }
@@ -191,7 +192,7 @@ static void fold_split(const attention_plan *plan, const query_block *block, siz
             memcpy(totals + at, results + at, plan->result_floats * sizeof *totals);
         else
             *scale = sb_row_fold_split(plan->device, totals + at, *scale, results + at,
-                                       *scale_of(plan, results + at), plan->head_size);
+                                       *scale_of(plan, results + at), plan->value_size);
     }
 }
 
@@ -223,8 +224,9 @@ static void run_block(void *context, size_t index, uint32_t thread) {
     }
     for (size_t i = 0; i < block->positions * plan->group; i++) {
         float *total = space.total + i * plan->result_floats;
-        float *y = head_of(plan, plan->y, block, i), sum = scale_of(plan, total)->sum;
-        for (size_t j = 0; j < plan->head_size; j++)
+        float *y = head_of(plan, plan->y, plan->value_size, block, i),
+              sum = scale_of(plan, total)->sum;
+        for (size_t j = 0; j < plan->value_size; j++)
             y[j] = total[j] / sum;
     }
 }
@@ -235,7 +237,7 @@ static size_t cut_into_blocks(const attention_plan *plan, query_block *blocks) {
     size_t most_positions = plan->most_queries / plan->group, count = 0, row = 0, results = 0;
     for (size_t s = 0; s < attention->span_count; row += attention->spans[s++].row_count) {
         const sb_span *span = &attention->spans[s];
-        for (size_t head = 0; head < attention->pool->shape.kv_heads; head++) {
+        for (size_t head = 0; head < plan->layout->shape.heads; head++) {
             for (size_t b = sb_divide_up(span->row_count, most_positions); b-- > 0; count++) {
                 if (!blocks)
                     continue;
@@ -243,8 +245,14 @@ static size_t cut_into_blocks(const attention_plan *plan, query_block *blocks) {
                 size_t positions = SB_MIN(most_positions, span->row_count - first);
                 size_t first_split = first_visible(plan, position) / plan->split_keys;
                 size_t end_split = sb_divide_up(position + positions, plan->split_keys);
-                blocks[count] = (query_block){span->pages, row + first, position,  positions,
-                                              head,        first_split, end_split, results};
+                blocks[count] = (query_block){sb_kv_table(plan->layout, span),
+                                              row + first,
+                                              position,
+                                              positions,
+                                              head,
+                                              first_split,
+                                              end_split,
+                                              results};
                 results += (end_split - first_split) * positions * plan->group;
             }
         }
@@ -279,20 +287,25 @@ static void share_splits(sb_device *device, attention_plan *plan, size_t block_c
 }
 
 void sb_attend(sb_device *device, sb_tensor *y, const sb_tensor *q, const sb_attention *attention) {
-    if (!sb_tensor_shape(device, y, q->rows, q->width))
+    const sb_kv_layout *layout = &attention->pool->layers[attention->layer];
+    size_t threads = sb_pool_threads(device->pool), heads = q->width / layout->shape.key_size;
+    if (!sb_tensor_shape(device, y, q->rows, heads * layout->shape.value_size))
         return;
-    size_t threads = sb_pool_threads(device->pool), head_size = attention->pool->shape.head_size;
     attention_plan plan = {.device = device,
                            .attention = attention,
+                           .layout = layout,
                            .y = y,
                            .q = q,
-                           .head_size = head_size,
-                           .padded_size = sb_round_up(head_size, SB_PANEL),
-                           .group = q->width / head_size / attention->pool->shape.kv_heads,
+                           .key_size = layout->shape.key_size,
+                           .value_size = layout->shape.value_size,
+                           .padded_size = sb_round_up(layout->shape.value_size, SB_PANEL),
+                           .group = heads / layout->shape.heads,
                            .split_keys = sb_device_block(device, q->rows)};
     plan.most_queries = SB_MAX((size_t)TASK_QUERIES, plan.group);
+    plan.query_floats = sb_round_up(plan.key_size, SB_PANEL) + RESULT_TAIL;
     plan.result_floats = plan.padded_size + RESULT_TAIL;
-    plan.thread_floats = plan.most_queries * (3 * plan.result_floats + SCORES_STRIDE);
+    plan.thread_floats =
+        plan.most_queries * (plan.query_floats + 2 * plan.result_floats + SCORES_STRIDE);
 
     size_t block_count = cut_into_blocks(&plan, NULL);
     query_block *blocks = sb_device_scratch(device, SB_SCRATCH_PLAN, block_count, sizeof *blocks);
@@ -310,6 +323,7 @@ void sb_attend(sb_device *device, sb_tensor *y, const sb_tensor *q, const sb_att
 
 void sb_op_attention(sb_device *device, sb_tensor *y, const sb_tensor *q, const sb_tensor *k,
                      const sb_tensor *v, const sb_attention *attention) {
-    sb_kv_write(device, attention, k, v);
+    if (k)
+        sb_kv_write(device, attention, k, v);
     sb_attend(device, y, q, attention);
 }

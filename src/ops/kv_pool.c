@@ -7,79 +7,133 @@
 
 static_assert((int)SB_PAGE_TOKENS == (int)SB_PANEL, "a page's keys are one panel");
 
-static sb_kv_pool lay_out(const sb_kv_shape *shape) {
-    sb_kv_pool pool = {
-        .shape = *shape,
-        .keys_bytes = sb_panel_bytes(shape->type, shape->head_size),
-        .value_panel_bytes = sb_panel_bytes(shape->type, SB_PAGE_TOKENS),
-    };
-    pool.head_bytes =
-        pool.keys_bytes + sb_divide_up(shape->head_size, SB_PANEL) * pool.value_panel_bytes;
-    pool.page_bytes = pool.head_bytes * shape->kv_heads * shape->layers;
-    return pool;
+/* Puts a layer after the `bytes` of each kind that those before it take, and adds its own. */
+static sb_kv_layout lay_out(sb_type type, const sb_kv_layer *layer, size_t bytes[SB_KV_KINDS]) {
+    sb_kv_layout layout = {.shape = *layer,
+                           .kind = layer->window ? SB_KV_WINDOWS : SB_KV_PAGES,
+                           .keys_bytes = sb_panel_bytes(type, layer->key_size)};
+    size_t value_panels = layer->values_in_keys ? 0 : sb_divide_up(layer->value_size, SB_PANEL);
+    layout.head_bytes = layout.keys_bytes + value_panels * sb_panel_bytes(type, SB_PAGE_TOKENS);
+    layout.offset = bytes[layout.kind];
+    bytes[layout.kind] += layer->heads * layout.head_bytes;
+    for (size_t i = 0; i < SB_LAYER_STATES; i++) {
+        layout.states[i].offset = bytes[SB_KV_STATES];
+        layout.states[i].floats = layer->state_floats[i];
+        bytes[SB_KV_STATES] +=
+            sb_round_up(layer->state_floats[i] * sizeof(float), SB_STATE_ALIGNMENT);
+    }
+    return layout;
+}
+
+size_t sb_kv_bytes(const sb_kv_shape *shape, sb_kv_kind kind) {
+    size_t bytes[SB_KV_KINDS] = {0};
+    for (uint32_t i = 0; i < shape->layer_count; i++)
+        lay_out(shape->type, &shape->layers[i], bytes);
+    return bytes[kind];
 }
 
 size_t sb_kv_page_bytes(const sb_kv_shape *shape) {
-    return lay_out(shape).page_bytes;
+    return sb_kv_bytes(shape, SB_KV_PAGES) + sb_kv_bytes(shape, SB_KV_WINDOWS);
+}
+
+uint32_t sb_kv_widest_window(const sb_kv_shape *shape) {
+    uint32_t widest = 0;
+    for (uint32_t i = 0; i < shape->layer_count; i++) {
+        if (shape->layers[i].heads)
+            widest = SB_MAX(widest, shape->layers[i].window);
+    }
+    return widest;
 }
 
 sb_kv_pool *sb_kv_pool_create(const sb_kv_shape *shape, uint32_t pages) {
-    sb_kv_pool *pool = SB_NEW(sb_kv_pool);
+    sb_kv_pool *pool = sb_alloc_zeroed(1, sizeof *pool + shape->layer_count * sizeof *pool->layers);
     if (!pool)
         return NULL;
-    *pool = lay_out(shape);
-    if (sb_kv_pool_grow(pool, pages))
-        return pool;
-    sb_kv_pool_free(pool);
-    return NULL;
+    pool->type = shape->type;
+    pool->value_panel_bytes = sb_panel_bytes(shape->type, SB_PAGE_TOKENS);
+    pool->layer_count = shape->layer_count;
+    size_t bytes[SB_KV_KINDS] = {0};
+    for (uint32_t i = 0; i < shape->layer_count; i++)
+        pool->layers[i] = lay_out(shape->type, &shape->layers[i], bytes);
+    for (sb_kv_kind kind = 0; kind < SB_KV_KINDS; kind++) {
+        pool->units[kind].bytes = bytes[kind];
+        if (!sb_kv_pool_grow(pool, kind, kind == SB_KV_STATES ? pages > 0 : pages)) {
+            sb_kv_pool_free(pool);
+            return NULL;
+        }
+    }
+    return pool;
 }
 
 void sb_kv_pool_free(sb_kv_pool *pool) {
     if (!pool)
         return;
-    for (size_t i = 0; i < pool->block_count; i++)
-        sb_free(pool->blocks[i]);
-    sb_free(pool->blocks);
-    sb_free(pool->pages);
+    for (sb_kv_units *units = pool->units; units < pool->units + SB_KV_KINDS; units++) {
+        for (size_t i = 0; i < units->block_count; i++)
+            sb_free(units->blocks[i]);
+        sb_free(units->blocks);
+        sb_free(units->addresses);
+    }
+    for (uint32_t layer = 0; layer < pool->layer_count; layer++)
+        for (size_t state = 0; state < SB_LAYER_STATES; state++)
+            for (size_t input = 0; input < SB_STATE_INPUTS; input++)
+                sb_free(pool->layers[layer].states[state].journal[input].values);
     sb_free(pool);
 }
 
-bool sb_kv_pool_grow(sb_kv_pool *pool, uint32_t pages) {
-    if (pages <= pool->page_count)
+bool sb_kv_pool_grow(sb_kv_pool *pool, sb_kv_kind kind, uint32_t count) {
+    sb_kv_units *units = &pool->units[kind];
+    if (count <= units->count || !units->bytes)
         return true;
-    if (!SB_RESERVE(pool->pages, pool->page_capacity, pages) ||
-        !SB_RESERVE(pool->blocks, pool->block_capacity, pool->block_count + 1))
+    if (!SB_RESERVE(units->addresses, units->capacity, count) ||
+        !SB_RESERVE(units->blocks, units->block_capacity, units->block_count + 1))
         return false;
-    uint8_t *block = sb_alloc_aligned(pages - pool->page_count, pool->page_bytes);
+    uint8_t *block = sb_alloc_aligned(count - units->count, units->bytes);
     if (!block)
         return false;
-    pool->blocks[pool->block_count++] = block;
-    for (; pool->page_count < pages; block += pool->page_bytes)
-        pool->pages[pool->page_count++] = block;
+    units->blocks[units->block_count++] = block;
+    for (; units->count < count; block += units->bytes)
+        units->addresses[units->count++] = block;
     return true;
 }
 
-void sb_kv_pool_copy_page(sb_kv_pool *pool, uint32_t to, uint32_t from) {
-    memmove(sb_kv_keys(pool, to, 0, 0), sb_kv_keys(pool, from, 0, 0), pool->page_bytes);
+void sb_kv_pool_copy(sb_kv_pool *pool, sb_kv_kind kind, uint32_t to, uint32_t from) {
+    const sb_kv_units *units = &pool->units[kind];
+    if (units->bytes)
+        memmove(units->addresses[to], units->addresses[from], units->bytes);
 }
 
-/* Up to SB_PANEL dimensions of one position: a column of the keys, and a row of one value panel. */
-static void write_f32(float *keys, float *values, const float *k, const float *v, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        keys[i * SB_PANEL] = k[i];
-    for (size_t i = 0; i < SB_PANEL; i++)
-        values[i] = i < count ? v[i] : 0;
+/* A key is a column of the keys' panel. */
+static void write_key(const sb_device *device, sb_type type, void *panel, size_t column,
+                      const float *key, size_t size) {
+    if (type == SB_TYPE_F32) {
+        for (size_t i = 0; i < size; i++)
+            ((float *)panel)[i * SB_PANEL + column] = key[i];
+        return;
+    }
+    for (size_t first = 0; first < size; first += SB_PANEL) {
+        uint16_t narrowed[SB_PANEL];
+        size_t count = SB_MIN((size_t)SB_PANEL, size - first);
+        device->kernels.narrow_to_f16(narrowed, key + first, count);
+        for (size_t i = 0; i < count; i++)
+            ((uint16_t *)panel)[(first + i) * SB_PANEL + column] = narrowed[i];
+    }
 }
 
-static void write_f16(const sb_kernels *kernels, uint16_t *keys, uint16_t *values, const float *k,
-                      const float *v, size_t count) {
-    uint16_t narrowed[SB_PANEL];
-    kernels->narrow_to_f16(narrowed, k, count);
-    for (size_t i = 0; i < count; i++)
-        keys[i * SB_PANEL] = narrowed[i];
-    kernels->narrow_to_f16(values, v, count);
-    for (size_t i = count; i < SB_PANEL; i++)
-        values[i] = 0;
+/* A value is a row of each of the values' panels, padded with zeros. */
+static void write_value(const sb_device *device, sb_type type, uint8_t *panels, size_t row,
+                        const float *value, size_t size) {
+    size_t element = type == SB_TYPE_F32 ? sizeof(float) : sizeof(uint16_t);
+    for (size_t first = 0; first < size; first += SB_PANEL) {
+        uint8_t *line = panels + (first + row) * SB_PANEL * element;
+        size_t count = SB_MIN((size_t)SB_PANEL, size - first);
+        if (type == SB_TYPE_F32)
+            memcpy(line, value + first, count * element);
+        else
+            device->kernels.narrow_to_f16((uint16_t *)line, value + first, count);
+        if (count < SB_PANEL)
+            memset(line + count * element, 0, (SB_PANEL - count) * element);
+    }
 }
 
 typedef struct {
@@ -87,35 +141,24 @@ typedef struct {
     const sb_tensor *k, *v;
 } writing;
 
-static void write_position(const sb_device *device, const sb_kv_pool *pool, uint8_t *keys,
-                           size_t slot, const float *k, const float *v) {
-    uint8_t *values = keys + pool->keys_bytes;
-    for (size_t first = 0; first < pool->shape.head_size; first += SB_PANEL) {
-        size_t count = SB_MIN((size_t)SB_PANEL, pool->shape.head_size - first);
-        size_t key_at = first * SB_PANEL + slot, value_at = (first + slot) * SB_PANEL;
-        if (pool->shape.type == SB_TYPE_F32)
-            write_f32((float *)keys + key_at, (float *)values + value_at, k + first, v + first,
-                      count);
-        else
-            write_f16(&device->kernels, (uint16_t *)keys + key_at, (uint16_t *)values + value_at,
-                      k + first, v + first, count);
-    }
-}
-
 /* Threads take whole heads, since neighbouring positions share cache lines. */
 static void write_head(const sb_device *device, const void *context, size_t head) {
     const writing *step = context;
     const sb_attention *attention = step->attention;
-    size_t row = 0, offset = head * attention->pool->shape.head_size;
+    const sb_kv_pool *pool = attention->pool;
+    const sb_kv_layout *layout = &pool->layers[attention->layer];
+    size_t row = 0, key_size = layout->shape.key_size, value_size = layout->shape.value_size;
     for (size_t s = 0; s < attention->span_count; s++) {
         const sb_span *span = &attention->spans[s];
+        const uint32_t *pages = sb_kv_table(layout, span);
         for (size_t i = 0; i < span->row_count; i++, row++) {
-            size_t position = span->first_position + i;
-            uint8_t *keys = sb_kv_keys(attention->pool, span->pages[position / SB_PAGE_TOKENS],
-                                       attention->layer, head);
-            write_position(device, attention->pool, keys, position % SB_PAGE_TOKENS,
-                           sb_tensor_row(step->k, row) + offset,
-                           sb_tensor_row(step->v, row) + offset);
+            size_t position = span->first_position + i, in_page = position % SB_PAGE_TOKENS;
+            uint8_t *keys = sb_kv_keys(pool, layout, pages[position / SB_PAGE_TOKENS], head);
+            write_key(device, pool->type, keys, in_page,
+                      sb_tensor_row(step->k, row) + head * key_size, key_size);
+            if (!layout->shape.values_in_keys)
+                write_value(device, pool->type, keys + layout->keys_bytes, in_page,
+                            sb_tensor_row(step->v, row) + head * value_size, value_size);
         }
     }
 }
@@ -123,7 +166,7 @@ static void write_head(const sb_device *device, const void *context, size_t head
 void sb_kv_write(sb_device *device, const sb_attention *attention, const sb_tensor *k,
                  const sb_tensor *v) {
     enum { MISS_COST = 16 }; /* each dimension of a key lands in a cache line of its own */
-    const sb_kv_shape *shape = &attention->pool->shape;
-    sb_device_for_rows(device, shape->kv_heads, k->rows * shape->head_size * MISS_COST, write_head,
+    const sb_kv_layer *shape = &attention->pool->layers[attention->layer].shape;
+    sb_device_for_rows(device, shape->heads, k->rows * shape->key_size * MISS_COST, write_head,
                        &(writing){attention, k, v});
 }

@@ -170,11 +170,14 @@ static sb_status check_attention(const sb_view *y, const sb_view *q, const sb_vi
 sb_status sb_ops_attention(sb_device *device, const sb_view *y, const sb_view *q, const sb_view *k,
                            const sb_view *v, const sb_attention_options *options, sb_error *error) {
     SB_TRY(check_attention(y, q, k, v, options, error));
-    sb_kv_shape shape = {options->cache == SB_ELEMENT_F32 ? SB_TYPE_F32 : SB_TYPE_F16, 1,
-                         (uint32_t)k->columns / options->head_size, options->head_size};
+    sb_kv_shape shape = {.type = options->cache == SB_ELEMENT_F32 ? SB_TYPE_F32 : SB_TYPE_F16,
+                         .layer_count = 1,
+                         .layers = {{.heads = (uint32_t)k->columns / options->head_size,
+                                     .key_size = options->head_size,
+                                     .value_size = options->head_size}}};
     uint32_t page_count = (uint32_t)sb_divide_up(k->rows, SB_PAGE_TOKENS);
     uint32_t *pages = sb_alloc(page_count, sizeof *pages);
-    sb_span span = {0, (uint32_t)k->rows, pages};
+    sb_span span = {.row_count = (uint32_t)k->rows, .pages = pages};
     sb_attention attention = {sb_kv_pool_create(&shape, page_count),
                               &span,
                               1,
@@ -187,7 +190,8 @@ sb_status sb_ops_attention(sb_device *device, const sb_view *y, const sb_view *q
         for (uint32_t i = 0; i < page_count; i++)
             pages[i] = i;
         sb_kv_write(device, &attention, sb_view_read(device, 1, k), sb_view_read(device, 2, v));
-        span = (sb_span){(uint32_t)(k->rows - q->rows), (uint32_t)q->rows, pages};
+        span.first_position = (uint32_t)(k->rows - q->rows);
+        span.row_count = (uint32_t)q->rows;
         sb_attend(device, &device->tensors[0], sb_view_read(device, 1, q), &attention);
     } else {
         device->out_of_memory = true;

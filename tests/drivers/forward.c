@@ -55,7 +55,7 @@ static void run(const sb_model *model, uint32_t threads, const sb_token *tokens,
     size_t width = sb_model_describe(model)->vocabulary_size;
     for (uint32_t first = 0; first < count; first += chunk) {
         uint32_t rows = SB_MIN(chunk, count - first);
-        sb_span span = {first, rows, ascending};
+        sb_span span = {.first_position = first, .row_count = rows, .pages = ascending};
         sb_batch batch = {tokens + first, rows, &span, 1, ascending, rows};
         const sb_tensor *logits;
         check(sb_forward_run(forward, pool, &batch, &error) == SB_OK);

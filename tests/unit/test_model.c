@@ -35,7 +35,8 @@ static sb_status run_steps(sb_forward *forward, sb_kv_pool *pool, uint32_t chunk
     for (uint32_t first = 0; first < ROWS; first += chunk) {
         sb_token tokens[ROWS];
         uint32_t outputs[ROWS];
-        sb_span span = {first, SB_MIN(chunk, ROWS - first), pages};
+        sb_span span = {
+            .first_position = first, .row_count = SB_MIN(chunk, ROWS - first), .pages = pages};
         sb_batch batch = {tokens, span.row_count, &span, 1, outputs, 0};
         for (uint32_t i = 0; i < span.row_count; i++) {
             tokens[i] = (sb_token)((first + i) * 101 % SB_SMALL_VOCABULARY);
