@@ -97,25 +97,46 @@ static sb_batch assemble(sb_batch_runner *runner, const sb_sequence_list *runnin
     sb_batch batch = {
         .tokens = runner->tokens, .spans = runner->spans, .output_rows = runner->output_rows};
     for (sb_sequence *sequence = running->first; sequence; sequence = sequence->next) {
-        if (!sequence->rows)
-            continue;
-        sb_choice *choice = (sb_choice *)sequence;
+        uint32_t first = sequence->computed + sequence->rows_done;
         uint32_t end = sequence->computed + sequence->rows;
-        if (end > sequence->logits_from)
-            sb_choice_prepare(choice);
-        runner->spans[batch.span_count++] = (sb_span){.first_position = sequence->computed,
-                                                      .row_count = sequence->rows,
-                                                      .pages = sequence->pages};
-        for (uint32_t position = sequence->computed; position < end; position++) {
-            if (position >= sequence->logits_from) {
-                runner->outputs[batch.output_count] =
-                    (sb_row){.choice = choice, .position = position};
+        if (first == end)
+            continue;
+        runner->spans[batch.span_count++] =
+            (sb_span){.first_position = first, .row_count = end - first, .pages = sequence->pages};
+        for (uint32_t position = first; position < end; position++) {
+            if (position >= sequence->logits_from)
                 runner->output_rows[batch.output_count++] = (uint32_t)batch.row_count;
-            }
             runner->tokens[batch.row_count++] = sequence->tokens[position];
         }
     }
     return batch;
+}
+
+sb_status sb_batch_runner_forward(sb_batch_runner *runner, const sb_sequence_list *running,
+                                  sb_error *error) {
+    sb_batch batch = assemble(runner, running);
+    SB_TRY(sb_forward_run(runner->forward, runner->pool, &batch, error));
+    return sb_device_finish(runner->device, error);
+}
+
+sb_status sb_batch_runner_logits(sb_batch_runner *runner, size_t first, size_t count,
+                                 const sb_tensor **logits, sb_error *error) {
+    SB_TRY(sb_forward_logits(runner->forward, first, count, logits, error));
+    return sb_device_finish(runner->device, error);
+}
+
+/* Notes whose each output is, and returns how many there are. */
+static size_t list_outputs(sb_batch_runner *runner, const sb_sequence_list *running) {
+    size_t count = 0;
+    for (sb_sequence *sequence = running->first; sequence; sequence = sequence->next) {
+        sb_choice *choice = (sb_choice *)sequence;
+        uint32_t end = sequence->computed + sequence->rows;
+        if (end > sequence->logits_from)
+            sb_choice_prepare(choice);
+        for (uint32_t position = sequence->logits_from; position < end; position++)
+            runner->outputs[count++] = (sb_row){.choice = choice, .position = position};
+    }
+    return count;
 }
 
 static bool is_wanted(const sb_row *row) {
@@ -139,8 +160,7 @@ static void take_rows(void *context, size_t group, uint32_t thread) {
 
 static sb_status run_slice(sb_batch_runner *runner, size_t first, size_t count, sb_error *error) {
     const sb_tensor *logits;
-    SB_TRY(sb_forward_logits(runner->forward, first, count, &logits, error));
-    SB_TRY(sb_device_finish(runner->device, error));
+    SB_TRY(sb_batch_runner_logits(runner, first, count, &logits, error));
     sb_row *slice = runner->slice = runner->outputs + first;
     size_t groups = 0;
     for (size_t i = 0; i < count; i++) {
@@ -155,13 +175,14 @@ static sb_status run_slice(sb_batch_runner *runner, size_t first, size_t count, 
     return SB_OK;
 }
 
-static sb_status compute(sb_batch_runner *runner, const sb_batch *batch, sb_error *error) {
-    SB_TRY(sb_forward_run(runner->forward, runner->pool, batch, error));
-    SB_TRY(sb_device_finish(runner->device, error));
-    for (size_t first = 0; first < batch->output_count;) {
+static sb_status compute(sb_batch_runner *runner, const sb_sequence_list *running,
+                         sb_error *error) {
+    size_t outputs = list_outputs(runner, running);
+    SB_TRY(sb_batch_runner_forward(runner, running, error));
+    for (size_t first = 0; first < outputs;) {
         size_t count = 1;
         if (is_wanted(&runner->outputs[first])) {
-            count = SB_MIN(batch->output_count - first, (size_t)SLICE_ROWS);
+            count = SB_MIN(outputs - first, (size_t)SLICE_ROWS);
             SB_TRY(run_slice(runner, first, count, error));
         }
         first += count;
@@ -170,9 +191,8 @@ static sb_status compute(sb_batch_runner *runner, const sb_batch *batch, sb_erro
 }
 
 void sb_batch_runner_run(sb_batch_runner *runner, const sb_sequence_list *running) {
-    sb_batch batch = assemble(runner, running);
     sb_error error;
-    if (compute(runner, &batch, &error) == SB_OK)
+    if (compute(runner, running, &error) == SB_OK)
         return;
     for (sb_sequence *sequence = running->first; sequence; sequence = sequence->next) {
         if (sequence->rows)

@@ -3,6 +3,7 @@
 #define SB_ENGINE_BATCH_H
 
 #include "engine/choice.h"
+#include "ops/tensor.h"
 
 /* Owns every tensor of an engine, the KV pool included. */
 typedef struct sb_batch_runner sb_batch_runner;
@@ -18,6 +19,15 @@ bool sb_batch_runner_grow_pool(sb_batch_runner *runner, uint32_t pages);
 
 /* The scheduler's `copy_page`. */
 void sb_batch_runner_copy_page(void *runner, uint32_t to, uint32_t from);
+
+/* Runs the model over the sequences' rows that are not done yet. Its outputs are the rows from
+ * each `logits_from` on, in order. */
+sb_status sb_batch_runner_forward(sb_batch_runner *runner, const sb_sequence_list *running,
+                                  sb_error *error);
+
+/* The logits of `count` of those outputs, valid until the next call. */
+sb_status sb_batch_runner_logits(sb_batch_runner *runner, size_t first, size_t count,
+                                 const sb_tensor **logits, sb_error *error);
 
 /* Runs the sequences that have rows, all of which are choices. A failure ends those that it
  * affects, and leaves them no rows to commit. */

@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/util.h"
-#include "ops/attention.h"
 #include "sample/draw.h"
 #include "sample/ranking.h"
 #include "text/vocabulary.h"
@@ -79,12 +78,6 @@ static uint32_t proposed_rows(const sb_order *order) {
     return (uint32_t)SB_MIN(order->request.proposed_count - order->request.verify, room);
 }
 
-bool sb_choice_reserve(sb_choice *choice, uint32_t count) {
-    sb_sequence *sequence = &choice->sequence;
-    return SB_RESERVE(sequence->tokens, choice->token_capacity, count) &&
-           SB_RESERVE(sequence->pages, choice->page_capacity, sb_divide_up(count, SB_PAGE_TOKENS));
-}
-
 void sb_choice_start(sb_choice *choice, sb_place scope, sb_group *group) {
     const sb_order *order = choice->order;
     sb_sequence *sequence = &choice->sequence;
@@ -96,7 +89,7 @@ void sb_choice_start(sb_choice *choice, sb_place scope, sb_group *group) {
         finish_prompt(choice);
     if (choice->ended)
         return;
-    if (!group || !sb_choice_reserve(choice, prompt + proposed)) {
+    if (!group || !sb_sequence_reserve(sequence, prompt + proposed)) {
         sb_error_set(&choice->error, SB_ERR_NOMEM, "out of memory");
         sb_choice_end(choice, SB_FINISH_ERROR);
         return;
@@ -201,14 +194,14 @@ static sb_status emit(sb_choice *choice, const sb_row *row, sb_sampler *sampler,
     return SB_OK;
 }
 
-/* For a row before which the tokens from `answer_from` on count as the answer. */
-static sb_sample_rules plain_rules(const sb_row *row, uint32_t answer_from) {
-    const sb_choice *choice = row->choice;
+/* For the token at `position`, before which those from `answer_from` on count as the answer. */
+static sb_sample_rules plain_rules(const sb_choice *choice, uint32_t position,
+                                   uint32_t answer_from) {
     const sb_token *tokens = choice->sequence.tokens;
     return (sb_sample_rules){
         .sampling = &choice->order->request.sampling,
         .prompt = {tokens, answer_from},
-        .answer = {tokens + answer_from, row->position + 1 - answer_from},
+        .answer = {tokens + answer_from, position - answer_from},
         .limit = choice->order->terms->row_size,
     };
 }
@@ -216,7 +209,7 @@ static sb_sample_rules plain_rules(const sb_row *row, uint32_t answer_from) {
 static sb_status score(sb_choice *choice, const sb_row *row, sb_sampler *sampler) {
     const sb_request *request = &choice->order->request;
     if (request->processed_logprobs) {
-        sb_sample_rules rules = plain_rules(row, request->score_from);
+        sb_sample_rules rules = plain_rules(choice, row->position + 1, request->score_from);
         SB_TRY(sb_sampler_load(sampler, row->logits, row->max, &rules, &choice->error));
     }
     SB_TRY(emit(choice, row, sampler, request->prompt[row->position + 1], (sb_string){"", 0}));
@@ -225,18 +218,28 @@ static sb_status score(sb_choice *choice, const sb_row *row, sb_sampler *sampler
     return SB_OK;
 }
 
-static sb_status pick(sb_choice *choice, const sb_row *row, sb_sampler *sampler, sb_token *token) {
+/* A constraint is asked once for each token, so that a draft cannot bring it nearer its limits. */
+sb_status sb_choice_rules(sb_choice *choice, uint32_t guesses, sb_sample_rules *rules) {
     const sb_order *order = choice->order;
-    const sb_request *request = &order->request;
-    sb_sample_rules rules = plain_rules(row, order->prompt_count);
-    if (choice->constraint_started) {
-        SB_TRY(check_constraint(
-            choice, request->constraint.allowed(choice->constraint_state, &rules.mask)));
-        rules.limit = order->terms->text_limit;
-        rules.banned = order->terms->textless;
-    }
-    if (generated(choice) < request->min_tokens)
-        rules.withheld = order->ending_tokens;
+    *rules = plain_rules(choice, choice->length + guesses, order->prompt_count);
+    if (generated(choice) + guesses < order->request.min_tokens)
+        rules->withheld = order->ending_tokens;
+    if (!choice->constraint_started || guesses)
+        return SB_OK;
+    if (!choice->mask.known)
+        choice->mask.status =
+            order->request.constraint.allowed(choice->constraint_state, &choice->mask.bits);
+    choice->mask.known = true;
+    rules->mask = choice->mask.bits;
+    rules->limit = order->terms->text_limit;
+    rules->banned = order->terms->textless;
+    return check_constraint(choice, choice->mask.status);
+}
+
+static sb_status pick(sb_choice *choice, const sb_row *row, sb_sampler *sampler, sb_token *token) {
+    const sb_request *request = &choice->order->request;
+    sb_sample_rules rules;
+    SB_TRY(sb_choice_rules(choice, 0, &rules));
     SB_TRY(sb_sampler_load(sampler, row->logits, row->max, &rules, &choice->error));
     *token = sb_sampler_draw(
         sampler, sb_draw_number(request->sampling.seed, choice->index, choice->history));
@@ -311,6 +314,7 @@ static sb_status go_on(sb_choice *choice, sb_token token) {
                        generated(choice), order->terms->kv_tokens);
     if (!choice->constraint_started)
         return SB_OK;
+    choice->mask.known = false;
     return check_constraint(choice,
                             order->request.constraint.accept(choice->constraint_state, token));
 }
@@ -324,7 +328,7 @@ static sb_status generate(sb_choice *choice, const sb_row *row, sb_sampler *samp
     ending end = ending_by_token(order, token);
     bool shown = !end.ends || request->include_stop_string;
     bool may_stop = !end.ends && generated(choice) >= request->min_tokens;
-    if (!sb_choice_reserve(choice, choice->length + 1) ||
+    if (!sb_sequence_reserve(&choice->sequence, choice->length + 1) ||
         (shown && !sb_transcript_add(&choice->transcript, text_of(order, token), may_stop)))
         return SB_FAIL_NOMEM(&choice->error);
     sb_string text = sb_transcript_certain(&choice->transcript);
@@ -359,10 +363,7 @@ void sb_choice_retire(sb_choice *choice) {
         choice->order->request.constraint.finish(choice->constraint_state);
     choice->constraint_started = false;
     sb_drafter_free(&choice->drafter);
-    sb_free(choice->sequence.tokens);
-    sb_free(choice->sequence.pages);
-    choice->sequence.tokens = NULL;
-    choice->sequence.pages = NULL;
+    sb_sequence_free(&choice->sequence);
 }
 
 void sb_choice_free(sb_choice *choice) {

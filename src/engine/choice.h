@@ -16,7 +16,6 @@ typedef struct {
     const sb_order *order;
     uint32_t index;
     uint32_t length; /* of the prompt and the answer so far; guessed tokens may follow */
-    size_t token_capacity, page_capacity;
     uint32_t accepted, rejected; /* of the proposed tokens */
     sb_drafter drafter;
     uint32_t drafted; /* rows in this step */
@@ -26,6 +25,11 @@ typedef struct {
     sb_transcript transcript;
     void *constraint_state;
     bool constraint_started;
+    struct {
+        bool known;
+        sb_status status;
+        const uint32_t *bits;
+    } mask; /* for the next token */
 
     sb_event_queue events; /* not yet sent to the job */
     bool ended;
@@ -50,14 +54,15 @@ void sb_choice_init(sb_choice *choice, sb_job *job, const sb_order *order, uint3
  * scores the prompt. A NULL `group` means that memory ran out. */
 void sb_choice_start(sb_choice *choice, sb_place scope, sb_group *group);
 
-/* Makes room in its sequence for this many tokens. Returns false without memory. */
-bool sb_choice_reserve(sb_choice *choice, uint32_t count);
-
 /* How many drafted rows it could use in the step that was planned: none unless it is decoding. */
 uint32_t sb_choice_room_for_drafts(const sb_choice *choice);
 
 /* Call it from the stepping thread before a step in which the choice takes rows. */
 void sb_choice_prepare(sb_choice *choice);
+
+/* The rules for the token that follows the answer and this many guesses, which lie in its tokens.
+ * A constraint cannot take a token back, so it masks only where there are none. */
+sb_status sb_choice_rules(sb_choice *choice, uint32_t guesses, sb_sample_rules *rules);
 
 /* Whether the row at this position is still of use: no earlier row ended or corrected it. */
 bool sb_choice_wants(const sb_choice *choice, uint32_t position);

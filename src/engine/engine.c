@@ -18,7 +18,6 @@ enum {
     MAX_PREFILL_CHUNK = 1 << 20,
     MAX_KV_TOKENS = 1 << 30,
     LEAST_CACHE_BYTES = 256 << 20,
-    POOL_GROWTH_BYTES = 32 << 20,
     WORKING_BYTES = 64 << 20, /* beside the weights, the KV pool and the activations */
 };
 
@@ -157,7 +156,6 @@ static sb_status set_up(sb_engine *engine, const sb_model *model, const sb_vocab
     SB_TRY(sb_device_create(&options->compute, &engine->device, error));
     /* Only now, since the threads' stacks count against a limit on address space. */
     SB_TRY(settle_pool(model, asked, options, error));
-    engine->pool_growth = (uint32_t)sb_divide_up(POOL_GROWTH_BYTES, page_bytes(model));
     engine->terms = (sb_terms){.vocabulary = vocabulary,
                                .row_size = model_info->vocabulary_size,
                                .context = options->context,
@@ -166,16 +164,8 @@ static sb_status set_up(sb_engine *engine, const sb_model *model, const sb_vocab
     engine->speculation = sb_speculation_for(model_info, options);
     SB_TRY(list_textless_tokens(&engine->terms, error));
     describe(engine, model_info);
-    SB_TRY(sb_batch_runner_create(model, engine->device, options, &engine->runner, error));
-    engine->scheduler = (sb_scheduler){
-        .pages =
-            sb_pages_create(options->kv_tokens / SB_PAGE_TOKENS, idle_page_limit(model, asked)),
-        .max_batch = options->max_batch,
-        .prefill_chunk = options->prefill_chunk,
-        .copy_page = sb_batch_runner_copy_page,
-        .copy_context = engine->runner,
-    };
-    return engine->scheduler.pages ? SB_OK : SB_FAIL_NOMEM(error);
+    return sb_lane_init(&engine->lane, model, engine->device, options,
+                        idle_page_limit(model, asked), error);
 }
 
 sb_status sb_engine_create(const sb_model *model, const sb_vocabulary *vocabulary,
@@ -234,8 +224,7 @@ void sb_engine_free(sb_engine *engine) {
         pthread_join(engine->thread, NULL);
     sb_engine_step(engine); /* lets go of the jobs that were freed since the last step */
 
-    sb_pages_free(engine->scheduler.pages);
-    sb_batch_runner_free(engine->runner);
+    sb_lane_free(&engine->lane);
     sb_device_free(engine->device);
     sb_free((void *)engine->terms.textless.items);
     pthread_cond_destroy(&engine->step_ended);

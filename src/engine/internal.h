@@ -5,9 +5,9 @@
 #ifndef SB_ENGINE_INTERNAL_H
 #define SB_ENGINE_INTERNAL_H
 
-#include "engine/batch.h"
 #include "engine/choice.h"
 #include "engine/groups.h"
+#include "engine/lane.h"
 #include "engine/speculation.h"
 
 #include <pthread.h>
@@ -44,12 +44,10 @@ struct sb_engine {
     char fingerprint[64];
     sb_terms terms;
     sb_speculation speculation;
-    uint32_t pool_growth; /* the pages that the KV pool takes at a time */
     sb_device *device;
 
     /* The stepping thread's */
-    sb_batch_runner *runner;
-    sb_scheduler scheduler;
+    sb_lane lane;
     sb_groups groups;
     sb_job *outbox;            /* jobs with events to send at the end of the step */
     sb_engine_counters tally;  /* but for those that are worked out when they are published */

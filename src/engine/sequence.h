@@ -22,6 +22,8 @@ struct sb_sequence {
     sb_group *group;
     uint32_t *pages;  /* with room for as many as its tokens can take */
     bool counts_hits; /* cleared by preemption: finding its own pages again is no cache hit */
+    size_t token_capacity, page_capacity;
+    uint32_t rows_done; /* of `rows`, by earlier passes: a draft model guesses one row a pass */
 
     /* Kept by the scheduler, from zero */
     uint32_t computed; /* positions whose keys and values are in the pool */
@@ -33,6 +35,10 @@ struct sb_sequence {
     sb_sequence_list *list;
     sb_sequence *previous, *next;
 };
+
+/* Makes room for this many tokens and their pages. Returns false without memory. */
+bool sb_sequence_reserve(sb_sequence *sequence, uint32_t count);
+void sb_sequence_free(sb_sequence *sequence);
 
 /* With `next` NULL, it goes last. */
 static inline void sb_sequence_link(sb_sequence *sequence, sb_sequence_list *list,

@@ -35,7 +35,7 @@ static uint32_t draft(sb_scheduler *scheduler, sb_choice *choice, sb_speculation
     if (!policy.most || !sb_drafter_follow(&choice->drafter, sequence->tokens, sequence->count))
         return 0;
     uint32_t wanted = best_length(&choice->drafter, policy, rows);
-    if (!wanted || !sb_choice_reserve(choice, sequence->count + wanted))
+    if (!wanted || !sb_sequence_reserve(sequence, sequence->count + wanted))
         return 0;
     uint32_t count = sb_scheduler_add_rows(scheduler, sequence, wanted, spare_pages);
     sb_drafter_write(&choice->drafter, sequence->tokens, count);

@@ -36,7 +36,7 @@ static void send_events(sb_engine *engine, sb_choice *choice) {
 /* For a choice that has just ended. The outbox keeps its job alive until the step is over. */
 static void retire(sb_engine *engine, sb_choice *choice) {
     sb_job *job = choice->job;
-    sb_scheduler_remove(&engine->scheduler, &choice->sequence);
+    sb_scheduler_remove(&engine->lane.scheduler, &choice->sequence);
     sb_choice_retire(choice);
     choice->finish.event.cached_tokens = job->choices[0].sequence.hit_tokens;
     choice->finish.event.prompt_digest = job->choices[0].prompt_digest;
@@ -66,7 +66,7 @@ static void start_other_choices(sb_engine *engine, sb_job *job) {
         else
             sb_choice_fail(choice, &first->error);
         if (!choice->ended)
-            sb_scheduler_add_first(&engine->scheduler, &choice->sequence);
+            sb_scheduler_add_first(&engine->lane.scheduler, &choice->sequence);
     }
     for (; job->started < job->order.request.choices; job->started++) {
         if (job->choices[job->started].ended)
@@ -77,7 +77,7 @@ static void start_other_choices(sb_engine *engine, sb_job *job) {
 static void start_job(sb_engine *engine, sb_job *job) {
     sb_choice *first = &job->choices[0];
     job->scope = engine->info.options.no_prefix_cache
-                     ? sb_pages_new_scope(engine->scheduler.pages)
+                     ? sb_pages_new_scope(engine->lane.scheduler.pages)
                      : (sb_place){.scope = job->order.request.cache_scope};
     job->group = sb_groups_join(&engine->groups, job->order.request.group);
     job->started = 1;
@@ -86,7 +86,7 @@ static void start_job(sb_engine *engine, sb_job *job) {
     if (first->ended)
         retire(engine, first);
     else
-        sb_scheduler_add(&engine->scheduler, &first->sequence);
+        sb_scheduler_add(&engine->lane.scheduler, &first->sequence);
     start_other_choices(engine, job);
 }
 
@@ -116,26 +116,14 @@ static void read_mail(sb_engine *engine, sb_job *mail) {
     }
 }
 
-/* The KV pool takes its memory just before it may be needed, since planning never allocates. */
-static void grow_pool(sb_engine *engine) {
-    sb_pages *pages = engine->scheduler.pages;
-    while (sb_pages_backed(pages) < sb_scheduler_pages_wanted(&engine->scheduler)) {
-        uint32_t count =
-            SB_MIN(sb_pages_backed(pages) + engine->pool_growth, sb_pages_count(pages));
-        if (!sb_batch_runner_grow_pool(engine->runner, count) || !sb_pages_back(pages, count))
-            return;
-    }
-}
-
 /* If memory runs out, sequences take turns in the pages that there are. */
 static void plan(sb_engine *engine) {
-    grow_pool(engine);
-    sb_choice *stuck = (sb_choice *)sb_scheduler_plan(&engine->scheduler);
+    sb_choice *stuck = (sb_choice *)sb_lane_plan(&engine->lane);
     if (!stuck)
         return;
     sb_error error;
     sb_error_set(&error, SB_ERR_NOMEM, "out of memory for a KV pool of more than %u tokens",
-                 sb_pages_backed(engine->scheduler.pages) * SB_PAGE_TOKENS);
+                 sb_pages_backed(engine->lane.scheduler.pages) * SB_PAGE_TOKENS);
     sb_choice_fail(stuck, &error);
     retire(engine, stuck);
     start_other_choices(engine, stuck->job);
@@ -144,7 +132,7 @@ static void plan(sb_engine *engine) {
 static void count_batch(sb_engine *engine) {
     sb_engine_counters *tally = &engine->tally;
     uint64_t sequences = 0, decoding = 0;
-    for (sb_sequence *sequence = engine->scheduler.running.first; sequence;
+    for (sb_sequence *sequence = engine->lane.scheduler.running.first; sequence;
          sequence = sequence->next) {
         if (!sequence->rows)
             continue;
@@ -170,10 +158,10 @@ static void count_drafts(sb_engine *engine, sb_choice *choice) {
 }
 
 static void run_batch(sb_engine *engine) {
-    sb_scheduler *scheduler = &engine->scheduler;
+    sb_scheduler *scheduler = &engine->lane.scheduler;
     sb_speculate(&engine->speculation, scheduler);
     count_batch(engine);
-    sb_batch_runner_run(engine->runner, &scheduler->running);
+    sb_batch_runner_run(engine->lane.runner, &scheduler->running);
     for (sb_sequence *sequence = scheduler->running.first, *next; sequence; sequence = next) {
         next = sequence->next;
         sb_choice *choice = (sb_choice *)sequence;
@@ -199,7 +187,7 @@ static void wake_owner(sb_engine *engine, sb_job *job) {
 
 /* Counters and events appear together, so that the counters cover every event that was polled. */
 static void publish(sb_engine *engine) {
-    const sb_scheduler *scheduler = &engine->scheduler;
+    const sb_scheduler *scheduler = &engine->lane.scheduler;
     engine->tally.requests_running = scheduler->running.count;
     engine->tally.prefix_cache_hit_tokens = scheduler->hit_tokens;
     engine->tally.preemptions = scheduler->preemptions;
@@ -238,7 +226,7 @@ bool sb_engine_step_locked(sb_engine *engine) {
     read_mail(engine, mail);
     plan(engine);
     publish(engine); /* cancellations and admissions show before the forward pass, not after */
-    if (engine->scheduler.running.first) {
+    if (engine->lane.scheduler.running.first) {
         run_batch(engine);
         publish(engine);
     }
