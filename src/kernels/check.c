@@ -152,8 +152,9 @@ static sb_status sample_tiles(workbench *bench, sb_type type, sb_error *error) {
     return check_tile(bench, type, tile, WIDE, error);
 }
 
-static const char *const row_kernels[] = {"sum",  "sum of squares", "max",         "softmax",
-                                          "silu", "gelu",           "f16 rounding"};
+static const char *const row_kernels[] = {"sum",     "sum of squares", "max",
+                                          "softmax", "silu",           "gelu",
+                                          "sigmoid", "clamped swiglu", "f16 rounding"};
 
 static void run_row_kernel(const sb_kernels *table, size_t which, float *y, const float *x,
                            size_t count, float max) {
@@ -176,6 +177,14 @@ static void run_row_kernel(const sb_kernels *table, size_t which, float *y, cons
         break;
     case 5:
         table->gelu_tanh(memcpy(y, x, count * sizeof *x), count);
+        break;
+    case 6:
+        table->sigmoid(memcpy(y, x, count * sizeof *x), count);
+        break;
+    case 7:
+        for (size_t i = 0; i < count; i++)
+            y[i] = x[count - 1 - i];
+        table->clamped_swiglu(y, x, count, 7, 1.702f);
         break;
     default:
         table->narrow_to_f16(halves, x, count);

@@ -70,6 +70,8 @@ typedef struct {
 
     void (*silu)(float *x, size_t count);
     void (*gelu_tanh)(float *x, size_t count);
+    void (*sigmoid)(float *x, size_t count);
+    void (*clamped_swiglu)(float *gate, const float *up, size_t count, float limit, float alpha);
 
     /* For the KV cache: clamped to the largest finite f16. */
     void (*narrow_to_f16)(uint16_t *y, const float *x, size_t count);

@@ -134,8 +134,8 @@ static void attend(sb_forward *f, uint32_t layer, sb_kv_pool *pool, const sb_bat
     normalise_if_present(f, f->q, &parts[SB_PART_Q_NORM]);
     normalise_if_present(f, f->k, &parts[SB_PART_K_NORM]);
     if (f->model->frequencies[sliding]) {
-        sb_op_rope(f->device, f->q, f->angles[sliding]);
-        sb_op_rope(f->device, f->k, f->angles[sliding]);
+        sb_op_rope(f->device, f->q, f->angles[sliding], config->head_size);
+        sb_op_rope(f->device, f->k, f->angles[sliding], config->head_size);
     }
     sb_attention attention = {
         .pool = pool,
@@ -154,10 +154,12 @@ static void run_mlp(sb_forward *f, const sb_layer *layer) {
     const sb_config *config = f->config;
     const sb_module *parts = layer->parts;
     if (layer->experts) {
-        sb_mixture mixture = {parts[SB_PART_ROUTER].matrix, layer->experts,
-                              config->experts_per_token, config->renormalise_experts,
-                              config->activation};
-        sb_op_experts(f->device, f->update, f->h, &mixture);
+        sb_routing routing = {.experts_per_token = config->experts_per_token,
+                              .renormalise = config->renormalise_experts};
+        sb_mixture mixture = {layer->experts, config->experts, .activation = config->activation};
+        project(f, f->gate, f->h, &parts[SB_PART_ROUTER]);
+        sb_op_route(f->device, f->up, f->gate, &routing, NULL, NULL);
+        sb_op_mix(f->device, f->update, f->h, f->up, &mixture);
     } else if (parts[SB_PART_GATE].matrix) {
         sb_projection both[] = {projection(f->gate, &parts[SB_PART_GATE]),
                                 projection(f->up, &parts[SB_PART_UP])};

@@ -3,6 +3,7 @@
 #define SB_MODEL_MODEL_H
 
 #include "model/config.h"
+#include "ops/experts.h"
 #include "ops/layers.h"
 #include "samebits/model.h"
 

@@ -2,6 +2,7 @@
  * softmaxed alone, and the splits are folded from left to right. A query's bits therefore depend on
  * its position, and not on which other queries, or which thread, it was computed with. */
 #include "ops/kv_pool.h"
+#include "ops/latent_values.h"
 
 #include <string.h>
 
@@ -40,6 +41,7 @@ typedef struct {
 
 typedef struct {
     float *queries, *scores, *split, *total;
+    float *values; /* one page's, where they are taken from the keys */
 } workspace;
 
 typedef struct {
@@ -51,6 +53,7 @@ static workspace workspace_of(const attention_plan *plan, uint32_t thread) {
     space.split = space.queries + plan->most_queries * plan->query_floats;
     space.total = space.split + plan->most_queries * plan->result_floats;
     space.scores = space.total + plan->most_queries * plan->result_floats;
+    space.values = space.scores + plan->most_queries * SCORES_STRIDE;
     return space;
 }
 
@@ -74,10 +77,14 @@ static const uint8_t *keys_at(const attention_plan *plan, const query_block *blo
                       block->kv_head);
 }
 
+static size_t head_index(const attention_plan *plan, const query_block *block, size_t query) {
+    return block->kv_head * plan->group + query % plan->group;
+}
+
 static float *head_of(const attention_plan *plan, const sb_tensor *tensor, size_t size,
                       const query_block *block, size_t query) {
     return sb_tensor_row(tensor, block->first_row + query / plan->group) +
-           (block->kv_head * plan->group + query % plan->group) * size;
+           head_index(plan, block, query) * size;
 }
 
 static void gather_queries(const attention_plan *plan, const query_block *block, float *queries) {
@@ -122,12 +129,21 @@ static void scores_to_weights(const attention_plan *plan, float *scores, size_t 
     *scale_of(plan, result) = sb_row_weigh_split(plan->device, scores, count);
 }
 
+static const uint8_t *values_at(const attention_plan *plan, const query_block *block, size_t key,
+                                const workspace *space) {
+    const uint8_t *keys = keys_at(plan, block, key);
+    if (!plan->layout->shape.values_in_keys)
+        return keys + plan->layout->keys_bytes;
+    sb_values_from_keys(plan->attention->pool->type, space->values, keys, plan->value_size);
+    return (const uint8_t *)space->values;
+}
+
 /* Carries every query's chains over one page. Masked keys are skipped, not given a weight of zero,
  * since a stale NaN times zero is NaN; so positions share a tile only if they see the same keys. */
 static void weigh_values(const attention_plan *plan, const query_block *block, size_t page_start,
-                         const float *page_weights, const uint8_t *next, float *results) {
+                         const float *page_weights, const uint8_t *values, const uint8_t *next,
+                         float *results) {
     const sb_kv_pool *pool = plan->attention->pool;
-    const uint8_t *values = keys_at(plan, block, page_start) + plan->layout->keys_bytes;
     range page = {page_start, page_start + SB_PAGE_TOKENS};
     for (size_t first = 0, end; first < block->positions; first = end) {
         range seen = visible(plan, block->first_position + first, page);
@@ -176,7 +192,8 @@ static void attend_split(const attention_plan *plan, const query_block *block, s
         size_t after = key + SB_PAGE_TOKENS;
         const uint8_t *next = keys_at(plan, block, after < block_end ? after : key) +
                               (after < keys.end ? plan->layout->keys_bytes : 0);
-        weigh_values(plan, block, key, space->scores + (key - keys.first), next, results);
+        weigh_values(plan, block, key, space->scores + (key - keys.first),
+                     values_at(plan, block, key, space), next, results);
     }
 }
 
@@ -211,6 +228,14 @@ static void run_split(void *context, size_t index, uint32_t thread) {
                  shared_results_of(plan, task->block, task->split));
 }
 
+/* A sink is one more split, of one key whose value is zero. */
+static void fold_sink(const attention_plan *plan, size_t head, float *total, float *room) {
+    sb_softmax_scale of_sink = {plan->attention->sinks->values[head], 1};
+    memset(room, 0, plan->value_size * sizeof *room);
+    *scale_of(plan, total) = sb_row_fold_split(plan->device, total, *scale_of(plan, total), room,
+                                               of_sink, plan->value_size);
+}
+
 static void run_block(void *context, size_t index, uint32_t thread) {
     const attention_plan *plan = context;
     const query_block *block = &plan->blocks[index];
@@ -224,6 +249,8 @@ static void run_block(void *context, size_t index, uint32_t thread) {
     }
     for (size_t i = 0; i < block->positions * plan->group; i++) {
         float *total = space.total + i * plan->result_floats;
+        if (plan->attention->sinks)
+            fold_sink(plan, head_index(plan, block, i), total, space.split);
         float *y = head_of(plan, plan->y, plan->value_size, block, i),
               sum = scale_of(plan, total)->sum;
         for (size_t j = 0; j < plan->value_size; j++)
@@ -305,7 +332,8 @@ void sb_attend(sb_device *device, sb_tensor *y, const sb_tensor *q, const sb_att
     plan.query_floats = sb_round_up(plan.key_size, SB_PANEL) + RESULT_TAIL;
     plan.result_floats = plan.padded_size + RESULT_TAIL;
     plan.thread_floats =
-        plan.most_queries * (plan.query_floats + 2 * plan.result_floats + SCORES_STRIDE);
+        plan.most_queries * (plan.query_floats + 2 * plan.result_floats + SCORES_STRIDE) +
+        (layout->shape.values_in_keys ? plan.padded_size * SB_PAGE_TOKENS : 0);
 
     size_t block_count = cut_into_blocks(&plan, NULL);
     query_block *blocks = sb_device_scratch(device, SB_SCRATCH_PLAN, block_count, sizeof *blocks);

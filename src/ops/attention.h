@@ -11,7 +11,8 @@ typedef struct {
     uint32_t layer;
     uint32_t window; /* keys that a query sees, its own included; 0: all */
     float scale;
-    float soft_cap; /* of the scaled scores; 0: none */
+    float soft_cap;         /* of the scaled scores; 0: none */
+    const sb_tensor *sinks; /* NULL, or each query head's score for a key that has no value */
 } sb_attention;
 
 /* Writes all rows of k and v to the pool, and only then attends, reading them back from there.

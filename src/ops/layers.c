@@ -16,7 +16,8 @@ typedef struct {
     const sb_tensor *x, *weight, *bias;
     const sb_matrix *table;
     const uint32_t *indices;
-    float number;
+    size_t size;
+    float number, alpha;
     sb_activation activation;
 } operands;
 
@@ -62,16 +63,54 @@ void sb_op_add(sb_device *device, sb_tensor *x, const sb_tensor *addend) {
     for_rows(device, PLAIN_COST, add_row, (operands){.y = x, .x = addend});
 }
 
+static void scale(float *y, size_t count, float factor) {
+    for (size_t i = 0; i < count; i++)
+        y[i] *= factor;
+}
+
 static void scale_row(const sb_device *device, const void *context, size_t row) {
     (void)device;
     const operands *with = context;
-    float *y = sb_tensor_row(with->y, row), factor = with->number;
-    for (size_t i = 0, width = with->y->width; i < width; i++)
-        y[i] *= factor;
+    scale(sb_tensor_row(with->y, row), with->y->width, with->number);
 }
 
 void sb_op_scale(sb_device *device, sb_tensor *x, float factor) {
     for_rows(device, PLAIN_COST, scale_row, (operands){.y = x, .number = factor});
+}
+
+static void multiply_row(const sb_device *device, const void *context, size_t row) {
+    (void)device;
+    const operands *with = context;
+    float *y = sb_tensor_row(with->y, row);
+    const float *factors = sb_tensor_row(with->x, with->x->rows == 1 ? 0 : row);
+    size_t count = with->x->width, covered = with->y->width / count;
+    for (size_t i = 0; covered == 1 && i < count; i++)
+        y[i] *= factors[i];
+    for (size_t i = 0; covered > 1 && i < count; i++)
+        scale(y + i * covered, covered, factors[i]);
+}
+
+void sb_op_multiply(sb_device *device, sb_tensor *x, const sb_tensor *factors) {
+    for_rows(device, PLAIN_COST, multiply_row, (operands){.y = x, .x = factors});
+}
+
+void sb_op_gate(sb_device *device, sb_tensor *x, sb_tensor *gate) {
+    sb_op_activate(device, gate, SB_ACTIVATION_SIGMOID, NULL);
+    sb_op_multiply(device, x, gate);
+}
+
+static void scale_by_position_row(const sb_device *device, const void *context, size_t row) {
+    (void)device;
+    const operands *with = context;
+    size_t periods = with->indices[row] / with->size;
+    scale(sb_tensor_row(with->y, row), with->y->width,
+          1 + with->number * sb_log((float)(1 + periods)));
+}
+
+void sb_op_scale_by_position(sb_device *device, sb_tensor *x, const uint32_t *positions,
+                             uint32_t period, float beta) {
+    for_rows(device, PLAIN_COST, scale_by_position_row,
+             (operands){.y = x, .indices = positions, .size = period, .number = beta});
 }
 
 static void soft_cap_row(const sb_device *device, const void *context, size_t row) {
@@ -84,26 +123,47 @@ void sb_op_soft_cap(sb_device *device, sb_tensor *x, float cap) {
     for_rows(device, SERIES_COST, soft_cap_row, (operands){.y = x, .number = cap});
 }
 
-static void rms_norm(const sb_device *device, float *y, const float *x, const sb_tensor *weight,
-                     float epsilon) {
-    size_t width = weight->width;
-    float scale = 1 / sqrtf(sb_row_sum_of_squares(device, x, width) / (float)width + epsilon);
+static void logistic_cap_row(const sb_device *device, const void *context, size_t row) {
+    const operands *with = context;
+    size_t width = with->y->width;
+    float *y = sb_tensor_row(with->y, row), cap = with->number;
+    scale(y, width, 2 / cap);
+    device->kernels.sigmoid(y, width);
     for (size_t i = 0; i < width; i++)
-        y[i] = x[i] * scale * weight->values[i];
+        y[i] = (2 * y[i] - 1) * cap;
+}
+
+void sb_op_logistic_cap(sb_device *device, sb_tensor *x, float cap) {
+    for_rows(device, EXP_COST, logistic_cap_row, (operands){.y = x, .number = cap});
+}
+
+static void rms_norm(const sb_device *device, float *y, const float *x, const float *gains,
+                     size_t width, float epsilon) {
+    float factor = 1 / sqrtf(sb_row_sum_of_squares(device, x, width) / (float)width + epsilon);
+    for (size_t i = 0; gains && i < width; i++)
+        y[i] = x[i] * factor * gains[i];
+    for (size_t i = 0; !gains && i < width; i++)
+        y[i] = x[i] * factor;
 }
 
 static void rms_norm_row(const sb_device *device, const void *context, size_t row) {
     const operands *with = context;
-    for (size_t first = 0; first < with->x->width; first += with->weight->width)
+    const sb_tensor *weight = with->weight;
+    for (size_t first = 0; first < with->x->width; first += with->size)
         rms_norm(device, sb_tensor_row(with->y, row) + first, sb_tensor_row(with->x, row) + first,
-                 with->weight, with->number);
+                 weight ? weight->values + first % weight->width : NULL, with->size, with->number);
+}
+
+void sb_op_rms_norm_groups(sb_device *device, sb_tensor *y, const sb_tensor *x,
+                           const sb_tensor *weight, size_t group, float epsilon) {
+    sb_tensor_shape(device, y, x->rows, x->width);
+    for_rows(device, PLAIN_COST, rms_norm_row,
+             (operands){.y = y, .x = x, .weight = weight, .size = group, .number = epsilon});
 }
 
 void sb_op_rms_norm(sb_device *device, sb_tensor *y, const sb_tensor *x, const sb_tensor *weight,
                     float epsilon) {
-    sb_tensor_shape(device, y, x->rows, x->width);
-    for_rows(device, PLAIN_COST, rms_norm_row,
-             (operands){.y = y, .x = x, .weight = weight, .number = epsilon});
+    sb_op_rms_norm_groups(device, y, x, weight, weight->width, epsilon);
 }
 
 static void layer_norm_row(const sb_device *device, const void *context, size_t row) {
@@ -113,7 +173,7 @@ static void layer_norm_row(const sb_device *device, const void *context, size_t 
     float *y = sb_tensor_row(with->y, row), mean = sb_row_sum(device, x, width) / (float)width;
     for (size_t i = 0; i < width; i++)
         y[i] = x[i] - mean;
-    rms_norm(device, y, y, with->weight, with->number);
+    rms_norm(device, y, y, with->weight->values, width, with->number);
     for (size_t i = 0; with->bias && i < width; i++)
         y[i] += with->bias->values[i];
 }
@@ -143,6 +203,15 @@ static void activate_row(const sb_device *device, const void *context, size_t ro
     case SB_ACTIVATION_RELU:
         for (size_t i = 0; i < width; i++)
             y[i] = y[i] < 0 ? 0 : y[i];
+        break;
+    case SB_ACTIVATION_RELU_SQUARED:
+        for (size_t i = 0; i < width; i++) {
+            float positive = y[i] < 0 ? 0 : y[i];
+            y[i] = positive * positive;
+        }
+        break;
+    case SB_ACTIVATION_SIGMOID:
+        device->kernels.sigmoid(y, width);
     }
     const float *multiplier = with->x ? sb_tensor_row(with->x, row) : NULL;
     for (size_t i = 0; multiplier && i < width; i++)
@@ -153,6 +222,18 @@ void sb_op_activate(sb_device *device, sb_tensor *x, sb_activation activation,
                     const sb_tensor *multiplier) {
     for_rows(device, activation == SB_ACTIVATION_GELU_ERF ? SERIES_COST : EXP_COST, activate_row,
              (operands){.y = x, .x = multiplier, .activation = activation});
+}
+
+static void clamped_swiglu_row(const sb_device *device, const void *context, size_t row) {
+    const operands *with = context;
+    device->kernels.clamped_swiglu(sb_tensor_row(with->y, row), sb_tensor_row(with->x, row),
+                                   with->y->width, with->number, with->alpha);
+}
+
+void sb_op_clamped_swiglu(sb_device *device, sb_tensor *gate, const sb_tensor *up, float limit,
+                          float alpha) {
+    for_rows(device, EXP_COST, clamped_swiglu_row,
+             (operands){.y = gate, .x = up, .number = limit, .alpha = alpha});
 }
 
 static void rope_angles_row(const sb_device *device, const void *context, size_t row) {
@@ -189,10 +270,10 @@ static void rope_row(const sb_device *device, const void *context, size_t row) {
     size_t half = with->x->width / 2;
     const float *angles = sb_tensor_row(with->x, row);
     float *y = sb_tensor_row(with->y, row);
-    for (size_t first = 0; first < with->y->width; first += 2 * half)
+    for (size_t first = 0; first < with->y->width; first += with->size)
         rotate(y + first, y + first + half, angles, angles + half, half);
 }
 
-void sb_op_rope(sb_device *device, sb_tensor *x, const sb_tensor *angles) {
-    for_rows(device, PLAIN_COST, rope_row, (operands){.y = x, .x = angles});
+void sb_op_rope(sb_device *device, sb_tensor *x, const sb_tensor *angles, size_t head_size) {
+    for_rows(device, PLAIN_COST, rope_row, (operands){.y = x, .x = angles, .size = head_size});
 }

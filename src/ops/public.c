@@ -58,7 +58,7 @@ sb_status sb_ops_activate(sb_device *device, const sb_view *y, const sb_view *x,
     SB_TRY(check_same_shape(y, x, error));
     if (multiplier)
         SB_TRY(sb_view_check(multiplier, "multiplier", x->rows, x->columns, error));
-    if ((unsigned)activation > SB_ACTIVATION_RELU)
+    if ((unsigned)activation > SB_ACTIVATION_SIGMOID)
         return SB_FAIL(error, SB_ERR_ARGUMENT, "unknown activation %d", (int)activation);
     sb_fpenv saved = sb_fpenv_enter();
     sb_tensor *rows = sb_view_read(device, 0, x);
@@ -144,7 +144,7 @@ sb_status sb_ops_rope(sb_device *device, const sb_view *y, const sb_view *x,
     sb_tensor *rows = sb_view_read(device, 0, x), *angles = &device->tensors[1];
     sb_op_rope_angles(device, angles, sb_view_read(device, 2, frequencies), magnitude, positions,
                       x->rows);
-    sb_op_rope(device, rows, angles);
+    sb_op_rope(device, rows, angles, 2 * frequencies->columns);
     return finish(device, y, rows, saved, error);
 }
 
@@ -184,7 +184,8 @@ sb_status sb_ops_attention(sb_device *device, const sb_view *y, const sb_view *q
                               0,
                               options->window,
                               options->scale,
-                              options->soft_cap};
+                              options->soft_cap,
+                              NULL};
     sb_fpenv saved = sb_fpenv_enter();
     if (pages && attention.pool) {
         for (uint32_t i = 0; i < page_count; i++)

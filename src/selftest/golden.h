@@ -50,5 +50,6 @@ sb_status sb_golden_run(sb_golden *self, const char *name, sb_golden_subject sub
 sb_status sb_golden_check_models(sb_golden *self);
 sb_status sb_golden_check_sampling(sb_golden *self);
 sb_status sb_golden_check_operations(sb_golden *self);
+sb_status sb_golden_check_steps(sb_golden *self);
 
 #endif

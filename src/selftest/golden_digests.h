@@ -123,6 +123,21 @@ static const struct {
     {"included-stop-token", "52de9a428c583407c9332853dae2522b"},
     {"included-stop-string", "70f1b019306faa20efafb3afb4fe33aa"},
     {"wide-rows-and-full-context", "ef1cfabc5e405400aebac9c738b9afd1"},
+    {"relu-squared", "be4650dbc23fc59982ddb97318e85f40"},
+    {"sigmoid", "24f58bd5127bc6435cd4843ae48a94e4"},
+    {"logistic-cap", "4fb39566cebfec9a8154b2a61655ae48"},
+    {"clamped-swiglu", "2dc21d6d4d815e2c60db54860aa7c6d5"},
+    {"sigmoid-gate", "1b2bbcb67763777f80ff6c769e82c514"},
+    {"scale-by-position", "3fb26e77d4ef3bf7d6d17269d0750ea7"},
+    {"rms-norm-gainless", "76cc243b6a35bb8952ff5202bca35c33"},
+    {"rms-norm-grouped", "e92acade4d8baec7598d7c24c7780fbe"},
+    {"rope-partial", "27bb696d53c92bd9152a2103df717287"},
+    {"route-softmax-of-chosen", "eaf915533c9deff8fc7ac2dd48026e5e"},
+    {"route-sigmoid", "790be5c6617368ad93bb2e7bb2f9f5a7"},
+    {"route-groups", "807f4624a67bf6f42a1bfce13233e1b6"},
+    {"attention-sinks", "9212df7be4021e67b66af173f4ba34ea"},
+    {"attention-latent-f32-cache", "99c0b2bdb0702fee21b1358183fa0409"},
+    {"attention-latent-f16-cache", "11a371bd58fe326f462e3da61943630f"},
 };
 
 #endif

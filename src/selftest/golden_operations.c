@@ -5,34 +5,18 @@
 #include "base/random.h"
 #include "base/util.h"
 #include "math/float_bits.h"
-#include "selftest/golden.h"
+#include "selftest/golden_bench.h"
 
 #include <math.h>
 #include <stdio.h>
 
 enum {
-    ROW = 4201, /* longer than a block of a row sum */
-    VALUES = 2 * ROW,
     HEAD = 8,
     KEYS = 525, /* three splits */
     QUERIES = 4,
 };
 
-typedef struct {
-    sb_device *device;
-    sb_error *error;
-    uint64_t random;
-    float x[VALUES], w[VALUES], z[VALUES], y[VALUES]; /* y is the result */
-} workbench;
-
-typedef struct {
-    const char *name;
-    sb_status (*run)(workbench *, int variant);
-    int variant;
-} operation;
-
-/* Either sign, and any significand, times a power of two in this range. -127 gives subnormals. */
-static void fill(workbench *self, float *values, size_t count, int lowest, int highest) {
+void sb_golden_fill(workbench *self, float *values, size_t count, int lowest, int highest) {
     for (size_t i = 0; i < count; i++) {
         uint32_t exponent = sb_random_below(&self->random, (uint32_t)(highest - lowest + 1));
         uint32_t bits = (uint32_t)sb_random_next(&self->random) & ~SB_F32_INFINITY;
@@ -40,10 +24,10 @@ static void fill(workbench *self, float *values, size_t count, int lowest, int h
     }
 }
 
-static void fill_with_everything(workbench *self) {
+void sb_golden_fill_with_everything(workbench *self) {
     static const float special[] = {0, -0.0f, 1, -1, INFINITY, -INFINITY, NAN, 0x1p-149f};
-    fill(self, self->x, ROW, -20, 7);
-    fill(self, self->x + ROW, ROW, -127, 127);
+    sb_golden_fill(self, self->x, ROW, -20, 7);
+    sb_golden_fill(self, self->x + ROW, ROW, -127, 127);
     memcpy(self->x, special, sizeof special);
 }
 
@@ -53,17 +37,17 @@ static sb_view view_of(float *values, size_t rows, size_t columns) {
 
 static sb_status apply(workbench *self, int function) {
     if (function >= SB_FUNCTION_SOFTMAX && function <= SB_FUNCTION_SUM)
-        fill(self, self->x, VALUES, -3, 4);
+        sb_golden_fill(self, self->x, VALUES, -3, 4);
     else
-        fill_with_everything(self);
+        sb_golden_fill_with_everything(self);
     sb_view x = view_of(self->x, 2, ROW);
     sb_view y = view_of(self->y, 2, function == SB_FUNCTION_SUM ? 1 : ROW);
     return sb_ops_apply(self->device, &y, &x, (sb_function)function, self->error);
 }
 
 static sb_status activate(workbench *self, int activation) {
-    fill_with_everything(self);
-    fill(self, self->w, VALUES, -2, 2);
+    sb_golden_fill_with_everything(self);
+    sb_golden_fill(self, self->w, VALUES, -2, 2);
     sb_view x = view_of(self->x, 2, ROW), w = view_of(self->w, 2, ROW);
     sb_view y = view_of(self->y, 2, ROW);
     return sb_ops_activate(self->device, &y, &x, (sb_activation)activation, &w, self->error);
@@ -71,8 +55,8 @@ static sb_status activate(workbench *self, int activation) {
 
 static sb_status power(workbench *self, int unused) {
     (void)unused;
-    fill_with_everything(self);
-    fill(self, self->w, VALUES, -3, 2);
+    sb_golden_fill_with_everything(self);
+    sb_golden_fill(self, self->w, VALUES, -3, 2);
     for (size_t i = 0; i < VALUES; i += 2)
         self->w[i] = (float)((int)(i % 7) - 3);
     sb_view x = view_of(self->x, 2, ROW), w = view_of(self->w, 2, ROW);
@@ -81,8 +65,8 @@ static sb_status power(workbench *self, int unused) {
 }
 
 static sb_status normalise(workbench *self, int centred) {
-    fill(self, self->x, VALUES, -9, 9);
-    fill(self, self->w, VALUES, -2, 0);
+    sb_golden_fill(self, self->x, VALUES, -9, 9);
+    sb_golden_fill(self, self->w, VALUES, -2, 0);
     sb_view x = view_of(self->x, 2, ROW), y = view_of(self->y, 2, ROW);
     sb_view gain = view_of(self->w, 1, ROW), bias = view_of(self->w + ROW, 1, ROW);
     return centred ? sb_ops_layer_norm(self->device, &y, &x, &gain, &bias, 1e-5f, self->error)
@@ -93,8 +77,8 @@ static sb_status normalise(workbench *self, int centred) {
 static sb_status multiply_tiny_values(workbench *self, int element) {
     enum { ROWS = 7, INPUTS = 601 };
     int middle = element == SB_ELEMENT_BF16 ? -56 : -70;
-    fill(self, self->x, VALUES, middle - 3, middle + 2);
-    fill(self, self->w, VALUES, middle - 3, middle + 2);
+    sb_golden_fill(self, self->x, VALUES, middle - 3, middle + 2);
+    sb_golden_fill(self, self->w, VALUES, middle - 3, middle + 2);
     sb_view x = view_of(self->x, ROWS, INPUTS), w = view_of(self->w, ROWS, INPUTS);
     sb_view y = view_of(self->y, ROWS, ROWS);
     if (element == SB_ELEMENT_BF16) /* the upper half of each float */
@@ -105,8 +89,8 @@ static sb_status multiply_tiny_values(workbench *self, int element) {
 static sb_status rotate_far(workbench *self, int unused) {
     (void)unused;
     static const uint32_t positions[] = {0, 1, 8191, 131071, (1 << 24) - 1};
-    fill(self, self->x, VALUES, -2, 2);
-    fill(self, self->w, VALUES, -20, -1);
+    sb_golden_fill(self, self->x, VALUES, -2, 2);
+    sb_golden_fill(self, self->w, VALUES, -20, -1);
     sb_view x = view_of(self->x, SB_COUNT(positions), 128), frequencies = view_of(self->w, 1, 32);
     sb_view y = view_of(self->y, SB_COUNT(positions), 128);
     return sb_ops_rope(self->device, &y, &x, &frequencies, 1.25f, positions, self->error);
@@ -114,9 +98,9 @@ static sb_status rotate_far(workbench *self, int unused) {
 
 /* Values pass both ends of f16's range, and scores lie so far apart that some weights are cut. */
 static sb_status attend(workbench *self, int cache) {
-    fill(self, self->x, VALUES, 0, 2);
-    fill(self, self->w, VALUES, -2, 1);
-    fill(self, self->z, VALUES, -26, 17);
+    sb_golden_fill(self, self->x, VALUES, 0, 2);
+    sb_golden_fill(self, self->w, VALUES, -2, 1);
+    sb_golden_fill(self, self->z, VALUES, -26, 17);
     sb_view q = view_of(self->x, QUERIES, (size_t)2 * HEAD);
     sb_view k = view_of(self->w, KEYS, HEAD), v = view_of(self->z, KEYS, HEAD);
     sb_view y = view_of(self->y, q.rows, q.columns);
@@ -127,9 +111,9 @@ static sb_status attend(workbench *self, int cache) {
 static sb_status attend_under_mask(workbench *self, int unused) {
     (void)unused;
     float *mask_values = self->x + ROW;
-    fill(self, self->x, VALUES, -3, 0);
-    fill(self, self->w, VALUES, -3, 0);
-    fill(self, self->z, VALUES, -3, 0);
+    sb_golden_fill(self, self->x, VALUES, -3, 0);
+    sb_golden_fill(self, self->w, VALUES, -3, 0);
+    sb_golden_fill(self, self->z, VALUES, -3, 0);
     for (size_t i = 0; i < (size_t)QUERIES * KEYS; i++) {
         if (i < KEYS + 100 || i % 5 == 0) /* the first query sees nothing */
             mask_values[i] = -65504;
@@ -195,12 +179,14 @@ static const char *activation_name(sb_activation activation) {
     case SB_ACTIVATION_GELU_TANH: return "gelu-tanh";
     case SB_ACTIVATION_GELU_ERF:  return "gelu-erf";
     case SB_ACTIVATION_RELU:      return "relu";
+    case SB_ACTIVATION_RELU_SQUARED: return "relu-squared";
+    case SB_ACTIVATION_SIGMOID:   return "sigmoid";
     }
     // clang-format on
     return NULL;
 }
 
-static sb_status check(sb_golden *self, operation chosen) {
+sb_status sb_golden_check_operation(sb_golden *self, operation chosen) {
     return sb_golden_check(self, chosen.name, operate, &chosen);
 }
 
@@ -217,10 +203,12 @@ sb_status sb_golden_check_operations(sb_golden *self) {
         {"masked-attention", attend_under_mask, 0},
     };
     for (sb_function function = 0; function_name(function); function++)
-        SB_TRY(check(self, (operation){function_name(function), apply, (int)function}));
+        SB_TRY(sb_golden_check_operation(
+            self, (operation){function_name(function), apply, (int)function}));
     for (sb_activation kind = 0; activation_name(kind); kind++)
-        SB_TRY(check(self, (operation){activation_name(kind), activate, (int)kind}));
+        SB_TRY(sb_golden_check_operation(self,
+                                         (operation){activation_name(kind), activate, (int)kind}));
     for (size_t i = 0; i < SB_COUNT(others); i++)
-        SB_TRY(check(self, others[i]));
+        SB_TRY(sb_golden_check_operation(self, others[i]));
     return SB_OK;
 }

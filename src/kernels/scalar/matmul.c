@@ -78,6 +78,8 @@ void sb_kernels_install_scalar(sb_kernels *kernels) {
         .softmax_weights = sb_scalar_softmax_weights,
         .silu = sb_scalar_silu,
         .gelu_tanh = sb_scalar_gelu_tanh,
+        .sigmoid = sb_scalar_sigmoid,
+        .clamped_swiglu = sb_scalar_clamped_swiglu,
         .narrow_to_f16 = sb_scalar_narrow_to_f16,
     };
     SB_FLOAT_TYPES(SB_INSTALL, multiply_float)

@@ -44,6 +44,19 @@ void sb_scalar_gelu_tanh(float *x, size_t count) {
         x[i] = x[i] / (1 + sb_exp(x[i] * fmaf(x[i] * x[i], SB_GELU_CUBIC, SB_GELU_LINEAR)));
 }
 
+void sb_scalar_sigmoid(float *x, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        x[i] = 1 / (1 + sb_exp(-x[i]));
+}
+
+void sb_scalar_clamped_swiglu(float *gate, const float *up, size_t count, float limit,
+                              float alpha) {
+    for (size_t i = 0; i < count; i++) {
+        float capped = sb_clamp(gate[i], -INFINITY, limit);
+        gate[i] = capped / (1 + sb_exp(-capped * alpha)) * (sb_clamp(up[i], -limit, limit) + 1);
+    }
+}
+
 void sb_scalar_narrow_to_f16(uint16_t *y, const float *x, size_t count) {
     for (size_t i = 0; i < count; i++)
         y[i] = sb_f16_from_f32(sb_clamp(x[i], -SB_F16_MAX, SB_F16_MAX));

@@ -10,6 +10,8 @@ float sb_scalar_max(const float *x, size_t count);
 void sb_scalar_softmax_weights(float *y, const float *x, size_t count, float max);
 void sb_scalar_silu(float *x, size_t count);
 void sb_scalar_gelu_tanh(float *x, size_t count);
+void sb_scalar_sigmoid(float *x, size_t count);
+void sb_scalar_clamped_swiglu(float *gate, const float *up, size_t count, float limit, float alpha);
 void sb_scalar_narrow_to_f16(uint16_t *y, const float *x, size_t count);
 
 #endif

@@ -113,6 +113,22 @@ static void gelu_tanh(float *x, size_t count) {
     sb_scalar_gelu_tanh(x, count);
 }
 
+static void sigmoid(float *x, size_t count) {
+    for (; count >= SB_LANES; x += SB_LANES, count -= SB_LANES)
+        vf_store(x, 1 / (1 + vf_exp(-vf_load(x))));
+    sb_scalar_sigmoid(x, count);
+}
+
+static void clamped_swiglu(float *gate, const float *up, size_t count, float limit, float alpha) {
+    vf most = vf_splat(limit);
+    for (; count >= SB_LANES; gate += SB_LANES, up += SB_LANES, count -= SB_LANES) {
+        vf capped = vf_at_most(vf_load(gate), most);
+        vf clamped = vf_at_most(vf_at_least(vf_load(up), -most), most);
+        vf_store(gate, capped / (1 + vf_exp(-capped * alpha)) * (clamped + 1));
+    }
+    sb_scalar_clamped_swiglu(gate, up, count, limit, alpha);
+}
+
 static void narrow_to_f16(uint16_t *y, const float *x, size_t count) {
     vf limit = vf_splat(SB_F16_MAX);
     for (; count >= SB_LANES; x += SB_LANES, y += SB_LANES, count -= SB_LANES)
@@ -127,6 +143,8 @@ static void install_rows(sb_kernels *kernels) {
     kernels->softmax_weights = softmax_weights;
     kernels->silu = silu;
     kernels->gelu_tanh = gelu_tanh;
+    kernels->sigmoid = sigmoid;
+    kernels->clamped_swiglu = clamped_swiglu;
     kernels->narrow_to_f16 = narrow_to_f16;
 }
 
