@@ -2,45 +2,79 @@
 #ifndef SB_MODEL_CONFIG_H
 #define SB_MODEL_CONFIG_H
 
-#include "base/hash.h"
-#include "model/architectures.h"
+#include "model/block.h"
+#include "model/blocks/experts.h"
 #include "model/rope.h"
 #include "samebits/ops.h"
 
+typedef enum {
+#define SB_FAMILY(constant, name) SB_ARCH_##constant,
+#include "model/families/list.h"
+#undef SB_FAMILY
+    SB_ARCH_COUNT,
+} sb_arch;
+
 enum {
     SB_MAX_LAYERS = 256,
-    SB_MAX_HEAD_SIZE = 1024,
     SB_MAX_CONTEXT = 1 << 24, /* positions are exact in f32 */
 };
 
-typedef struct {
-    bool sliding; /* it attends within the window, and uses `sliding_rope` */
-    bool sparse;  /* experts take the place of its MLP */
-} sb_layer_config;
+enum { SB_NO_ROPE = -1, SB_FULL_ROPE, SB_SLIDING_ROPE, SB_MAX_ROPES };
 
-typedef struct {
+struct sb_layer_config {
+    const sb_block *mixer; /* NULL: none */
+    bool dense, sparse;    /* it has an MLP; it has experts */
+    bool sliding;          /* it attends within the window */
+    int rope;              /* which of the model's, or SB_NO_ROPE */
+
+    /* Where these are 0, sb_config_finish() puts the model's. */
+    uint32_t heads, kv_heads, head_size, mlp_size;
+};
+
+struct sb_config {
     sb_arch arch;
     uint32_t vocabulary_size, max_context;
     uint32_t layers, hidden_size, mlp_size;
+    uint32_t draft_layers; /* stored after the others for multi-token prediction, and not loaded */
+    sb_activation activation;
+    bool tied; /* the embeddings are also the head */
+    bool biased[SB_PART_COUNT];
+
+    float norm_epsilon;
+    float post_norm_epsilon;    /* of the norms after a block; 0: as the others */
+    bool normalises_embeddings; /* without a gain */
+    float embedding_scale, residual_scale, logit_scale;
+    float logit_soft_cap, logit_logistic_cap; /* two forms of one function; 0: none */
+
     uint32_t heads, kv_heads, head_size;
     uint32_t window;
-    uint32_t experts, experts_per_token, expert_size;
-    bool renormalise_experts;
+    bool normalises_across_heads; /* the norms of Q and K take all heads together */
+    float attention_scale;
+    bool scale_by_layer;      /* layer i divides attention_scale by i + 1 */
+    float attention_soft_cap; /* 0: none */
+    sb_rope_config ropes[SB_MAX_ROPES];
 
-    bool tied; /* the embeddings are also the head */
-    bool qkv_bias, attention_output_bias, mlp_bias;
-    sb_activation activation;
-    float norm_epsilon;
-    float embedding_scale, attention_scale;
-    bool scale_by_layer;                      /* layer i divides attention_scale by i + 1 */
-    float attention_soft_cap, logit_soft_cap; /* 0: none */
+    sb_experts_config experts;
 
-    sb_rope_config rope, sliding_rope; /* unused where positions are embedded */
     sb_layer_config layer[SB_MAX_LAYERS];
-} sb_config;
+};
 
-/* The RoPE of the sliding layers, or of the others. NULL if no layer uses it. */
-const sb_rope_config *sb_config_rope(const sb_config *config, bool sliding);
+/* Every layer gets attention, the first RoPE and a dense MLP with SiLU, and every scale is 1. */
+void sb_config_start(sb_config *config, sb_arch arch);
+
+/* Also picks the RoPE of that kind of layer. */
+void sb_config_slide(sb_config *config, uint32_t layer, bool sliding);
+
+/* Every `period`th layer attends to everything, and the others slide. With 0, all slide. */
+void sb_config_set_sliding_pattern(sb_config *config, uint32_t period);
+
+/* Experts take the place of the layer's dense MLP, or the other way round. */
+void sb_config_use_experts(sb_config *config, uint32_t layer, bool sparse);
+
+void sb_config_set_biases(sb_config *config, bool qkv, bool mixer_output, bool mlp);
+
+/* Fills in the sizes that layers and RoPEs leave to the model. What follows needs this first. */
+void sb_config_finish(sb_config *config);
 
 /* Refuses sizes and constants that make no model, or that are beyond any real one. */
 sb_status sb_config_check(const sb_config *config, sb_error *error);
@@ -48,25 +82,11 @@ sb_status sb_config_check(const sb_config *config, sb_error *error);
 /* Adds what decides a logit, and nothing else: a field that no layer uses is left out. */
 void sb_config_hash(const sb_config *config, sb_hasher *hasher);
 
-/* One tensor of a model. A matrix is [outputs, inputs]; a gain or a bias has one column, so that
- * whatever moves a matrix's rows moves its bias too. */
-typedef enum { SB_WEIGHT_MATRIX, SB_WEIGHT_GAIN, SB_WEIGHT_BIAS } sb_weight_kind;
+/* NULL if no layer uses it. */
+const sb_rope_config *sb_config_rope(const sb_config *config, int index);
 
-typedef struct {
-    sb_part part;
-    sb_weight_kind kind;
-    uint32_t layer, expert; /* 0 where they do not apply */
-    uint32_t rows, columns;
-} sb_weight;
-
-/* weights.c: those of a checked config, in canonical order. Release *weights with sb_free(). */
-sb_status sb_weights_list(const sb_config *config, sb_weight **weights, size_t *count,
-                          sb_error *error);
-
-/* Gains, biases, routers and position embeddings are held in f32, whatever the dtype. */
-static inline bool sb_weight_is_always_f32(const sb_weight *weight) {
-    return weight->kind != SB_WEIGHT_MATRIX || weight->part == SB_PART_ROUTER ||
-           weight->part == SB_PART_POSITIONS;
+static inline sb_site sb_site_of(const sb_config *config, uint32_t layer) {
+    return (sb_site){config, &config->layer[layer], layer};
 }
 
 #endif

@@ -7,76 +7,23 @@
 
 #include <math.h>
 
-/* The constants below are exact in f32, or literals, so no floating-point mode touches them. */
-static void add_special_features(sb_config *config) {
-    switch (config->arch) {
-    case SB_ARCH_GPT2:
-        config->kv_heads = config->heads;
-        config->tied = config->qkv_bias = config->attention_output_bias = config->mlp_bias = true;
-        config->activation = SB_ACTIVATION_GELU_TANH;
-        break;
-    case SB_ARCH_LLAMA:
-        config->rope = (sb_rope_config){SB_ROPE_LLAMA3,          .theta = 50000,  .factor = 8,
-                                        .original_context = 256, .low_factor = 1, .high_factor = 4};
-        break;
-    case SB_ARCH_MISTRAL:
-        config->window = 45;
-        config->layer[0].sliding = config->layer[1].sliding = true;
-        break;
-    case SB_ARCH_QWEN2:
-        config->qkv_bias = true;
-        config->rope = (sb_rope_config){.scaling = SB_ROPE_YARN,
-                                        .theta = 10000,
-                                        .factor = 4,
-                                        .original_context = 512,
-                                        .beta_fast = 32,
-                                        .beta_slow = 1,
-                                        .truncate = true,
-                                        .magnitude = 1.125f};
-        break;
-    case SB_ARCH_QWEN3:
-        config->tied = true;
-        break;
-    case SB_ARCH_QWEN3_MOE:
-        config->experts = 7;
-        config->experts_per_token = 3;
-        config->renormalise_experts = true;
-        config->layer[0].sparse = config->layer[1].sparse = true;
-        break;
-    default:
-        config->tied = true;
-        config->activation = SB_ACTIVATION_GELU_TANH;
-        config->embedding_scale = 2.75f;
-        config->attention_soft_cap = 20;
-        config->logit_soft_cap = 30;
-        config->window = 77;
-        config->layer[0].sliding = true;
-        config->rope = (sb_rope_config){SB_ROPE_LINEAR, .theta = 1000000, .factor = 8};
-    }
-}
-
 sb_config sb_config_small(sb_arch arch, sb_type type) {
     enum { HEADS = 4 };
-    size_t block = sb_type_describe(type)->block_elements;
-    sb_config config = {
-        .arch = arch,
-        .vocabulary_size = SB_SMALL_VOCABULARY,
-        .max_context = SB_SMALL_CONTEXT,
-        .layers = 2,
-        .hidden_size = (uint32_t)sb_round_up(77, block),
-        .mlp_size = (uint32_t)sb_round_up(275, block), /* more than one block of a matmul */
-        .expert_size = arch == SB_ARCH_QWEN3_MOE ? (uint32_t)sb_round_up(43, block) : 0,
-        .heads = HEADS,
-        .kv_heads = 2,
-        .head_size = (uint32_t)sb_round_up(HEADS * 18, block) / HEADS,
-        .activation = SB_ACTIVATION_SILU,
-        .norm_epsilon = 1e-5f,
-        .embedding_scale = 1,
-        .attention_scale = 0.28125f,
-        .rope = {.theta = 10000},
-        .sliding_rope = {.theta = 10000},
-    };
-    add_special_features(&config);
+    uint32_t block = sb_type_describe(type)->block_elements;
+    sb_config config;
+    sb_config_start(&config, arch);
+    config.vocabulary_size = SB_SMALL_VOCABULARY;
+    config.max_context = SB_SMALL_CONTEXT;
+    config.layers = 2;
+    config.hidden_size = (uint32_t)sb_round_up(77, block);
+    config.mlp_size = (uint32_t)sb_round_up(275, block); /* more than one block of a matmul */
+    config.heads = HEADS;
+    config.kv_heads = 2;
+    config.head_size = (uint32_t)sb_round_up(HEADS * 18, block) / HEADS;
+    config.norm_epsilon = 1e-5f;
+    config.attention_scale = 0.28125f;
+    config.ropes[SB_FULL_ROPE].theta = config.ropes[SB_SLIDING_ROPE].theta = 10000;
+    sb_family_of(arch)->make_small(&config, block);
     return config;
 }
 
@@ -88,6 +35,13 @@ typedef struct {
     sb_type type;
 } generator;
 
+/* Gains lie around 1. The last ones lie around 0, or a tied head would only echo its input. */
+static float centre_of(const sb_weight *weight) {
+    if (weight->kind == SB_WEIGHT_VALUES)
+        return weight->row->centre;
+    return weight->kind == SB_WEIGHT_GAIN && weight->part != SB_PART_FINAL_NORM ? 1 : 0;
+}
+
 static sb_status select_weight(sb_source *source, const sb_weight *weight, sb_source_tensor *tensor,
                                sb_error *error) {
     generator *self = (generator *)source;
@@ -97,12 +51,7 @@ static sb_status select_weight(sb_source *source, const sb_weight *weight, sb_so
     if (weight->columns % info->block_elements)
         return SB_FAIL(error, SB_ERR_ARGUMENT, "%s needs rows that are multiples of %u, not %u",
                        info->name, info->block_elements, weight->columns);
-    /* Gains lie around 1. The last ones lie around 0, or a tied head would only echo its input. */
-    *tensor = (sb_source_tensor){
-        .name = "(generated)",
-        .type = self->type,
-        .add_one = weight->kind == SB_WEIGHT_GAIN && weight->part != SB_PART_FINAL_NORM,
-    };
+    *tensor = (sb_source_tensor){"(generated)", self->type, .shift = centre_of(weight)};
     return SB_OK;
 }
 
@@ -111,15 +60,17 @@ static sb_status select_weight(sb_source *source, const sb_weight *weight, sb_so
 static float magnitude_of(const sb_weight *weight) {
     if (weight->kind == SB_WEIGHT_GAIN && weight->part == SB_PART_FINAL_NORM)
         return 1.75f;
+    if (weight->kind == SB_WEIGHT_VALUES && weight->row->spread != 0)
+        return weight->row->spread;
     if (weight->kind != SB_WEIGHT_MATRIX)
         return 0.375f;
-    return (sb_part_is_in_layer(weight->part) ? 1.75f : 4) / sqrtf((float)weight->columns);
+    return (weight->at.layer ? 1.75f : 4) / sqrtf((float)weight->columns);
 }
 
 /* Each row has a stream of its own, so that it does not matter who asks for which. */
 static uint64_t seed_row(const generator *self, size_t row) {
     const sb_weight *weight = &self->weight;
-    const uint64_t place[] = {weight->part, weight->kind, weight->layer, weight->expert, row};
+    const uint64_t place[] = {weight->part, weight->kind, weight->at.index, weight->copy, row};
     uint64_t state = self->seed;
     for (size_t i = 0; i < SB_COUNT(place); i++)
         state = sb_random_next(&state) ^ place[i];

@@ -3,7 +3,7 @@
 #define SB_MODEL_GENERATED_H
 
 #include "math/formats.h"
-#include "model/config.h"
+#include "model/family.h"
 #include "samebits/model.h"
 
 enum { SB_SMALL_VOCABULARY = 267, SB_SMALL_CONTEXT = 2048 };

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/fpenv.h"
 #include "base/machine.h"
+#include "model/family.h"
 #include "model/forward.h"
 #include "model/model.h"
 #include "model/rope.h"
@@ -54,7 +55,7 @@ static void describe(sb_model *model, const uint64_t elements[SB_TYPE_COUNT]) {
     info->heads = config->heads;
     info->kv_heads = config->kv_heads;
     info->head_size = config->head_size;
-    info->experts = config->experts;
+    info->experts = config->experts.count;
     info->kv_bytes_per_token = sb_kv_page_bytes(&kv_shape) / SB_PAGE_TOKENS;
 }
 
@@ -106,38 +107,37 @@ static sb_status allocate(loader *load, sb_error *error) {
                        "out of memory: the system refused %llu bytes of weights",
                        (unsigned long long)load->matrix_bytes);
     model->layers = sb_alloc_zeroed(config->layers, sizeof *model->layers);
-    if (!load->transfer || !model->layers)
-        return SB_FAIL_NOMEM(error);
-    for (uint32_t i = 0; i < config->layers; i++) {
-        if (!config->layer[i].sparse)
-            continue;
-        model->layers[i].experts = sb_alloc_zeroed(config->experts, sizeof(sb_expert));
-        if (!model->layers[i].experts)
-            return SB_FAIL_NOMEM(error);
-    }
-    return SB_OK;
+    return load->transfer && model->layers ? SB_OK : SB_FAIL_NOMEM(error);
 }
 
+/* NULL without memory. */
 static sb_module *module_for(sb_model *model, const sb_weight *weight) {
-    return sb_part_is_in_layer(weight->part) ? &model->layers[weight->layer].parts[weight->part]
-                                             : &model->parts[weight->part];
+    sb_module *parts = weight->at.layer ? model->layers[weight->at.index].parts : model->parts;
+    sb_module *module = &parts[weight->part];
+    if (!weight->row->copies || module->copies)
+        return module;
+    uint32_t copies = weight->row->copies(weight->at);
+    module->matrices = sb_alloc_zeroed(copies, sizeof(const sb_matrix *));
+    module->biases = sb_alloc_zeroed(copies, sizeof(sb_tensor *));
+    if (!module->matrices || !module->biases)
+        return NULL;
+    module->copies = copies;
+    return module;
 }
 
-static const sb_matrix **slot_for(sb_model *model, const sb_weight *weight) {
-    if (!sb_part_is_expert(weight->part))
-        return &module_for(model, weight)->matrix;
-    sb_expert *expert = &model->layers[weight->layer].experts[weight->expert];
-    return weight->part == SB_PART_EXPERT_GATE ? &expert->gate
-           : weight->part == SB_PART_EXPERT_UP ? &expert->up
-                                               : &expert->down;
+static sb_tensor **vector_slot(sb_module *module, const sb_weight *weight) {
+    if (weight->kind == SB_WEIGHT_BIAS)
+        return module->copies ? &module->biases[weight->copy] : &module->bias;
+    return weight->kind == SB_WEIGHT_GAIN ? &module->gain : &module->values;
 }
 
-static sb_status keep_vector(loader *load, sb_tensor **slot, const float *values, size_t count,
-                             sb_error *error) {
+static sb_status keep_vector(loader *load, sb_tensor **slot, const float *values, size_t rows,
+                             size_t columns, sb_error *error) {
     *slot = sb_tensor_create();
     if (!*slot)
         return SB_FAIL_NOMEM(error);
-    sb_tensor_write(load->device, *slot, values, 1, count);
+    sb_tensor_write(load->device, *slot, values, columns == 1 ? 1 : rows,
+                    columns == 1 ? rows : columns);
     return sb_device_finish(load->device, error);
 }
 
@@ -156,37 +156,48 @@ static sb_status load_weight(loader *load, const sb_weight *weight, sb_error *er
     sb_source_tensor stored;
     SB_TRY(load->source->select(load->source, weight, &stored, error));
     sb_type type = held_type(weight, stored.type, load->dtype);
+    sb_module *module = module_for(load->model, weight);
+    if (!module)
+        return SB_FAIL_NOMEM(error);
     sb_digest digest;
     if (weight->kind == SB_WEIGHT_MATRIX) {
         sb_matrix *matrix =
             sb_matrix_create(load->model->store, type, weight->rows, weight->columns);
         if (!matrix)
             return SB_FAIL_NOMEM(error);
-        *slot_for(load->model, weight) = matrix;
+        *(module->copies ? &module->matrices[weight->copy] : &module->matrix) = matrix;
         SB_TRY(sb_transfer_matrix(load->transfer, weight, &stored, type, matrix, &digest, error));
     } else {
-        sb_module *module = module_for(load->model, weight);
         const float *values;
         SB_TRY(sb_transfer_vector(load->transfer, weight, &stored, &values, &digest, error));
-        SB_TRY(keep_vector(load, weight->kind == SB_WEIGHT_GAIN ? &module->gain : &module->bias,
-                           values, weight->rows, error));
+        SB_TRY(keep_vector(load, vector_slot(module, weight), values, weight->rows, weight->columns,
+                           error));
     }
     hash_weight(&load->hasher, weight, type, digest);
     return SB_OK;
 }
 
 static sb_status load_frequencies(loader *load, sb_error *error) {
-    sb_config *config = &load->model->config;
-    for (int sliding = 0; sliding < 2; sliding++) {
-        const sb_rope_config *rope = sb_config_rope(config, sliding);
+    for (int i = 0; i < SB_MAX_ROPES; i++) {
+        const sb_rope_config *rope = sb_config_rope(&load->model->config, i);
         if (!rope)
             continue;
         float frequencies[SB_MAX_HEAD_SIZE / 2];
-        sb_rope_frequencies(rope, config->head_size, frequencies);
-        SB_TRY(keep_vector(load, &load->model->frequencies[sliding], frequencies,
-                           config->head_size / 2, error));
+        sb_rope_frequencies(rope, frequencies);
+        SB_TRY(
+            keep_vector(load, &load->model->frequencies[i], frequencies, rope->size / 2, 1, error));
     }
-    config->rope.divisors = config->sliding_rope.divisors = NULL; /* they were only borrowed */
+    return SB_OK;
+}
+
+static sb_status prepare_blocks(sb_model *model, sb_error *error) {
+    for (uint32_t i = 0; i < model->config.layers; i++) {
+        sb_site at = sb_site_of(&model->config, i);
+        sb_blocks blocks = sb_blocks_at(at);
+        for (size_t j = 0; j < blocks.count; j++)
+            if (blocks.items[j]->prepare && !blocks.items[j]->prepare(at, &model->layers[i]))
+                return SB_FAIL_NOMEM(error);
+    }
     return SB_OK;
 }
 
@@ -194,6 +205,7 @@ static sb_status build(loader *load, uint32_t threads, sb_error *error) {
     sb_model *model = load->model;
     if (load->dtype < SB_DTYPE_AUTO || load->dtype > SB_DTYPE_Q8_0)
         return SB_FAIL(error, SB_ERR_ARGUMENT, "%d is not a dtype", (int)load->dtype);
+    sb_config_finish(&model->config);
     SB_TRY(sb_config_check(&model->config, error));
     SB_TRY(sb_weights_list(&model->config, &load->weights, &load->weight_count, error));
     SB_TRY(plan(load, error));
@@ -209,6 +221,7 @@ static sb_status build(loader *load, uint32_t threads, sb_error *error) {
     model->info.hash = sb_hasher_digest(&load->hasher);
     if (model->config.tied)
         model->parts[SB_PART_HEAD].matrix = model->parts[SB_PART_EMBEDDINGS].matrix;
+    SB_TRY(prepare_blocks(model, error));
     return load_frequencies(load, error);
 }
 

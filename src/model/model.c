@@ -11,6 +11,11 @@ static void free_modules(sb_module *modules, size_t count) {
     for (size_t i = 0; i < count; i++) {
         sb_tensor_free(modules[i].gain);
         sb_tensor_free(modules[i].bias);
+        sb_tensor_free(modules[i].values);
+        for (uint32_t j = 0; j < modules[i].copies; j++)
+            sb_tensor_free(modules[i].biases[j]);
+        sb_free(modules[i].matrices);
+        sb_free(modules[i].biases);
     }
 }
 

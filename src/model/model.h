@@ -11,21 +11,27 @@
 typedef struct {
     const sb_matrix *matrix;
     sb_tensor *gain, *bias;
+    sb_tensor *values; /* a vector is one row */
+
+    /* These take the place of `matrix` and `bias` in a part that has copies. */
+    const sb_matrix **matrices;
+    sb_tensor **biases;
+    uint32_t copies;
 } sb_module;
 
-typedef struct {
+struct sb_layer {
     sb_module parts[SB_PART_COUNT];
     sb_expert *experts;
-} sb_layer;
+};
 
 struct sb_model {
     sb_config config;
     sb_model_info info;
     sb_type kv_type;
     sb_matrix_store *store;
-    sb_module parts[SB_PART_ATTENTION_NORM]; /* those outside the layers */
+    sb_module parts[SB_PART_COUNT]; /* those outside the layers */
     sb_layer *layers;
-    sb_tensor *frequencies[2]; /* of RoPE, by whether a layer slides; NULL where unused */
+    sb_tensor *frequencies[SB_MAX_ROPES]; /* NULL where unused */
 };
 
 #endif

@@ -1,7 +1,9 @@
 #include "model/rope.h"
 
+#include "base/error.h"
 #include "base/util.h"
 #include "math/functions.h"
+#include "model/config.h"
 
 #include <math.h>
 
@@ -21,21 +23,20 @@ static float scale_llama3(const sb_rope_config *rope, float frequency) {
 }
 
 /* The index, as a real, of the pair that turns this many times within the original context. */
-static double yarn_index(const sb_rope_config *rope, uint32_t head_size, float turns) {
-    return head_size * sb_log_f64(rope->original_context / (TWO_PI * (double)turns)) /
+static double yarn_index(const sb_rope_config *rope, float turns) {
+    return rope->size * sb_log_f64(rope->original_context / (TWO_PI * (double)turns)) /
            (2 * sb_log_f64((double)rope->theta));
 }
 
-static float scale_yarn(const sb_rope_config *rope, uint32_t head_size, uint32_t i,
-                        float frequency) {
-    double low = yarn_index(rope, head_size, rope->beta_fast);
-    double high = yarn_index(rope, head_size, rope->beta_slow);
+static float scale_yarn(const sb_rope_config *rope, uint32_t i, float frequency) {
+    double low = yarn_index(rope, rope->beta_fast);
+    double high = yarn_index(rope, rope->beta_slow);
     if (rope->truncate) {
         low = floor(low);
         high = ceil(high);
     }
     low = SB_MAX(low, 0);
-    high = SB_MIN(high, head_size - 1);
+    high = SB_MIN(high, rope->size - 1);
     if (low == high)
         high += 0.001;
     double position = (i - low) / (high - low);
@@ -47,15 +48,43 @@ double sb_rope_yarn_magnitude(float factor, float weight) {
     return factor <= 1 ? 1 : 0.1 * (double)weight * sb_log_f64((double)factor) + 1;
 }
 
-void sb_rope_frequencies(const sb_rope_config *rope, uint32_t head_size, float *frequencies) {
-    for (uint32_t i = 0; i < head_size / 2; i++) {
-        float frequency = 1 / sb_pow(rope->theta, (float)(2 * i) / (float)head_size);
+void sb_rope_frequencies(const sb_rope_config *rope, float *frequencies) {
+    for (uint32_t i = 0; i < rope->size / 2; i++) {
+        float frequency = 1 / sb_pow(rope->theta, (float)(2 * i) / (float)rope->size);
         if (rope->scaling == SB_ROPE_LINEAR)
             frequency /= rope->factor;
         else if (rope->scaling == SB_ROPE_LLAMA3)
             frequency = scale_llama3(rope, frequency);
         else if (rope->scaling == SB_ROPE_YARN)
-            frequency = scale_yarn(rope, head_size, i, frequency);
-        frequencies[i] = rope->divisors ? frequency / rope->divisors[i] : frequency;
+            frequency = scale_yarn(rope, i, frequency);
+        frequencies[i] = rope->divisor_count ? frequency / rope->divisors[i] : frequency;
     }
+}
+
+sb_status sb_rope_check(const sb_rope_config *rope, sb_error *error) {
+    if (rope->size % 2)
+        return SB_FAIL(error, SB_ERR_FORMAT, "RoPE needs an even head size, not %u", rope->size);
+    if (rope->divisor_count && rope->divisor_count != rope->size / 2)
+        return SB_FAIL(error, SB_ERR_FORMAT, "RoPE has %u frequencies, but %u factors for them",
+                       rope->size / 2, rope->divisor_count);
+    SB_TRY(sb_check_above("RoPE base", rope->theta, 1, error));
+    if (rope->scaling != SB_ROPE_UNSCALED)
+        SB_TRY(sb_check_above("RoPE factor", rope->factor, 0, error));
+    if (rope->scaling == SB_ROPE_LLAMA3 || rope->scaling == SB_ROPE_YARN)
+        SB_TRY(sb_check_size("RoPE's original context", rope->original_context, SB_MAX_CONTEXT,
+                             error));
+    if (rope->scaling == SB_ROPE_LLAMA3) {
+        SB_TRY(sb_check_above("RoPE's low_freq_factor", rope->low_factor, 0, error));
+        SB_TRY(sb_check_above("RoPE's high_freq_factor", rope->high_factor, 0, error));
+    }
+    if (rope->scaling == SB_ROPE_YARN) {
+        SB_TRY(sb_check_above("RoPE's beta_fast", rope->beta_fast, 0, error));
+        SB_TRY(sb_check_above("RoPE's beta_slow", rope->beta_slow, 0, error));
+    }
+    SB_TRY(sb_check_above("RoPE's attention factor", sb_rope_magnitude(rope), 0, error));
+    float frequencies[SB_MAX_HEAD_SIZE / 2];
+    sb_rope_frequencies(rope, frequencies);
+    for (uint32_t i = 0; i < rope->size / 2; i++)
+        SB_TRY(sb_check_above("RoPE frequency, after scaling,", frequencies[i], 0, error));
+    return SB_OK;
 }

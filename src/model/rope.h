@@ -4,6 +4,8 @@
 
 #include "samebits/base.h"
 
+enum { SB_MAX_HEAD_SIZE = 1024 };
+
 typedef enum {
     SB_ROPE_UNSCALED,
     SB_ROPE_LINEAR,
@@ -20,12 +22,17 @@ typedef struct {
     float beta_fast, beta_slow;    /* yarn */
     bool truncate;                 /* yarn */
     float magnitude;               /* yarn: of the cosines and sines */
-    /* NULL, or what each frequency is divided by in the end: how GGUF stores llama3 scaling. */
-    const float *divisors;
+    uint32_t size;                 /* of the start of a head that turns; 0: all of it */
+
+    /* None, or what each frequency is divided by in the end: how GGUF stores llama3 scaling. */
+    uint32_t divisor_count;
+    float divisors[SB_MAX_HEAD_SIZE / 2];
 } sb_rope_config;
 
-/* Writes head_size / 2 values. */
-void sb_rope_frequencies(const sb_rope_config *rope, uint32_t head_size, float *frequencies);
+sb_status sb_rope_check(const sb_rope_config *rope, sb_error *error);
+
+/* Writes size / 2 values. */
+void sb_rope_frequencies(const sb_rope_config *rope, float *frequencies);
 
 /* What the cosines and sines are multiplied by. */
 static inline float sb_rope_magnitude(const sb_rope_config *rope) {

@@ -8,10 +8,11 @@
 #include "samebits/model.h"
 
 typedef struct {
-    const char *name; /* for messages; valid until the next select() */
-    sb_type type;     /* its blocks divide the weight's columns */
-    bool add_one;     /* a gain that is stored less 1 */
-    bool scattered;   /* a read of many rows costs little more than a read of few */
+    const char *name;        /* for messages; valid until the next select() */
+    sb_type type;            /* its blocks divide the weight's columns */
+    float shift;             /* to be added to a vector: 1 for a gain that is stored less 1 */
+    float (*convert)(float); /* NULL, or what to apply to a vector */
+    bool scattered;          /* a read of many rows costs little more than a read of few */
 } sb_source_tensor;
 
 /* An implementation has this as its first member. */
@@ -30,7 +31,7 @@ struct sb_source {
     sb_status (*check_all_selected)(const sb_source *source, sb_error *error);
 };
 
-/* Checks the config and loads its weights. `options` may be NULL. */
+/* Finishes and checks the config, and loads its weights. `options` may be NULL. */
 sb_status sb_model_from_source(const sb_config *config, sb_source *source,
                                const sb_model_options *options, sb_model **out, sb_error *error);
 

@@ -136,12 +136,18 @@ sb_status sb_transfer_vector(sb_transfer *transfer, const sb_weight *weight,
                              sb_digest *digest, sb_error *error) {
     worker *self = &transfer->workers[0];
     SB_TRY(read_finite(transfer->source, weight, stored, 0, weight->rows, self, error));
-    if (!SB_RESERVE(self->values, self->values_capacity, weight->rows))
+    size_t count = (size_t)weight->rows * weight->columns;
+    if (!SB_RESERVE(self->values, self->values_capacity, count))
         return SB_FAIL_NOMEM(error);
-    sb_type_to_f32(stored->type, self->stored, weight->rows, self->values);
-    for (size_t i = 0; stored->add_one && i < weight->rows; i++)
-        self->values[i] += 1;
+    sb_type_to_f32(stored->type, self->stored, count, self->values);
+    for (size_t i = 0; stored->shift != 0 && i < count; i++)
+        self->values[i] += stored->shift;
+    for (size_t i = 0; stored->convert && i < count; i++)
+        self->values[i] = stored->convert(self->values[i]);
+    if (!sb_type_all_finite(SB_TYPE_F32, self->values, count))
+        return SB_FAIL(error, SB_ERR_FORMAT, "tensor %s holds a value that is out of range",
+                       stored->name);
     *values = self->values;
-    *digest = sb_hash(self->values, weight->rows * sizeof(float));
+    *digest = sb_hash(self->values, count * sizeof(float));
     return SB_OK;
 }

@@ -19,7 +19,7 @@ sb_status sb_transfer_matrix(sb_transfer *transfer, const sb_weight *weight,
                              const sb_source_tensor *stored, sb_type type, sb_matrix *matrix,
                              sb_digest *digest, sb_error *error);
 
-/* The same for a gain or a bias. *values is valid until the next call. */
+/* The same for what is no matrix. *values is valid until the next call. */
 sb_status sb_transfer_vector(sb_transfer *transfer, const sb_weight *weight,
                              const sb_source_tensor *stored, const float **values,
                              sb_digest *digest, sb_error *error);

@@ -75,19 +75,20 @@ static const char *rope_case_name(sb_rope_scaling scaling) {
 }
 
 static sb_status run_ropes(sb_golden *self) {
-    static const float divisors[] = {1, 1, 1.25f, 2.5f, 3, 7, 8, 8};
     sb_config config = narrow_config(SB_ARCH_LLAMA);
-    config.rope = (sb_rope_config){.theta = 700,
-                                   .factor = 2.5f,
-                                   .original_context = 300,
-                                   .low_factor = 1.5f,
-                                   .high_factor = 9,
-                                   .beta_fast = 20,
-                                   .beta_slow = 1.5f,
-                                   .magnitude = 1.25f};
-    for (; rope_case_name(config.rope.scaling); config.rope.scaling++)
-        SB_TRY(run_option(self, rope_case_name(config.rope.scaling), &config));
-    config.rope = (sb_rope_config){.theta = 700, .divisors = divisors};
+    sb_rope_config *rope = &config.ropes[SB_FULL_ROPE];
+    *rope = (sb_rope_config){.theta = 700,
+                             .factor = 2.5f,
+                             .original_context = 300,
+                             .low_factor = 1.5f,
+                             .high_factor = 9,
+                             .beta_fast = 20,
+                             .beta_slow = 1.5f,
+                             .magnitude = 1.25f};
+    for (; rope_case_name(rope->scaling); rope->scaling++)
+        SB_TRY(run_option(self, rope_case_name(rope->scaling), &config));
+    *rope = (sb_rope_config){
+        .theta = 700, .divisor_count = 8, .divisors = {1, 1, 1.25f, 2.5f, 3, 7, 8, 8}};
     return run_option(self, "rope-divisors", &config);
 }
 
@@ -100,12 +101,13 @@ static sb_status run_options(sb_golden *self) {
     SB_TRY(run_option(self, "gpt2-untied-relu-scaled-by-layer", &config));
 
     config = narrow_config(SB_ARCH_LLAMA);
-    config.qkv_bias = config.attention_output_bias = config.mlp_bias = true;
+    sb_config_set_biases(&config, true, true, true);
     config.activation = SB_ACTIVATION_GELU_ERF;
     SB_TRY(run_option(self, "llama-biases-gelu-erf", &config));
 
     config = narrow_config(SB_ARCH_QWEN3_MOE);
-    config.layer[0].sparse = config.renormalise_experts = false;
+    sb_config_use_experts(&config, 0, false);
+    config.experts.routing.renormalise = false;
     SB_TRY(run_option(self, "qwen3_moe-dense-layer-unnormalised", &config));
 
     config = narrow_config(SB_ARCH_GEMMA3);
@@ -161,7 +163,7 @@ static sb_status run_examples(sb_golden *self) {
     sb_config config = narrow_config(SB_ARCH_LLAMA);
     config.mlp_size = 288;
     config.attention_scale = 0.25f;
-    config.rope = (sb_rope_config){.theta = 10000};
+    config.ropes[SB_FULL_ROPE] = (sb_rope_config){.theta = 10000};
     for (sb_dtype dtype = SB_DTYPE_F32; dtype <= SB_DTYPE_Q8_0; dtype++) {
         char name[NAME_SIZE];
         snprintf(name, sizeof name, "example-%s", dtype_name(dtype));

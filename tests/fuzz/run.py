@@ -22,8 +22,8 @@ MEMORY = Path("/dev/shm")  # where the targets' files cost no disk time
 
 # A target's words are those that these sources quote, so they follow the parsers as they change.
 SOURCES = {
-    "safetensors": ["format/*.c", "model/architectures.c", "model/files/hf_config.c"],
-    "gguf": ["format/gguf_tensors.c", "model/files/[fg]*.c", "text/files/gguf.c"],
+    "safetensors": ["format/*.c", "model/families/*.c", "model/keys/hf*.c", "model/files/hf*.c"],
+    "gguf": ["format/gguf_tensors.c", "model/families/*.c", "model/*/[fg]*.c", "text/files/gguf.c"],
     "tokenizer": ["text/files/[fjt]*.c"],
     "template": ["text/jinja/*.c"],
     "schema": ["grammar/regex/*.c", "grammar/schema/*.c"],

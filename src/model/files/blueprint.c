@@ -18,14 +18,14 @@ static json_t *appended(json_t *list, json_t *item) {
 }
 
 /* The arguments of sb_ops_rope(), or null if no layer uses it. NULL without memory. */
-static json_t *describe_rope(const sb_config *config, bool sliding) {
-    const sb_rope_config *rope = sb_config_rope(config, sliding);
+static json_t *describe_rope(const sb_config *config, int index) {
+    const sb_rope_config *rope = sb_config_rope(config, index);
     if (!rope)
         return json_null();
     float frequencies[SB_MAX_HEAD_SIZE / 2];
-    sb_rope_frequencies(rope, config->head_size, frequencies);
+    sb_rope_frequencies(rope, frequencies);
     json_t *list = json_array();
-    for (uint32_t i = 0; i < config->head_size / 2; i++)
+    for (uint32_t i = 0; i < rope->size / 2; i++)
         list = appended(list, json_real((double)frequencies[i]));
     return json_pack("{s:o, s:f}", "frequencies", list, "magnitude",
                      (double)sb_rope_magnitude(rope));
@@ -50,11 +50,14 @@ static sb_status describe(json_t *json, sb_buffer *out, sb_error *error) {
         "vocabulary_size", config.vocabulary_size, "hidden_size", config.hidden_size,
         "mlp_size", config.mlp_size, "heads", config.heads, "kv_heads", config.kv_heads,
         "head_size", config.head_size, "activation", config.activation, "tied", config.tied,
-        "qkv_bias", config.qkv_bias, "attention_output_bias", config.attention_output_bias,
-        "mlp_bias", config.mlp_bias, "normalises_heads", config.arch == SB_ARCH_QWEN3,
+        "qkv_bias", config.biased[SB_PART_Q],
+        "attention_output_bias", config.biased[SB_PART_MIXER_OUTPUT],
+        "mlp_bias", config.biased[SB_PART_UP],
+        "normalises_heads", config.arch == SB_ARCH_QWEN3,
         "norm_epsilon", (double)config.norm_epsilon,
         "attention_scale", (double)config.attention_scale, "windows", windows,
-        "rope", describe_rope(&config, false), "sliding_rope", describe_rope(&config, true));
+        "rope", describe_rope(&config, SB_FULL_ROPE),
+        "sliding_rope", describe_rope(&config, SB_SLIDING_ROPE));
     // clang-format on
     if (!blueprint)
         return SB_FAIL_NOMEM(error);

@@ -2,28 +2,31 @@
 
 #include <string.h>
 
-sb_status sb_arch_find(const char *name, bool gguf, sb_arch *arch, sb_error *error) {
-    sb_buffer supported = {0};
-    for (*arch = 0; *arch < SB_ARCH_COUNT; ++*arch) {
-        const sb_architecture *architecture = sb_architecture_of(*arch);
-        const char *known = gguf ? architecture->gguf_name : architecture->name;
-        if (known && strcmp(name, known) == 0)
-            break;
-        if (known)
-            sb_buffer_printf(&supported, "%s%s", supported.length ? ", " : "", known);
-    }
-    sb_status status = SB_OK;
-    if (supported.failed)
-        status = SB_FAIL_NOMEM(error);
-    else if (*arch == SB_ARCH_COUNT)
-        status = SB_FAIL(error, SB_ERR_UNSUPPORTED,
-                         "the architecture \"%.64s\" is not supported; these are: %s", name,
-                         sb_buffer_text(&supported));
-    sb_buffer_free(&supported);
-    return status;
+static const char *name_in(sb_arch arch, bool gguf) {
+    return gguf ? sb_family_of(arch)->gguf_name : sb_family_of(arch)->name;
 }
 
-void sb_config_set_sliding_pattern(sb_config *config, uint32_t period) {
-    for (uint32_t i = 0; i < SB_MAX_LAYERS; i++)
-        config->layer[i].sliding = period == 0 || (i + 1) % period != 0;
+static sb_arch first_called(const char *name, bool gguf) {
+    sb_arch arch = 0;
+    while (arch < SB_ARCH_COUNT && !(name_in(arch, gguf) && strcmp(name, name_in(arch, gguf)) == 0))
+        arch++;
+    return arch;
+}
+
+sb_status sb_arch_find(const char *name, bool gguf, sb_arch *arch, sb_error *error) {
+    *arch = first_called(name, gguf);
+    if (*arch < SB_ARCH_COUNT)
+        return SB_OK;
+    sb_buffer supported = {0};
+    for (sb_arch known = 0; known < SB_ARCH_COUNT; known++)
+        if (name_in(known, gguf) && first_called(name_in(known, gguf), gguf) == known)
+            sb_buffer_printf(&supported, "%s%s", supported.length ? ", " : "",
+                             name_in(known, gguf));
+    sb_status status = supported.failed
+                           ? SB_FAIL_NOMEM(error)
+                           : SB_FAIL(error, SB_ERR_UNSUPPORTED,
+                                     "the architecture \"%.64s\" is not supported; these are: %s",
+                                     name, sb_buffer_text(&supported));
+    sb_buffer_free(&supported);
+    return status;
 }

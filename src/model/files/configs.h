@@ -4,21 +4,17 @@
 #define SB_MODEL_FILES_CONFIGS_H
 
 #include "format/catalogue.h"
-#include "model/config.h"
+#include "model/family.h"
 #include "json/json.h"
 
 /* From the content of config.json, to which it adds the defaults of absent keys. */
 sb_status sb_config_from_hf(json_t *json, sb_config *config, sb_error *error);
 
-/* GGUF leaves some things to be seen from its tensors. The config may point into `divisors`. */
-sb_status sb_config_from_gguf(const sb_gguf *gguf, const sb_catalogue *catalogue,
-                              float divisors[SB_MAX_HEAD_SIZE / 2], sb_config *config,
+/* GGUF leaves some things to be seen from its tensors. */
+sb_status sb_config_from_gguf(const sb_gguf *gguf, const sb_catalogue *catalogue, sb_config *config,
                               sb_error *error);
 
-/* Finds the architecture that a format calls `name`, or lists those that are supported. */
+/* Finds the first family that a format calls `name`, or lists those that are supported. */
 sb_status sb_arch_find(const char *name, bool gguf, sb_arch *arch, sb_error *error);
-
-/* Every `period`th layer attends to everything, and the others slide. */
-void sb_config_set_sliding_pattern(sb_config *config, uint32_t period);
 
 #endif

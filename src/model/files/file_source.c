@@ -5,109 +5,91 @@
 #include "base/util.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { NAME_SIZE = 128, SHAPE_TEXT_SIZE = 24 * SB_MAX_RANK };
+enum { NAME_SIZE = 160, SHAPE_TEXT_SIZE = 24 * SB_MAX_RANK };
 
-static const char *const gguf_names[SB_PART_COUNT] = {
-    [SB_PART_EMBEDDINGS] = "token_embd",
-    [SB_PART_POSITIONS] = "position_embd",
-    [SB_PART_FINAL_NORM] = "output_norm",
-    [SB_PART_HEAD] = "output",
-    [SB_PART_ATTENTION_NORM] = "attn_norm",
-    [SB_PART_Q] = "attn_q",
-    [SB_PART_K] = "attn_k",
-    [SB_PART_V] = "attn_v",
-    [SB_PART_Q_NORM] = "attn_q_norm",
-    [SB_PART_K_NORM] = "attn_k_norm",
-    [SB_PART_ATTENTION_OUTPUT] = "attn_output",
-    [SB_PART_POST_ATTENTION_NORM] = "post_attention_norm",
-    [SB_PART_MLP_NORM] = "ffn_norm",
-    [SB_PART_GATE] = "ffn_gate",
-    [SB_PART_UP] = "ffn_up",
-    [SB_PART_DOWN] = "ffn_down",
-    [SB_PART_ROUTER] = "ffn_gate_inp",
-    [SB_PART_EXPERT_GATE] = "ffn_gate_exps",
-    [SB_PART_EXPERT_UP] = "ffn_up_exps",
-    [SB_PART_EXPERT_DOWN] = "ffn_down_exps",
-    [SB_PART_POST_MLP_NORM] = "post_ffw_norm",
+/* What GGUF may fuse in any family. */
+static const sb_origin fused_in_gguf[] = {
+    {SB_PART_Q, "attn_qkv"},
+    {SB_PART_K, "attn_qkv"},
+    {SB_PART_V, "attn_qkv"},
+    {SB_PART_EXPERT_GATE, "ffn_gate_up_exps"},
+    {SB_PART_EXPERT_UP, "ffn_gate_up_exps"},
+    {0},
 };
 
-static const sb_architecture *architecture_of(const sb_file_source *self) {
-    return sb_architecture_of(self->config->arch);
+static const char *layers_name(const sb_file_source *self) {
+    return self->gguf ? "blk" : self->family->hf_layers ? self->family->hf_layers : "layers";
 }
 
-static bool is_fused_qkv(const sb_file_source *self, sb_part part) {
-    return architecture_of(self)->fused_qkv && part >= SB_PART_Q && part <= SB_PART_V;
+static void write_name(const sb_file_source *self, const sb_weight *weight, const sb_origin *origin,
+                       char name[NAME_SIZE]) {
+    bool bias = weight->kind == SB_WEIGHT_BIAS,
+         own_name = bias ? origin->bias != NULL : origin->bare;
+    const char *pattern = bias && origin->bias ? origin->bias : origin->name;
+    const char *suffix = own_name ? "" : bias ? ".bias" : ".weight";
+    const char *prefix = weight->part == SB_PART_HEAD ? self->head_prefix : self->prefix;
+    const char *mark = strchr(pattern, '#');
+    char layer[64] = "", copy[16] = "";
+    if (weight->at.layer)
+        snprintf(layer, sizeof layer, "%s.%u.", layers_name(self), weight->at.index);
+    if (mark)
+        snprintf(copy, sizeof copy, "%u", weight->copy);
+    snprintf(name, NAME_SIZE, "%s%s%.*s%s%s%s", prefix, layer, (int)strcspn(pattern, "#"), pattern,
+             copy, mark ? mark + 1 : "", suffix);
 }
 
-/* Writes the weight's name in this format, and returns the tensor of that name, if any. */
-static sb_stored_tensor *find_weight(const sb_file_source *self, const sb_weight *weight,
-                                     char name[NAME_SIZE]) {
-    const sb_architecture *architecture = architecture_of(self);
-    const char *kind = weight->kind == SB_WEIGHT_BIAS ? "bias" : "weight";
-    const char *part = !self->gguf                        ? architecture->parts[weight->part]
-                       : is_fused_qkv(self, weight->part) ? "attn_qkv"
-                                                          : gguf_names[weight->part];
-    const char *layers = self->gguf ? "blk" : architecture->hf_layers;
-    if (!sb_part_is_in_layer(weight->part))
-        snprintf(name, NAME_SIZE, "%s%s.%s",
-                 weight->part == SB_PART_HEAD ? self->head_prefix : self->prefix, part, kind);
-    else if (sb_part_is_expert(weight->part) && !self->gguf)
-        snprintf(name, NAME_SIZE, "%s%s.%u.mlp.experts.%u.%s.%s", self->prefix, layers,
-                 weight->layer, weight->expert, part, kind);
-    else
-        snprintf(name, NAME_SIZE, "%s%s.%u.%s.%s", self->prefix, layers, weight->layer, part, kind);
-    return sb_catalogue_find(self->catalogue, name);
-}
-
-static sb_stored_tensor *find_part(const sb_file_source *self, sb_part part) {
-    char name[NAME_SIZE];
-    return find_weight(self, &(sb_weight){.part = part}, name);
-}
-
-/* transformers 5 can stack a layer's experts, each with its gate's rows and then its up's. */
-static sb_stored_tensor *find_hf_stack(const sb_file_source *self, const sb_weight *weight) {
-    char name[NAME_SIZE];
-    snprintf(name, sizeof name, "%slayers.%u.mlp.experts.%s", self->prefix, weight->layer,
-             weight->part == SB_PART_EXPERT_DOWN ? "down_proj" : "gate_up_proj");
-    return sb_catalogue_find(self->catalogue, name);
-}
-
-/* Finds the weight's rows, and says what shape the tensor that holds them must have. */
-static sb_placement place(const sb_file_source *self, const sb_weight *weight, char name[NAME_SIZE],
-                          sb_shape *shape) {
-    const sb_config *config = self->config;
-    const sb_architecture *architecture = architecture_of(self);
-    sb_part part = weight->part;
-    sb_placement at = {find_weight(self, weight, name), .columns = weight->columns};
-    uint64_t rows = weight->rows;
-    bool stacked = self->gguf && sb_part_is_expert(part);
-
-    if (!at.tensor && part == SB_PART_EMBEDDINGS && config->tied) {
-        at.tensor = find_part(self, SB_PART_HEAD); /* a writer may keep either of two tied names */
-    } else if (!at.tensor && !self->gguf && sb_part_is_expert(part)) {
-        at.tensor = find_hf_stack(self, weight);
-        at.first_row = part == SB_PART_EXPERT_UP ? rows : 0;
-        rows *= part == SB_PART_EXPERT_DOWN ? 1 : 2;
-        stacked = true;
-    } else if (is_fused_qkv(self, part)) {
-        uint64_t q_rows = config->heads * config->head_size;
-        uint64_t k_rows = config->kv_heads * config->head_size;
-        at.first_row = part == SB_PART_Q ? 0 : part == SB_PART_K ? q_rows : q_rows + k_rows;
-        rows = q_rows + 2 * k_rows;
+/* Takes the first of the list's origins that the file has. It leaves a name for the message in
+ * `missing`, unless one is there. */
+static bool search(const sb_file_source *self, const sb_origin *list, sb_placement *at,
+                   char missing[NAME_SIZE]) {
+    for (const sb_origin *origin = list; origin && origin->name; origin++) {
+        if (origin->part != at->weight.part)
+            continue;
+        char name[NAME_SIZE];
+        write_name(self, &at->weight, origin, name);
+        at->tensor = sb_catalogue_find(self->catalogue, name);
+        if (at->tensor) {
+            sb_placement_settle(at, list, origin);
+            return true;
+        }
+        if (!missing[0])
+            memcpy(missing, name, NAME_SIZE);
     }
-    at.first_row += stacked ? weight->expert * rows : 0;
-    at.transposed = !self->gguf && architecture->hf_transposed && sb_part_is_in_layer(part) &&
-                    weight->kind == SB_WEIGHT_MATRIX;
-    at.interleaved =
-        self->gguf && architecture->gguf_interleaved && (part == SB_PART_Q || part == SB_PART_K);
+    return false;
+}
 
-    *shape = weight->kind != SB_WEIGHT_MATRIX ? (sb_shape){1, {rows}}
-             : stacked                        ? (sb_shape){3, {config->experts, rows, at.columns}}
-             : at.transposed                  ? (sb_shape){2, {at.columns, rows}}
-                                              : (sb_shape){2, {rows, at.columns}};
+/* The result has no tensor if the file has none. */
+static sb_placement place(const sb_file_source *self, const sb_weight *weight,
+                          char missing[NAME_SIZE]) {
+    const sb_family *family = self->family;
+    sb_placement at = {.weight = *weight};
+    missing[0] = '\0';
+    if (!self->gguf) {
+        search(self, family->hf, &at, missing);
+        return at;
+    }
+    const sb_origin by_row[] = {{weight->part, weight->row->gguf_name}, {0}};
+    if (!search(self, family->gguf, &at, missing) && !missing[0] &&
+        !search(self, by_row, &at, missing))
+        search(self, fused_in_gguf, &at, missing);
+    if (family->gguf_rope_pairs && (weight->part == SB_PART_Q || weight->part == SB_PART_K))
+        at.origin.stored_row = sb_rope_pairs;
     return at;
+}
+
+/* One of the parts outside the layers. */
+static sb_placement place_part(const sb_file_source *self, sb_part part) {
+    sb_site outside = {self->config};
+    const sb_part_row *row = sb_part_find(outside, part);
+    if (!row)
+        return (sb_placement){0};
+    sb_weight weight = {part, .row = row, .at = outside, .rows = row->rows(outside),
+                        .columns = row->columns ? row->columns(outside) : 1};
+    char missing[NAME_SIZE];
+    return place(self, &weight, missing);
 }
 
 static const char *format_shape(const sb_shape *shape, char text[SHAPE_TEXT_SIZE]) {
@@ -132,140 +114,114 @@ static sb_status refuse_type(const sb_file_source *self, const sb_stored_tensor 
     return SB_ERR_UNSUPPORTED;
 }
 
+static sb_status check_tensor(const sb_file_source *self, const sb_placement *at, sb_error *error) {
+    const sb_stored_tensor *tensor = at->tensor;
+    char found[SHAPE_TEXT_SIZE], wanted[SHAPE_TEXT_SIZE];
+    if (tensor->foreign_type)
+        return refuse_type(self, tensor, error);
+    if (!sb_placement_fits(at))
+        return SB_FAIL(error, SB_ERR_FORMAT,
+                       "tensor %s has the shape [%s], but the config calls for [%s]", tensor->name,
+                       format_shape(&tensor->shape, found), format_shape(&at->shape, wanted));
+    if (at->weight.kind != SB_WEIGHT_MATRIX && sb_type_is_quantised(tensor->type))
+        return SB_FAIL(error, SB_ERR_UNSUPPORTED,
+                       "tensor %s is quantised, which a norm or a bias may not be", tensor->name);
+    if (!sb_placement_keeps_blocks(at))
+        return SB_FAIL(error, SB_ERR_UNSUPPORTED,
+                       "tensor %s must be rearranged, which would split the blocks of %s",
+                       tensor->name, sb_type_describe(tensor->type)->name);
+    return SB_OK;
+}
+
 static sb_status select_weight(sb_source *source, const sb_weight *weight, sb_source_tensor *out,
                                sb_error *error) {
     sb_file_source *self = (sb_file_source *)source;
-    char name[NAME_SIZE], found[SHAPE_TEXT_SIZE], wanted[SHAPE_TEXT_SIZE];
-    sb_shape shape;
-    self->selected = place(self, weight, name, &shape);
-    sb_stored_tensor *tensor = self->selected.tensor;
-    if (!tensor)
-        return SB_FAIL(error, SB_ERR_FORMAT, "tensor %s is missing", name);
-    if (tensor->foreign_type)
-        return refuse_type(self, tensor, error);
-    if (!sb_shape_equal(&tensor->shape, &shape))
-        return SB_FAIL(error, SB_ERR_FORMAT,
-                       "tensor %s has the shape [%s], but the config calls for [%s]", tensor->name,
-                       format_shape(&tensor->shape, found), format_shape(&shape, wanted));
-    if (weight->kind != SB_WEIGHT_MATRIX && sb_type_is_quantised(tensor->type))
-        return SB_FAIL(error, SB_ERR_UNSUPPORTED,
-                       "tensor %s is quantised, which a norm or a bias may not be", tensor->name);
-    tensor->claimed = true;
+    sb_placement *at = &self->selected;
+    char missing[NAME_SIZE];
+    *at = place(self, weight, missing);
+    if (!at->tensor && weight->part == SB_PART_EMBEDDINGS && self->config->tied)
+        *at = place_part(self, SB_PART_HEAD); /* a writer may keep either of two tied names */
+    if (!at->tensor)
+        return SB_FAIL(error, SB_ERR_FORMAT, "tensor %s is missing", missing);
+    SB_TRY(check_tensor(self, at, error));
+    at->tensor->claimed = true;
+    bool less_one = weight->kind == SB_WEIGHT_GAIN && !self->gguf &&
+                    self->family->hf_gain_less_one && !at->origin.plain_gain;
     *out = (sb_source_tensor){
-        .name = tensor->name,
-        .type = tensor->type,
-        .add_one = weight->kind == SB_WEIGHT_GAIN && !self->gguf &&
-                   architecture_of(self)->hf_gain_less_one,
-        .scattered = self->selected.transposed,
+        .name = at->tensor->name,
+        .type = at->tensor->type,
+        .shift = less_one ? 1 : 0,
+        .convert = weight->kind == SB_WEIGHT_BIAS ? NULL : at->origin.convert,
+        .scattered = at->origin.transposed,
     };
-    return SB_OK;
-}
-
-/* Row 2i of a stored head is row i of the canonical one, and row 2i + 1 is row i + half. */
-static sb_status read_interleaved(const sb_file_source *self, size_t first_row, size_t count,
-                                  char *rows, sb_error *error) {
-    const sb_placement *at = &self->selected;
-    size_t row_bytes = sb_type_bytes(at->tensor->type, at->columns);
-    size_t head_size = self->config->head_size, half = head_size / 2;
-    for (size_t i = 0; i < count; i++) {
-        size_t row = first_row + i, within = row % head_size;
-        uint64_t stored_row = row - within + 2 * (within % half) + within / half;
-        SB_TRY(sb_catalogue_read(self->catalogue, at->tensor, stored_row * row_bytes, row_bytes,
-                                 rows + i * row_bytes, error));
-    }
-    return SB_OK;
-}
-
-enum { TILE_ROWS = 512, TILE_COLUMNS = 16 };
-typedef char tile_column[TILE_ROWS * sizeof(float)];
-
-static inline void transpose_tile(char *corner, size_t columns, tile_column *tile, size_t height,
-                                  size_t width, size_t size) {
-    for (size_t i = 0; i < height; i++)
-        for (size_t j = 0; j < width; j++)
-            memcpy(corner + (i * columns + j) * size, tile[j] + i * size, size);
-}
-
-/* Goes tile by tile, so that both the reads and the writes are runs. */
-static sb_status read_transposed(const sb_file_source *self, size_t first_row, size_t count,
-                                 char *rows, sb_error *error) {
-    const sb_placement *at = &self->selected;
-    size_t size = sb_type_bytes(at->tensor->type, 1);
-    tile_column tile[TILE_COLUMNS];
-    for (size_t top = 0; top < count; top += TILE_ROWS) {
-        size_t height = SB_MIN((size_t)TILE_ROWS, count - top);
-        for (size_t left = 0; left < at->columns; left += TILE_COLUMNS) {
-            size_t width = SB_MIN((size_t)TILE_COLUMNS, at->columns - left);
-            for (size_t j = 0; j < width; j++) {
-                uint64_t start = (left + j) * at->tensor->shape.extents[1] + first_row + top;
-                SB_TRY(sb_catalogue_read(self->catalogue, at->tensor, start * size, height * size,
-                                         tile[j], error));
-            }
-            char *corner = rows + (top * at->columns + left) * size;
-            if (size == 4) /* a constant size lets the copies be inlined */
-                transpose_tile(corner, at->columns, tile, height, width, 4);
-            else
-                transpose_tile(corner, at->columns, tile, height, width, 2);
-        }
-    }
     return SB_OK;
 }
 
 static sb_status read_rows(const sb_source *source, size_t first_row, size_t count, void *rows,
                            sb_error *error) {
     const sb_file_source *self = (const sb_file_source *)source;
-    const sb_placement *at = &self->selected;
-    first_row += at->first_row;
-    if (at->interleaved)
-        return read_interleaved(self, first_row, count, rows, error);
-    if (at->transposed)
-        return read_transposed(self, first_row, count, rows, error);
-    size_t row_bytes = sb_type_bytes(at->tensor->type, at->columns);
-    return sb_catalogue_read(self->catalogue, at->tensor, first_row * row_bytes, count * row_bytes,
-                             rows, error);
+    return sb_placement_read(&self->selected, self->catalogue, first_row, count, rows, error);
 }
 
-/* Buffers that old releases of transformers saved, and the image half of a multimodal model. */
-static bool is_not_a_weight(const char *name) {
+/* What follows `start` in the name, or NULL. */
+static const char *after(const char *name, const char *start) {
+    return name && strncmp(name, start, strlen(start)) == 0 ? name + strlen(start) : NULL;
+}
+
+/* Old releases of transformers saved these. */
+static bool is_a_buffer(const char *name) {
     static const char *const ends[] = {".attn.bias", ".attn.masked_bias", "rotary_emb.inv_freq"};
-    static const char *const starts[] = {"vision_tower.", "multi_modal_projector.",
-                                         "model.vision_tower.", "model.multi_modal_projector."};
     size_t length = strlen(name);
     for (size_t i = 0; i < SB_COUNT(ends); i++)
         if (length >= strlen(ends[i]) && strcmp(name + length - strlen(ends[i]), ends[i]) == 0)
             return true;
-    for (size_t i = 0; i < SB_COUNT(starts); i++)
-        if (strncmp(name, starts[i], strlen(starts[i])) == 0)
-            return true;
     return false;
+}
+
+/* Images, sound and multi-token prediction. */
+static bool serves_another_task(const sb_file_source *self, const char *name) {
+    static const char *const starts[] = {
+        "audio_",  "embed_audio.", "embed_vision.", "mtp.", "multi_modal_projector.",
+        "vision_", "visual.",
+    };
+    for (size_t i = 0; i < SB_COUNT(starts); i++)
+        if (after(name, starts[i]) || after(after(name, "model."), starts[i]))
+            return true;
+    const char *number = after(after(after(name, self->prefix), layers_name(self)), ".");
+    unsigned long layer = number ? strtoul(number, NULL, 10) : 0;
+    return layer >= self->config->layers &&
+           layer - self->config->layers < self->config->draft_layers;
 }
 
 static sb_status check_all_selected(const sb_source *source, sb_error *error) {
     const sb_file_source *self = (const sb_file_source *)source;
     for (size_t i = 0; i < self->catalogue->tensor_count; i++) {
         const sb_stored_tensor *tensor = &self->catalogue->tensors[i];
-        if (!tensor->claimed && !is_not_a_weight(tensor->name))
+        if (!tensor->claimed && !is_a_buffer(tensor->name) &&
+            !serves_another_task(self, tensor->name))
             return SB_FAIL(error, SB_ERR_UNSUPPORTED,
                            "tensor %.128s has no place in a %s model with this config, and "
                            "ignoring it could change the answers",
-                           tensor->name, architecture_of(self)->name);
+                           tensor->name, self->family->name);
     }
     return SB_OK;
 }
 
 /* What comes before the names depends on the class that saved them. */
 static void find_prefixes(sb_file_source *self) {
-    static const char *const prefixes[][2] = {
+    const char *const prefixes[][2] = {
         {"", ""},
-        {"transformer.", ""},
+        {self->family->hf_prefix ? self->family->hf_prefix : "", ""},
         {"language_model.model.", "language_model."},
+        {"language_model.", ""},
         {"model.language_model.", ""},
         {"model.", ""}, /* last, so that it is the one in the message if none fits */
     };
     for (size_t i = 0; i < (self->gguf ? 1 : SB_COUNT(prefixes)); i++) {
         self->prefix = prefixes[i][0];
         self->head_prefix = prefixes[i][1];
-        if (find_part(self, SB_PART_ATTENTION_NORM) || find_part(self, SB_PART_EMBEDDINGS))
+        if (place_part(self, SB_PART_FINAL_NORM).tensor ||
+            place_part(self, SB_PART_EMBEDDINGS).tensor)
             return;
     }
 }
@@ -280,11 +236,14 @@ static bool could_load(const sb_stored_tensor *embeddings, const sb_config *conf
 
 sb_status sb_file_source_start(sb_file_source *source, const sb_catalogue *catalogue, bool gguf,
                                sb_config *config, sb_error *error) {
-    *source = (sb_file_source){
-        {select_weight, read_rows, check_all_selected}, catalogue, config, .gguf = gguf};
+    *source = (sb_file_source){{select_weight, read_rows, check_all_selected},
+                               catalogue,
+                               config,
+                               sb_family_of(config->arch),
+                               .gguf = gguf};
     find_prefixes(source);
-    sb_stored_tensor *embeddings = find_part(source, SB_PART_EMBEDDINGS);
-    sb_stored_tensor *head = find_part(source, SB_PART_HEAD);
+    sb_stored_tensor *embeddings = place_part(source, SB_PART_EMBEDDINGS).tensor;
+    sb_stored_tensor *head = place_part(source, SB_PART_HEAD).tensor;
     if (embeddings && head) {
         config->tied = false;
         if (could_load(embeddings, config))

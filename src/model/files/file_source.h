@@ -1,23 +1,15 @@
-/* The source that reads safetensors and GGUF. It knows each format's names for the parts, and
- * undoes what a format does to a weight: fusing, stacking, transposing and interleaving. */
+/* The source that reads safetensors and GGUF. It finds each weight by its family's origins. */
 #ifndef SB_MODEL_FILES_FILE_SOURCE_H
 #define SB_MODEL_FILES_FILE_SOURCE_H
 
-#include "format/catalogue.h"
+#include "model/files/placement.h"
 #include "model/source.h"
-
-/* Where the rows of one weight lie. */
-typedef struct {
-    sb_stored_tensor *tensor;
-    uint64_t first_row;
-    uint32_t columns;
-    bool transposed, interleaved;
-} sb_placement;
 
 typedef struct {
     sb_source base;
     const sb_catalogue *catalogue;
     const sb_config *config;
+    const sb_family *family;
     bool gguf;
     const char *prefix, *head_prefix; /* of Hugging Face's names */
     sb_placement selected;

@@ -9,7 +9,6 @@
 typedef struct {
     sb_catalogue catalogue;
     sb_config config;
-    float divisors[SB_MAX_HEAD_SIZE / 2];
 } model_files;
 
 /* With these keys, transformers takes the config or the weights from other files. */
@@ -56,17 +55,16 @@ static sb_status open_gguf(const char *path, model_files *files, sb_error *error
     sb_status status = sb_catalogue_read_gguf(&files->catalogue, path, gguf, error);
     if (status == SB_OK)
         status = sb_error_in(
-            path,
-            sb_config_from_gguf(gguf, &files->catalogue, files->divisors, &files->config, error),
-            error);
+            path, sb_config_from_gguf(gguf, &files->catalogue, &files->config, error), error);
     sb_gguf_free(gguf);
     return status;
 }
 
 /* YaRN is switched on by adding it to a config, whose stated context then stays as it was. */
 static void extend_context_for_yarn(sb_config *config) {
-    double extended = config->rope.original_context * (double)config->rope.factor;
-    if (config->rope.scaling == SB_ROPE_YARN && extended > config->max_context)
+    const sb_rope_config *rope = &config->ropes[SB_FULL_ROPE];
+    double extended = rope->original_context * (double)rope->factor;
+    if (rope->scaling == SB_ROPE_YARN && extended > config->max_context)
         config->max_context = (uint32_t)SB_MIN(extended, SB_MAX_CONTEXT);
 }
 

@@ -1,0 +1,29 @@
+/* What running a model takes besides its weights. */
+#include "base/util.h"
+#include "model/forward.h"
+#include "model/model.h"
+
+sb_kv_shape sb_model_kv_shape(const sb_model *model) {
+    const sb_config *config = &model->config;
+    sb_kv_shape shape = {.type = model->kv_type, .layer_count = config->layers};
+    for (uint32_t i = 0; i < config->layers; i++) {
+        const sb_block *mixer = config->layer[i].mixer;
+        if (mixer && mixer->describe_cache)
+            mixer->describe_cache(sb_site_of(config, i), &shape.layers[i]);
+    }
+    return shape;
+}
+
+uint64_t sb_model_row_bytes(const sb_model *model) {
+    const sb_config *config = &model->config;
+    uint64_t most = 0;
+    for (uint32_t i = 0; i < config->layers; i++) {
+        sb_site at = sb_site_of(config, i);
+        sb_blocks blocks = sb_blocks_at(at);
+        uint64_t values = 0;
+        for (size_t j = 0; j < blocks.count; j++)
+            values += blocks.items[j]->row_values(at);
+        most = SB_MAX(most, values);
+    }
+    return (3 * (uint64_t)config->hidden_size + most) * sizeof(float);
+}

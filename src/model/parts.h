@@ -1,0 +1,98 @@
+/* The parts that models are made of. A block's table gives each of its parts a form and a shape. */
+#ifndef SB_MODEL_PARTS_H
+#define SB_MODEL_PARTS_H
+
+#include "samebits/base.h"
+
+/* The numbers enter a model's hash and the seeds of generated weights, so they never change. */
+typedef enum {
+    SB_PART_EMBEDDINGS = 0,
+    SB_PART_POSITIONS = 1,
+    SB_PART_FINAL_NORM = 2,
+    SB_PART_HEAD = 3,
+    SB_PART_MIXER_NORM = 4,
+    SB_PART_Q = 5,
+    SB_PART_K = 6,
+    SB_PART_V = 7,
+    SB_PART_Q_NORM = 8,
+    SB_PART_K_NORM = 9,
+    SB_PART_MIXER_OUTPUT = 10,
+    SB_PART_POST_MIXER_NORM = 11,
+    SB_PART_MLP_NORM = 12,
+    SB_PART_GATE = 13,
+    SB_PART_UP = 14,
+    SB_PART_DOWN = 15,
+    SB_PART_ROUTER = 16,
+    SB_PART_EXPERT_GATE = 17,
+    SB_PART_EXPERT_UP = 18,
+    SB_PART_EXPERT_DOWN = 19,
+    SB_PART_POST_MLP_NORM = 20,
+    SB_PART_ATTENTION_GATE = 21,
+
+    /* From 32: sinks, latent attention, routers and per-layer embeddings. */
+
+    /* From 64: recurrent mixers. */
+
+    /* From 96: encoders. */
+
+    SB_PART_COUNT = 112,
+} sb_part;
+
+typedef struct sb_config sb_config;
+typedef struct sb_layer_config sb_layer_config;
+
+/* A place in a model: one layer, or outside them all. */
+typedef struct {
+    const sb_config *config;
+    const sb_layer_config *layer; /* NULL outside the layers */
+    uint32_t index;               /* of the layer */
+} sb_site;
+
+/* One dimension of a part. Where it is 0, the part is absent. */
+typedef uint32_t sb_extent(sb_site at);
+
+uint32_t sb_hidden(sb_site at);
+uint32_t sb_one(sb_site at);
+
+typedef enum {
+    SB_MATRIX = 1, /* [outputs, inputs], held as the dtype says */
+    SB_F32_MATRIX,
+    SB_NORM,   /* a gain */
+    SB_VALUES, /* any other numbers, in f32 */
+} sb_part_form;
+
+/* A table of these ends with {0}. */
+typedef struct {
+    sb_part part;
+    sb_part_form form;
+    const char *gguf_name;
+    sb_extent *rows, *columns; /* a vector has no columns */
+    sb_extent *copies;         /* NULL, or how many there are: one for each expert, say */
+    float centre, spread;      /* of SB_VALUES in a generated model; a spread of 0 is the usual */
+} sb_part_row;
+
+/* NULL if the model has no such part there. */
+const sb_part_row *sb_part_find(sb_site at, sb_part part);
+
+/* One tensor of a model. A gain or a bias has one column, so that whatever moves a matrix's rows
+ * moves its bias too. */
+typedef enum { SB_WEIGHT_MATRIX, SB_WEIGHT_GAIN, SB_WEIGHT_BIAS, SB_WEIGHT_VALUES } sb_weight_kind;
+
+typedef struct {
+    sb_part part;
+    sb_weight_kind kind;
+    const sb_part_row *row;
+    sb_site at;
+    uint32_t copy;
+    uint32_t rows, columns;
+} sb_weight;
+
+/* Those of a checked config, in canonical order. Release *weights with sb_free(). */
+sb_status sb_weights_list(const sb_config *config, sb_weight **weights, size_t *count,
+                          sb_error *error);
+
+static inline bool sb_weight_is_always_f32(const sb_weight *weight) {
+    return weight->kind != SB_WEIGHT_MATRIX || weight->row->form == SB_F32_MATRIX;
+}
+
+#endif

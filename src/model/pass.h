@@ -1,0 +1,42 @@
+/* The activations of a forward pass, as forward.c and the blocks share them. */
+#ifndef SB_MODEL_PASS_H
+#define SB_MODEL_PASS_H
+
+#include "model/forward.h"
+#include "model/model.h"
+
+struct sb_forward {
+    const sb_model *model;
+    const sb_config *config;
+    sb_device *device;
+
+    /* Of the pass in progress. */
+    sb_kv_pool *pool;
+    const sb_batch *batch;
+
+    /* One row for each row of the batch, until the last layer keeps only the outputs. */
+    sb_tensor *x;                    /* [hidden_size]: the residual stream */
+    sb_tensor *h;                    /* [hidden_size]: what a block reads */
+    sb_tensor *mixed;                /* a mixer's result, before its last projection */
+    sb_tensor *update;               /* [hidden_size]: what a block adds to x */
+    sb_tensor *angles[SB_MAX_ROPES]; /* [the RoPE's size] */
+    sb_tensor *scratch[8];           /* a block's own, while it runs */
+    sb_tensor *logits;               /* [vocabulary_size], for one slice of the outputs */
+
+    uint32_t *indices; /* the rows' positions; later, the outputs that the head is asked for */
+    size_t indices_capacity;
+};
+
+static inline sb_projection sb_projection_of(sb_tensor *y, const sb_module *module) {
+    return (sb_projection){y, module->matrix, module->bias};
+}
+
+void sb_project(sb_forward *f, sb_tensor *y, const sb_tensor *x, const sb_module *module);
+
+/* Returns y = norm(x), or x if the model lacks that norm. y may be x. */
+const sb_tensor *sb_normalise(sb_forward *f, sb_tensor *y, const sb_tensor *x,
+                              const sb_module *norm);
+const sb_tensor *sb_normalise_with(sb_forward *f, sb_tensor *y, const sb_tensor *x,
+                                   const sb_module *norm, float epsilon);
+
+#endif
