@@ -1,7 +1,8 @@
 # These come after the user's CFLAGS, so that nothing there can fuse or reorder float arithmetic.
 add_compile_options(-fno-fast-math -ffp-contract=off -fno-math-errno)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
-                    -Wdouble-promotion -Wformat=2 -Wno-format-nonliteral)
+                    -Wdouble-promotion -Wformat=2 -Wno-format-nonliteral
+                    -Wno-missing-field-initializers)
 add_compile_definitions(_GNU_SOURCE _DARWIN_C_SOURCE)
 if(SB_WERROR)
   add_compile_options(-Werror)

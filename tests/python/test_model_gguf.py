@@ -158,13 +158,13 @@ def zeros_of(name):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"architecture": "phi3"}, '"phi3" is not supported; these are: gpt2, llama, qwen2'),
+        ({"architecture": "rwkv7"}, '"rwkv7" is not supported; these are: gpt2, llama, qwen2'),
         ({"store": zeros_of("Q3_K")}, "type q3_k, which is not supported; these are: f32, f16"),
         ({"store": zeros_of("IQ4_XS")}, "type iq4_xs, which is not supported"),
         ({"keys": {"block_count": None}}, "llama.block_count is missing"),
-        ({"keys": {"block_count": -1}}, "llama.block_count is out of range"),
+        ({"keys": {"block_count": -1}}, "llama.block_count must be a whole number from 0"),
         ({"keys": {"block_count": 1}}, "tensor blk.1.attn_k.weight has no place"),
-        ({"keys": {"attention.head_count": [6, 6]}}, "must be an integer, not an array"),
+        ({"keys": {"attention.head_count": [6]}}, "llama.attention.head_count has no entry 1"),
         ({"keys": {"attention.causal": False}}, "llama.attention.causal has a value"),
         ({"keys": {"attention.sliding_window": 9}}, "which layers"),
         ({"keys": {"rope.dimension_count": 8}}, "llama.rope.dimension_count has a value"),
@@ -191,10 +191,10 @@ def test_an_unsupported_or_inconsistent_file_is_refused(folder, path, options, w
     assert words in refusal(write_gguf(path, folder, **options))
 
 
-def test_experts_in_a_llama_are_refused(tmp_path, path):
+def test_experts_in_a_dense_family_are_refused(tmp_path, path):
     folder = write_model(tmp_path / "model", "qwen3_moe")
-    assert "experts are not supported in a llama" in refusal(
-        write_gguf(path, folder, architecture="llama")
+    assert "qwen2.expert_count has a value that is not supported" in refusal(
+        write_gguf(path, folder, architecture="qwen2")
     )
 
 
