@@ -24,6 +24,14 @@ SB_API sb_status sb_device_create(const sb_compute_options *options, sb_device *
 SB_API void sb_device_free(sb_device *device);
 SB_API const sb_device_info *sb_device_describe(const sb_device *device);
 
+/* Calls work(context) on up to `threads` threads at once, and returns when all have finished.
+ * `flags` is 0. OpenMP's GOMP_parallel() is such a function. */
+typedef void (*sb_parallel)(void (*work)(void *), void *context, unsigned threads, unsigned flags);
+
+/* From now on the device works on the caller's threads, and its own sleep. Two sets of threads that
+ * take turns slow each other down, as each spins for a while after its work. NULL undoes this. */
+SB_API void sb_device_borrow_threads(sb_device *device, sb_parallel parallel);
+
 typedef struct {
     const char *name;
     bool runs_here;
@@ -45,6 +53,7 @@ typedef enum {
     SB_ACTIVATION_RELU,
     SB_ACTIVATION_RELU_SQUARED,
     SB_ACTIVATION_SIGMOID,
+    SB_ACTIVATION_GELU_ERF_F32, /* the erf form in f32 steps alone: faster, with other bits */
 } sb_activation;
 
 typedef enum { SB_ELEMENT_F32, SB_ELEMENT_F16, SB_ELEMENT_BF16 } sb_element;

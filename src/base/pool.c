@@ -37,6 +37,7 @@ struct sb_pool {
     atomic_bool caller_sleeps, stopping;
     pthread_mutex_t mutex;
     pthread_cond_t called, completed;
+    sb_fork_join *borrowed; /* if set, it stands in for the workers */
     uint32_t worker_count;
     worker workers[];
 };
@@ -184,10 +185,36 @@ uint32_t sb_pool_threads(const sb_pool *pool) {
     return pool->worker_count + 1;
 }
 
+void sb_pool_borrow_threads(sb_pool *pool, sb_fork_join *fork_join) {
+    pool->borrowed = fork_join;
+}
+
+typedef struct {
+    sb_task *task;
+    void *context;
+    size_t count;
+    atomic_size_t claimed;
+    atomic_uint threads;
+} borrowed_run;
+
+static void work_while_borrowed(void *argument) {
+    borrowed_run *run = argument;
+    sb_fpenv saved = sb_fpenv_enter();
+    uint32_t thread = atomic_fetch_add(&run->threads, 1);
+    for (size_t index; (index = atomic_fetch_add(&run->claimed, 1)) < run->count;)
+        run->task(run->context, index, thread);
+    sb_fpenv_leave(saved);
+}
+
 void sb_pool_run(sb_pool *pool, size_t count, sb_task *task, void *context) {
     if (count <= 1 || pool->worker_count == 0) {
         for (size_t i = 0; i < count; i++)
             task(context, i, 0);
+        return;
+    }
+    if (pool->borrowed) {
+        borrowed_run run = {.task = task, .context = context, .count = count};
+        pool->borrowed(work_while_borrowed, &run, sb_pool_threads(pool), 0);
         return;
     }
     pool->task = task;

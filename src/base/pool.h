@@ -17,8 +17,13 @@ sb_status sb_pool_create(uint32_t threads, sb_pool **out, sb_error *error);
 void sb_pool_free(sb_pool *pool);
 uint32_t sb_pool_threads(const sb_pool *pool);
 
+/* Someone else's threads stand in for the pool's own: see sb_device_borrow_threads(). */
+typedef void sb_fork_join(void (*work)(void *), void *context, unsigned threads, unsigned flags);
+void sb_pool_borrow_threads(sb_pool *pool, sb_fork_join *fork_join);
+
 /* Runs tasks 0 to count - 1, started in that order, and returns when all are done. The caller takes
- * part, as thread 0. One caller at a time, and not from inside a task. */
+ * part, as thread 0 unless the threads are borrowed. One caller at a time, and not from inside a
+ * task. */
 void sb_pool_run(sb_pool *pool, size_t count, sb_task *task, void *context);
 
 #endif

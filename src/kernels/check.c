@@ -209,6 +209,77 @@ static sb_status check_rows(workbench *bench, size_t count, flavour kind, sb_err
     return SB_OK;
 }
 
+static sb_status check_elementary(workbench *bench, size_t count, flavour kind, sb_error *error) {
+    static const char *const names[] = {"exp",   "log",   "sin",      "cos",
+                                        "tanh",  "erf",   "sqrt",     "expm1",
+                                        "log1p", "power", "erf gelu", "f32 erf gelu"};
+    float *x = bench->stored, *exponents = x + count;
+    fill(bench, x, 2 * count, kind);
+    for (size_t i = 0; i < count; i += 2)
+        exponents[i] = floorf(exponents[i]);
+    for (size_t which = 0; which < SB_COUNT(names); which++) {
+        start_outputs(bench, GUARD + count + GUARD);
+        for (int side = 0; side < 2; side++) {
+            const sb_kernels *table = &bench->tables[side];
+            float *y = memcpy(bench->outputs[side] + GUARD, x, count * sizeof *x);
+            if (which < SB_ELEMENTARY_COUNT)
+                table->apply((sb_elementary)which, y, count);
+            else if (which == SB_ELEMENTARY_COUNT)
+                table->power(y, exponents, count);
+            else
+                (which + 1 < SB_COUNT(names) ? table->gelu_erf : table->gelu_erf_f32)(y, count);
+        }
+        if (!outputs_agree(bench, GUARD + count + GUARD))
+            return SB_FAIL(error, SB_ERR_NUMERIC, "%s differs from scalar on %zu values",
+                           names[which], count);
+    }
+    return SB_OK;
+}
+
+/* With the weights either way round. */
+static sb_status check_unpacked(workbench *bench, sb_unpacked_tile tile, flavour kind,
+                                sb_error *error) {
+    size_t weights = tile.outputs * tile.inputs, count = GUARD + tile.rows * tile.outputs + GUARD;
+    fill(bench, bench->panel, weights, kind == WIDE ? WIDE : ORDINARY);
+    for (size_t i = 0; i < weights; i++)
+        bench->panel[i] = sb_clamp(bench->panel[i], -SB_F16_MAX, SB_F16_MAX);
+    sb_type_from_f32(tile.type, bench->panel, weights, bench->stored);
+    tile.w = (const uint8_t *)bench->stored;
+    fill(bench, bench->panel, tile.rows * tile.inputs, kind);
+    bench->tables[0].prepare[sb_input_format_of(tile.type)](bench->prepared, bench->panel,
+                                                            tile.rows * tile.inputs);
+    tile.x = (const float *)bench->prepared;
+    ptrdiff_t size = (ptrdiff_t)sb_type_bytes(tile.type, 1);
+    for (int transposed = 0; transposed < 2; transposed++) {
+        tile.output_stride = transposed ? size : size * (ptrdiff_t)tile.inputs;
+        tile.input_stride = transposed ? size * (ptrdiff_t)tile.outputs : size;
+        start_outputs(bench, count);
+        for (int side = 0; side < 2; side++) {
+            tile.y = bench->outputs[side] + GUARD;
+            bench->tables[side].multiply_unpacked(&tile);
+        }
+        if (!outputs_agree(bench, count))
+            return SB_FAIL(error, SB_ERR_NUMERIC,
+                           "the unpacked %s matmul differs from scalar at %zu rows by %zu inputs",
+                           sb_type_describe(tile.type)->name, tile.rows, tile.inputs);
+    }
+    return SB_OK;
+}
+
+static sb_status sweep_unpacked(workbench *bench, bool thorough, sb_error *error) {
+    static const sb_type types[] = {SB_TYPE_F32, SB_TYPE_F16, SB_TYPE_BF16};
+    for (size_t i = 0; i < SB_COUNT(types) * (thorough ? 48 : 2); i++) {
+        size_t turn = i / SB_COUNT(types);
+        sb_unpacked_tile tile = {.type = types[i % SB_COUNT(types)],
+                                 .rows = 1 + turn % SB_UNPACKED_ROWS,
+                                 .inputs = thorough ? 1 + turn * turn / 9 : 11,
+                                 .outputs = SB_PANEL * (turn % 5 == 4 ? 2 : 1),
+                                 .block = SB_PANEL * (1 + turn % 3)};
+        SB_TRY(check_unpacked(bench, tile, (flavour)((turn + turn / 8) % FLAVOURS), error));
+    }
+    return SB_OK;
+}
+
 static sb_status check_all(workbench *bench, bool thorough, sb_error *error) {
     for (sb_type type = 0; type < SB_TYPE_COUNT; type++)
         SB_TRY(thorough ? sweep_tiles(bench, type, error) : sample_tiles(bench, type, error));
@@ -216,7 +287,11 @@ static sb_status check_all(workbench *bench, bool thorough, sb_error *error) {
          count += 1 + count / 40)
         for (flavour kind = ORDINARY; kind < FLAVOURS; kind++)
             SB_TRY(check_rows(bench, count, kind, error));
-    return SB_OK;
+    for (size_t count = thorough ? 1 : 17; count <= (thorough ? LONGEST_ROW : 17);
+         count += 1 + count / 4)
+        for (flavour kind = ORDINARY; kind < FLAVOURS; kind++)
+            SB_TRY(check_elementary(bench, count, kind, error));
+    return sweep_unpacked(bench, thorough, error);
 }
 
 sb_status sb_kernels_check(const sb_kernels *kernels, bool thorough, sb_error *error) {

@@ -54,6 +54,32 @@ typedef struct {
     sb_fold fold;
 } sb_tile;
 
+enum { SB_UNPACKED_ROWS = 8, SB_UNPACKED_SUMS = 4096 }; /* the most rows, and rows × outputs */
+
+/* A whole product of a few rows with f32, f16 or bf16 weights that are not in panels. */
+typedef struct {
+    sb_type type;
+    const float *x; /* [rows][inputs]; for bf16 weights, already rounded and flushed */
+    const uint8_t *w;
+    ptrdiff_t output_stride, input_stride; /* in bytes; one of them is a weight's size */
+    float *y;                              /* [rows][outputs] */
+    size_t rows, inputs;
+    size_t outputs, block; /* multiples of SB_PANEL */
+} sb_unpacked_tile;
+
+typedef enum {
+    SB_ELEMENTARY_EXP,
+    SB_ELEMENTARY_LOG,
+    SB_ELEMENTARY_SIN,
+    SB_ELEMENTARY_COS,
+    SB_ELEMENTARY_TANH,
+    SB_ELEMENTARY_ERF,
+    SB_ELEMENTARY_SQRT,
+    SB_ELEMENTARY_EXPM1,
+    SB_ELEMENTARY_LOG1P,
+    SB_ELEMENTARY_COUNT,
+} sb_elementary;
+
 typedef struct {
     void (*prepare[SB_INPUT_COUNT])(void *prepared, const float *x, size_t count);
     void (*multiply[SB_TYPE_COUNT])(const sb_tile *tile);
@@ -75,6 +101,12 @@ typedef struct {
 
     /* For the KV cache: clamped to the largest finite f16. */
     void (*narrow_to_f16)(uint16_t *y, const float *x, size_t count);
+
+    void (*multiply_unpacked)(const sb_unpacked_tile *tile);
+    void (*apply)(sb_elementary function, float *x, size_t count);
+    void (*power)(float *x, const float *exponents, size_t count);
+    void (*gelu_erf)(float *x, size_t count);
+    void (*gelu_erf_f32)(float *x, size_t count);
 } sb_kernels;
 
 /* Each overwrites the slots that it improves. */

@@ -5,18 +5,14 @@
 #include <math.h>
 #include <stdbool.h>
 
-/* Above this, what f64 loses to cancellation lies far below an f32's last bit. Under it, so does
- * the third term of the series. */
-static const float series_below = 0x1p-18f;
-
 float sb_expm1(float x) {
     double wide = (double)x;
-    return (float)(fabsf(x) < series_below ? wide * (1 + wide / 2) : sb_exp_f64(wide) - 1);
+    return (float)(fabsf(x) < SB_TWO_TERMS_BELOW ? wide * (1 + wide / 2) : sb_exp_f64(wide) - 1);
 }
 
 float sb_log1p(float x) {
     double wide = (double)x;
-    return (float)(fabsf(x) < series_below ? wide * (1 - wide / 2) : sb_log_f64(1 + wide));
+    return (float)(fabsf(x) < SB_TWO_TERMS_BELOW ? wide * (1 - wide / 2) : sb_log_f64(1 + wide));
 }
 
 float sb_signed_pow(float base, float exponent) {

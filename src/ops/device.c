@@ -54,6 +54,10 @@ void sb_device_free(sb_device *device) {
     sb_free(device);
 }
 
+void sb_device_borrow_threads(sb_device *device, sb_parallel parallel) {
+    sb_pool_borrow_threads(device->pool, parallel);
+}
+
 const sb_device_info *sb_device_describe(const sb_device *device) {
     return &device->info;
 }

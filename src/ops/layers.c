@@ -197,8 +197,10 @@ static void activate_row(const sb_device *device, const void *context, size_t ro
         device->kernels.gelu_tanh(y, width);
         break;
     case SB_ACTIVATION_GELU_ERF:
-        for (size_t i = 0; i < width; i++)
-            y[i] = 0.5f * y[i] * (1 + sb_erf(y[i] * 0x1.6a09e6p-1f));
+        device->kernels.gelu_erf(y, width);
+        break;
+    case SB_ACTIVATION_GELU_ERF_F32:
+        device->kernels.gelu_erf_f32(y, width);
         break;
     case SB_ACTIVATION_RELU:
         for (size_t i = 0; i < width; i++)
@@ -220,7 +222,7 @@ static void activate_row(const sb_device *device, const void *context, size_t ro
 
 void sb_op_activate(sb_device *device, sb_tensor *x, sb_activation activation,
                     const sb_tensor *multiplier) {
-    for_rows(device, activation == SB_ACTIVATION_GELU_ERF ? SERIES_COST : EXP_COST, activate_row,
+    for_rows(device, EXP_COST, activate_row,
              (operands){.y = x, .x = multiplier, .activation = activation});
 }
 

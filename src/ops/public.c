@@ -3,16 +3,12 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/fpenv.h"
-#include "math/derived.h"
-#include "math/functions.h"
 #include "ops/kv_pool.h"
 #include "ops/layers.h"
 #include "ops/view.h"
 
-#include <math.h>
-
 /* Rough cycles for one value, to judge when threads are worth it. */
-enum { SOFTMAX_COST = 4, SERIES_COST = 200 };
+enum { FUNCTION_COST = 4 };
 
 static sb_status check_same_shape(const sb_view *y, const sb_view *x, sb_error *error) {
     SB_TRY(sb_view_check(x, "x", SB_ANY_SIZE, SB_ANY_SIZE, error));
@@ -58,7 +54,7 @@ sb_status sb_ops_activate(sb_device *device, const sb_view *y, const sb_view *x,
     SB_TRY(check_same_shape(y, x, error));
     if (multiplier)
         SB_TRY(sb_view_check(multiplier, "multiplier", x->rows, x->columns, error));
-    if ((unsigned)activation > SB_ACTIVATION_SIGMOID)
+    if ((unsigned)activation > SB_ACTIVATION_GELU_ERF_F32)
         return SB_FAIL(error, SB_ERR_ARGUMENT, "unknown activation %d", (int)activation);
     sb_fpenv saved = sb_fpenv_enter();
     sb_tensor *rows = sb_view_read(device, 0, x);
@@ -72,10 +68,12 @@ typedef struct {
 } application;
 
 static void apply_to_row(const sb_device *device, const void *context, size_t row) {
-    static float (*const elementwise[])(float) = {
-        [SB_FUNCTION_EXP] = sb_exp, [SB_FUNCTION_LOG] = sb_log,     [SB_FUNCTION_SIN] = sb_sin,
-        [SB_FUNCTION_COS] = sb_cos, [SB_FUNCTION_TANH] = sb_tanh,   [SB_FUNCTION_ERF] = sb_erf,
-        [SB_FUNCTION_SQRT] = sqrtf, [SB_FUNCTION_EXPM1] = sb_expm1, [SB_FUNCTION_LOG1P] = sb_log1p};
+    static const sb_elementary elementwise[] = {
+        [SB_FUNCTION_EXP] = SB_ELEMENTARY_EXP,    [SB_FUNCTION_LOG] = SB_ELEMENTARY_LOG,
+        [SB_FUNCTION_SIN] = SB_ELEMENTARY_SIN,    [SB_FUNCTION_COS] = SB_ELEMENTARY_COS,
+        [SB_FUNCTION_TANH] = SB_ELEMENTARY_TANH,  [SB_FUNCTION_ERF] = SB_ELEMENTARY_ERF,
+        [SB_FUNCTION_SQRT] = SB_ELEMENTARY_SQRT,  [SB_FUNCTION_EXPM1] = SB_ELEMENTARY_EXPM1,
+        [SB_FUNCTION_LOG1P] = SB_ELEMENTARY_LOG1P};
     const application *call = context;
     size_t width = call->rows->width;
     float *x = sb_tensor_row(call->rows, row);
@@ -89,8 +87,7 @@ static void apply_to_row(const sb_device *device, const void *context, size_t ro
         for (size_t i = 0; i < width; i++)
             x[i] = x[i] - max - log_sum;
     } else {
-        for (size_t i = 0; i < width; i++)
-            x[i] = elementwise[call->function](x[i]);
+        device->kernels.apply(elementwise[call->function], x, width);
     }
 }
 
@@ -102,8 +99,7 @@ sb_status sb_ops_apply(sb_device *device, const sb_view *y, const sb_view *x, sb
     SB_TRY(sb_view_check(y, "y", x->rows, function == SB_FUNCTION_SUM ? 1 : x->columns, error));
     sb_fpenv saved = sb_fpenv_enter();
     application call = {sb_view_read(device, 0, x), function};
-    size_t cost = function < SB_FUNCTION_SOFTMAX ? SERIES_COST : SOFTMAX_COST;
-    sb_device_for_rows(device, x->rows, cost * x->columns, apply_to_row, &call);
+    sb_device_for_rows(device, x->rows, FUNCTION_COST * x->columns, apply_to_row, &call);
     return finish(device, y, call.rows, saved, error);
 }
 
@@ -112,12 +108,9 @@ typedef struct {
 } powers;
 
 static void raise_row(const sb_device *device, const void *context, size_t row) {
-    (void)device;
     const powers *call = context;
-    float *x = sb_tensor_row(call->bases, row);
-    const float *exponents = sb_tensor_row(call->exponents, row);
-    for (size_t i = 0; i < call->bases->width; i++)
-        x[i] = sb_signed_pow(x[i], exponents[i]);
+    device->kernels.power(sb_tensor_row(call->bases, row), sb_tensor_row(call->exponents, row),
+                          call->bases->width);
 }
 
 sb_status sb_ops_power(sb_device *device, const sb_view *y, const sb_view *x,
@@ -126,7 +119,7 @@ sb_status sb_ops_power(sb_device *device, const sb_view *y, const sb_view *x,
     SB_TRY(sb_view_check(exponent, "exponent", x->rows, x->columns, error));
     sb_fpenv saved = sb_fpenv_enter();
     powers call = {sb_view_read(device, 0, x), sb_view_read(device, 1, exponent)};
-    sb_device_for_rows(device, x->rows, SERIES_COST * x->columns, raise_row, &call);
+    sb_device_for_rows(device, x->rows, FUNCTION_COST * x->columns, raise_row, &call);
     return finish(device, y, call.bases, saved, error);
 }
 

@@ -1,8 +1,10 @@
 /* Products with the caller's unpacked weights. These are cut into slabs of outputs, and a few slabs
- * at a time are packed and then multiplied as a model's weights are, while still in the cache. */
+ * at a time are packed and then multiplied as a model's weights are, while still in the cache.
+ * A few rows skip the packing: see unpacked_matmul.h. */
 #include "base/error.h"
 #include "base/fpenv.h"
 #include "ops/pack.h"
+#include "ops/unpacked_matmul.h"
 
 enum {
     ROUND_BYTES_A_THREAD = 256 << 10,
@@ -87,6 +89,11 @@ static void multiply(sb_device *device, const sb_stack *y, const sb_stack *x,
     if (!sb_tensor_shape(device, &device->tensors[RESULTS], y->count * rows, y->first.columns))
         return;
     plan.results = device->tensors[RESULTS].values;
+    if (sb_unpacked_suits(rows, &weight->first)) {
+        sb_multiply_unpacked(device, plan.results, plan.x, rows, weight, plan.bias);
+        sb_stack_write(device, y, &device->tensors[RESULTS]);
+        return;
+    }
     size_t panel_bytes = sb_panel_bytes(sb_view_type(&weight->first), weight->first.columns);
     size_t panels_for_rows =
         sb_divide_up(SB_MIN(4 * rows, (size_t)MOST_OUTPUTS_FOR_ROWS), SB_PANEL);

@@ -138,6 +138,7 @@ static const struct {
     {"attention-sinks", "9212df7be4021e67b66af173f4ba34ea"},
     {"attention-latent-f32-cache", "99c0b2bdb0702fee21b1358183fa0409"},
     {"attention-latent-f16-cache", "11a371bd58fe326f462e3da61943630f"},
+    {"gelu-erf-f32", "5971ab7be0564d524599901b5b9837ae"},
 };
 
 #endif

@@ -181,6 +181,7 @@ static const char *activation_name(sb_activation activation) {
     case SB_ACTIVATION_RELU:      return "relu";
     case SB_ACTIVATION_RELU_SQUARED: return "relu-squared";
     case SB_ACTIVATION_SIGMOID:   return "sigmoid";
+    case SB_ACTIVATION_GELU_ERF_F32: return "gelu-erf-f32";
     }
     // clang-format on
     return NULL;

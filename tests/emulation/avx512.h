@@ -11,9 +11,11 @@
 
 typedef union {
     __m512 floats;
+    __m512d doubles;
     __m512i integers;
     __m512bh pairs;
     __m256 float_halves[2];
+    __m256d double_halves[2];
     __m256i halves[2];
     __m128i quarters[4];
     float f32[16];
@@ -30,6 +32,25 @@ EMULATED __m512 emulate_fmadd(zmm a, zmm b, zmm c) {
         c.float_halves[h] =
             _mm256_fmadd_ps(a.float_halves[h], b.float_halves[h], c.float_halves[h]);
     return c.floats;
+}
+
+EMULATED __m512d emulate_fmadd_pd(zmm a, zmm b, zmm c) {
+    for (int h = 0; h < 2; h++)
+        c.double_halves[h] =
+            _mm256_fmadd_pd(a.double_halves[h], b.double_halves[h], c.double_halves[h]);
+    return c.doubles;
+}
+
+EMULATED __m512i emulate_cvtepu16(zmm a) {
+    zmm wide;
+    for (int i = 0; i < 16; i++)
+        wide.u32[i] = a.u16[i];
+    return wide.integers;
+}
+
+EMULATED __m512i emulate_insert(zmm a, __m128i quarter, int place) {
+    a.quarters[place] = quarter;
+    return a.integers;
 }
 
 EMULATED __m512 emulate_pick(zmm a, zmm b, bool larger) {
@@ -73,14 +94,22 @@ EMULATED __m512 emulate_dpbf16(zmm sum, zmm a, zmm b) {
 }
 
 #define FLOATS(x) ((zmm){.floats = (x)})
+#define DOUBLES(x) ((zmm){.doubles = (x)})
 #define INTEGERS(x) ((zmm){.integers = (x)})
 #define BY_HALVES(operation, a, b)                                                                 \
     ((zmm){.halves = {operation(INTEGERS(a).halves[0], INTEGERS(b).halves[0]),                     \
                       operation(INTEGERS(a).halves[1], INTEGERS(b).halves[1])}}                    \
          .integers)
 
+#undef _mm512_inserti32x4
 #undef _mm512_maskz_cvtps_ph
 #define _mm512_fmadd_ps(a, b, c) emulate_fmadd(FLOATS(a), FLOATS(b), FLOATS(c))
+#define _mm512_fmadd_pd(a, b, c) emulate_fmadd_pd(DOUBLES(a), DOUBLES(b), DOUBLES(c))
+#define _mm512_cvtps_pd(a) __builtin_convertvector(a, __m512d)
+#define _mm512_cvtepu16_epi32(a) emulate_cvtepu16((zmm){.halves = {a}})
+#define _mm512_inserti32x4(a, b, place) emulate_insert(INTEGERS(a), b, place)
+#define _mm512_unpacklo_epi32(a, b) BY_HALVES(_mm256_unpacklo_epi32, a, b)
+#define _mm512_unpackhi_epi32(a, b) BY_HALVES(_mm256_unpackhi_epi32, a, b)
 #define _mm512_max_ps(a, b) emulate_pick(FLOATS(a), FLOATS(b), true)
 #define _mm512_min_ps(a, b) emulate_pick(FLOATS(a), FLOATS(b), false)
 #define _mm512_cvtph_ps(a) emulate_cvtph((zmm){.halves = {a}})

@@ -208,6 +208,16 @@ def gelu_erf(x):
     return 0.5 * x * (1 + erf(x * f32(hexadecimal("0x1.6a09e6p-1"))))
 
 
+def gelu_erf_f32(x):
+    terms = """-0x1.28aa20p-20 0x1.26dbaap-16 -0x1.68a4f2p-14 -0x1.8f2234p-13 0x1.482d1ep-8
+        -0x1.2aa218p-5 -0x1.45eb72p-2 -0x1.9884a0p-1 -0x1.62e430p-1"""
+    a = np.minimum(abs(x), f32(6))
+    p, *others = map(hexadecimal, terms.split())
+    for c in others:
+        p = fma(p, a, c)
+    return fma(-a, np.where(a < 6, exp(p), f32(0)), np.where(x < 0, f32(0), x))
+
+
 def soft_cap(x, cap):
     return f32(cap) * tanh(x / f32(cap)) if cap else x
 

@@ -253,13 +253,17 @@ TEST(test_activations_and_rope_are_close_to_their_formulas) {
     assert_ok(sb_device_create(NULL, &device, &error));
     fill(x, 1000, 12);
     sb_view y = matrix(got, 1, 1000), in = matrix(x, 1, 1000);
-    for (sb_activation kind = 0; kind <= SB_ACTIVATION_SIGMOID; kind++) {
+    for (sb_activation kind = 0; kind <= SB_ACTIVATION_GELU_ERF_F32; kind++) {
         assert_ok(sb_ops_activate(device, &y, &in, kind, NULL, &error));
         for (size_t i = 0; i < 1000; i++) {
             double a = (double)x[i], inner = sqrt(2 / M_PI) * (a + 0.044715 * a * a * a);
-            double exact[] = {
-                a / (1 + exp(-a)), a * (1 + tanh(inner)) / 2,       a * (1 + erf(a / sqrt(2))) / 2,
-                fmax(a, 0),        (double)(float)(fmax(a, 0) * a), 1 / (1 + exp(-a))};
+            double exact[] = {a / (1 + exp(-a)),
+                              a * (1 + tanh(inner)) / 2,
+                              a * (1 + erf(a / sqrt(2))) / 2,
+                              fmax(a, 0),
+                              (double)(float)(fmax(a, 0) * a),
+                              1 / (1 + exp(-a)),
+                              a * erfc(-a / sqrt(2)) / 2};
             assert_true(fabs((double)got[i] - exact[kind]) < 2e-6);
         }
     }

@@ -7,6 +7,7 @@
 #include "math/float_bits.h"
 #include "samebits/ops.h"
 
+#include <fenv.h>
 #include <math.h>
 #include <mpfr.h>
 
@@ -56,7 +57,8 @@ static sb_device *create_device(sb_numerics numerics, uint32_t threads) {
     return device;
 }
 
-/* One output at a time takes neither a fast way of packing nor more than one slab. */
+/* One output at a time takes neither the unpacked kernels, a fast way of packing, nor more than one
+ * slab. */
 static void check_product(sb_device *device, sb_element element, bool transposed,
                           const size_t shape[4]) {
     size_t count = shape[0], rows = shape[1], outputs = shape[2], inputs = shape[3];
@@ -94,8 +96,8 @@ static void check_product(sb_device *device, sb_element element, bool transposed
 }
 
 TEST(test_a_stack_of_products_equals_each_output_alone_in_any_layout) {
-    static const size_t shapes[][4] = {
-        {1, 2, 32, 8}, {70, 3, 33, 7}, {2, 5, 97, 531}, {1, 1, 420, 1030}};
+    static const size_t shapes[][4] = {{1, 2, 32, 8},     {70, 3, 33, 7},  {2, 5, 97, 531},
+                                       {1, 1, 420, 1030}, {2, 9, 97, 531}, {1, 8, 1100, 19}};
     sb_device *device = create_device(SB_NUMERICS_1, 2);
     for (size_t s = 0; s < SB_COUNT(shapes); s++)
         for (sb_element element = 0; element <= SB_ELEMENT_BF16; element++)
@@ -114,6 +116,27 @@ TEST(test_a_product_may_overwrite_its_input) {
     assert_ok(sb_ops_matmul_stacks(device, &x, &x, &weight, &error));
     assert_memory_equal(x.first.data, y.first.data, sizeof(float[ROWS][SIZE]));
     free_stacks((sb_stack[]){x, y, weight}, 3);
+    sb_device_free(device);
+}
+
+static unsigned lent_threads;
+
+static void lend_threads_that_round_up(void (*work)(void *), void *context, unsigned threads,
+                                       unsigned flags) {
+    assert_int_equal(flags, 0);
+    for (lent_threads = 0; lent_threads < threads; lent_threads++) {
+        fesetround(FE_UPWARD);
+        work(context);
+        assert_int_equal(fegetround(), FE_UPWARD);
+        fesetround(FE_TONEAREST);
+    }
+}
+
+TEST(test_borrowed_threads_give_the_same_bits_and_keep_their_rounding_mode) {
+    sb_device *device = create_device(SB_NUMERICS_1, 3);
+    sb_device_borrow_threads(device, lend_threads_that_round_up);
+    check_product(device, SB_ELEMENT_F32, false, (size_t[]){1, 1, 420, 1030});
+    assert_int_equal(lent_threads, 3);
     sb_device_free(device);
 }
 
@@ -253,6 +276,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_stack_of_products_equals_each_output_alone_in_any_layout),
         cmocka_unit_test(test_a_product_may_overwrite_its_input),
+        cmocka_unit_test(test_borrowed_threads_give_the_same_bits_and_keep_their_rounding_mode),
         cmocka_unit_test(test_masked_attention_is_attention_over_the_visible_keys_unless_it_drifts),
         cmocka_unit_test(test_stacks_that_do_not_fit_are_named),
         cmocka_unit_test(test_any_failed_allocation_in_masked_attention_leaves_the_output_alone),

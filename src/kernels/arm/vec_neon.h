@@ -21,6 +21,31 @@ SB_INLINE vf vf_at_most(vf x, vf high) {
     return (vf)vminq_f32((float32x4_t)x, (float32x4_t)high);
 }
 
+SB_INLINE vd vd_fma(vd a, vd b, vd c) {
+    return (vd)vfmaq_f64((float64x2_t)c, (float64x2_t)a, (float64x2_t)b);
+}
+
+SB_INLINE vd vd_load_f32(const float *from) {
+    return (vd)vcvt_f64_f32(vld1_f32(from));
+}
+
+SB_INLINE vf vf_load_bf16(const void *from) {
+    return (vf)vshll_n_u16(vreinterpret_u16_u8(vld1_u8(from)), 16);
+}
+
+SB_INLINE vf vf_load_quads(const uint8_t *from, ptrdiff_t stride) {
+    (void)stride;
+    return vf_load(from);
+}
+
+SB_INLINE vf vf_zip_low(vf a, vf b) {
+    return (vf)vzip1q_f32((float32x4_t)a, (float32x4_t)b);
+}
+
+SB_INLINE vf vf_zip_high(vf a, vf b) {
+    return (vf)vzip2q_f32((float32x4_t)a, (float32x4_t)b);
+}
+
 SB_INLINE vf vf_load_f16(const void *from) {
     return (vf)vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(from)));
 }

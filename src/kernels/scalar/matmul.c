@@ -81,6 +81,11 @@ void sb_kernels_install_scalar(sb_kernels *kernels) {
         .sigmoid = sb_scalar_sigmoid,
         .clamped_swiglu = sb_scalar_clamped_swiglu,
         .narrow_to_f16 = sb_scalar_narrow_to_f16,
+        .multiply_unpacked = sb_scalar_multiply_unpacked,
+        .apply = sb_scalar_apply,
+        .power = sb_scalar_power,
+        .gelu_erf = sb_scalar_gelu_erf,
+        .gelu_erf_f32 = sb_scalar_gelu_erf_f32,
     };
     SB_FLOAT_TYPES(SB_INSTALL, multiply_float)
     SB_QUANTISED_TYPES(SB_INSTALL, multiply_quantised)

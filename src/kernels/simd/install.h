@@ -3,9 +3,11 @@
 #define SB_KERNELS_SIMD_INSTALL_H
 
 #include "kernels/scalar/prepare.h"
+#include "kernels/simd/elementary.h"
 #include "kernels/simd/float_tiles.h"
 #include "kernels/simd/quantised_tiles.h"
 #include "kernels/simd/rows.h"
+#include "kernels/simd/unpacked_tiles.h"
 
 SB_FLOAT_TYPES(SB_SPECIALISE, multiply_float)
 
@@ -15,6 +17,8 @@ static void install_simd(sb_kernels *kernels) {
     SB_FLOAT_TYPES(SB_INSTALL, multiply_float)
     install_quantised_tiles(kernels);
     install_rows(kernels);
+    install_elementary(kernels);
+    kernels->multiply_unpacked = multiply_unpacked;
 }
 
 #endif

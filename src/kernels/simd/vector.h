@@ -2,6 +2,9 @@
  * SB_LANES, includes this, and adds what operators cannot say:
  *
  *   vf_fma, vf_load_f16, vf_store_f16, vi_load_i8
+ *   vd_fma, vd_load_f32, vf_load_bf16
+ *   vf_load_quads(from, stride)                four floats from each place, `stride` bytes apart
+ *   vf_zip_low(a, b), vf_zip_high(a, b)        a0 b0 a1 b1, or a2 b2 a3 b3, in every four lanes
  *   vf_at_least(x, low), vf_at_most(x, high)   NaN if x is
  *   vu_lookup(table, indices)                  for each byte, from 16 bytes
  *   vi_dot(codes, levels, steps, code_bits)    see quantised_tiles.h */
@@ -22,6 +25,7 @@
 #endif
 
 typedef float vf __attribute__((vector_size(4 * SB_LANES)));
+typedef double vd __attribute__((vector_size(4 * SB_LANES))); /* of half as many lanes */
 typedef int32_t vi __attribute__((vector_size(4 * SB_LANES)));
 typedef uint32_t vu __attribute__((vector_size(4 * SB_LANES)));
 

@@ -23,6 +23,30 @@ SB_INLINE vf vf_at_most(vf x, vf high) {
     return _mm256_min_ps(high, x);
 }
 
+SB_INLINE vd vd_fma(vd a, vd b, vd c) {
+    return _mm256_fmadd_pd(a, b, c);
+}
+
+SB_INLINE vd vd_load_f32(const float *from) {
+    return _mm256_cvtps_pd(_mm_loadu_ps(from));
+}
+
+SB_INLINE vf vf_load_bf16(const void *from) {
+    return (vf)((vu)_mm256_cvtepu16_epi32(_mm_loadu_si128(from)) << 16);
+}
+
+SB_INLINE vf vf_load_quads(const uint8_t *from, ptrdiff_t stride) {
+    return (vf)_mm256_loadu2_m128i((const void *)(from + stride), (const void *)from);
+}
+
+SB_INLINE vf vf_zip_low(vf a, vf b) {
+    return (vf)_mm256_unpacklo_epi32((__m256i)a, (__m256i)b);
+}
+
+SB_INLINE vf vf_zip_high(vf a, vf b) {
+    return (vf)_mm256_unpackhi_epi32((__m256i)a, (__m256i)b);
+}
+
 SB_INLINE vf vf_load_f16(const void *from) {
     return _mm256_cvtph_ps(_mm_loadu_si128(from));
 }

@@ -23,6 +23,33 @@ SB_INLINE vf vf_at_most(vf x, vf high) {
     return _mm512_min_ps(high, x);
 }
 
+SB_INLINE vd vd_fma(vd a, vd b, vd c) {
+    return _mm512_fmadd_pd(a, b, c);
+}
+
+SB_INLINE vd vd_load_f32(const float *from) {
+    return _mm512_cvtps_pd(_mm256_loadu_ps(from));
+}
+
+SB_INLINE vf vf_load_bf16(const void *from) {
+    return (vf)((vu)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)) << 16);
+}
+
+SB_INLINE vf vf_load_quads(const uint8_t *from, ptrdiff_t stride) {
+    __m512i quads = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)from));
+    quads = _mm512_inserti32x4(quads, _mm_loadu_si128((const void *)(from + stride)), 1);
+    quads = _mm512_inserti32x4(quads, _mm_loadu_si128((const void *)(from + 2 * stride)), 2);
+    return (vf)_mm512_inserti32x4(quads, _mm_loadu_si128((const void *)(from + 3 * stride)), 3);
+}
+
+SB_INLINE vf vf_zip_low(vf a, vf b) {
+    return (vf)_mm512_unpacklo_epi32((__m512i)a, (__m512i)b);
+}
+
+SB_INLINE vf vf_zip_high(vf a, vf b) {
+    return (vf)_mm512_unpackhi_epi32((__m512i)a, (__m512i)b);
+}
+
 SB_INLINE vf vf_load_f16(const void *from) {
     return _mm512_cvtph_ps(_mm256_loadu_si256(from));
 }
