@@ -3,15 +3,19 @@
 import contextlib
 import functools
 import itertools
+import multiprocessing
 import threading
 
 import pytest
+import specified_numerics
 
 torch = pytest.importorskip("torch")
 from torch.nn import functional as F  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 
+from samebits._c import lib  # noqa: E402
 from samebits.torch import NotCoveredError, NotCoveredWarning, batch_invariant  # noqa: E402
+from samebits.torch._kernels import kernels  # noqa: E402
 
 ROWS, WIDTH = 9, 333
 strict = functools.partial(batch_invariant, strict=True)
@@ -354,6 +358,33 @@ def test_a_refused_operator_changes_nothing_and_the_mode_ends():
     assert torch.equal(x.atan(), random(4, 6).atan())
     with pytest.raises(ValueError, match="isa is 'mmx'"), batch_invariant(isa="mmx"):
         pass
+
+
+def test_the_f32_gelu_has_the_specified_bits_and_is_close_to_pytorchs():
+    x = 3 * random(20011)
+    y = kernels().activate(lib.SB_ACTIVATION_GELU_ERF_F32, x)
+    assert y.numpy().tobytes() == specified_numerics.gelu_erf_f32(x.numpy()).tobytes()
+    assert ((y - F.gelu(x.double())).abs() <= 2**-23 * x.abs()).all()
+
+
+def test_a_forked_child_does_not_wait_for_its_parents_threads():
+    torch.set_num_threads(2)
+    a, b = random(1, 512), random(512, 512)
+
+    def multiply():
+        with strict():
+            return (a @ b).tolist()
+
+    expected = multiply()
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe()
+    child = context.Process(target=lambda: sender.send(multiply()))
+    child.start()
+    try:
+        assert receiver.poll(60) and receiver.recv() == expected
+    finally:
+        child.kill()
+        child.join()
 
 
 def test_threads_may_use_it_at_once():

@@ -1,5 +1,7 @@
 """The operations of samebits/ops.h on CPU tensors. Nothing here knows about autograd."""
 
+import ctypes
+import math
 import os
 import threading
 from collections.abc import Callable
@@ -22,16 +24,32 @@ ELEMENTS = {
 _FLAT_ROW = 1024
 
 
-def _view(tensor: Tensor) -> Any:
-    """Of the last two dimensions; a vector is one row. The caller keeps the tensor alive."""
-    if not tensor.is_cpu or tensor.dtype not in ELEMENTS:
+def _memory(tensor: Tensor, offset: int = 0) -> tuple[Any, int]:
+    """How a view begins: its address and element. The caller keeps the tensor alive."""
+    element = ELEMENTS.get(tensor.dtype)
+    if element is None or not tensor.is_cpu:
         raise UnsupportedError(
             f"samebits computes on f32, f16 and bf16 tensors on the CPU, but this one is "
             f"{tensor.dtype} on {tensor.device}"
         )
+    return ffi.cast("void *", tensor.data_ptr() + offset * tensor.itemsize), element
+
+
+def _view(tensor: Tensor) -> Any:
+    """Of the last two dimensions; a vector is one row."""
     shape, strides = (1, *tensor.shape), (0, *tensor.stride())
-    data = ffi.cast("void *", tensor.data_ptr())
-    return ffi.new("sb_view *", (data, ELEMENTS[tensor.dtype], *shape[-2:], *strides[-2:]))
+    return ffi.new("sb_view *", (*_memory(tensor), *shape[-2:], *strides[-2:]))
+
+
+def _dense_view(dense: Tensor, rows: int, columns: int, offset: int = 0) -> Any:
+    """Of the memory of a tensor without gaps. Reshaping it would cost more than a small kernel."""
+    return ffi.new("sb_view *", (*_memory(dense, offset), rows, columns, columns, 1))
+
+
+def _rows(contiguous: Tensor) -> Any:
+    """With the last dimension as a row."""
+    *others, columns = contiguous.shape
+    return _dense_view(contiguous, math.prod(others), columns)
 
 
 def _optional_view(tensor: Tensor | None) -> Any:
@@ -42,25 +60,26 @@ def _stack(tensor: Tensor) -> Any:
     return ffi.new("sb_stack *", (_view(tensor)[0], tensor.shape[0], tensor.stride(0)))
 
 
-def _rows(x: Tensor) -> Tensor:
-    return x.reshape(-1, x.shape[-1]).contiguous()
-
-
-def _flat_pieces(dense: Tensor) -> tuple[Tensor, Tensor]:
-    """The memory of a tensor without gaps, as some whole rows and the rest."""
-    flat = dense.as_strided((dense.numel(),), (1,))
-    whole = len(flat) - len(flat) % _FLAT_ROW
-    return flat[:whole].view(-1, _FLAT_ROW), flat[whole:]
-
-
 def _elementwise(call: Callable[..., None], *inputs: Tensor) -> Tensor:
     """Calls `call(y, *inputs)` on views. The result keeps the first input's layout."""
     y = torch.empty_like(inputs[0])
     alike = [x if x.stride() == y.stride() else torch.empty_like(y).copy_(x) for x in inputs]
-    for pieces in zip(*map(_flat_pieces, (y, *alike)), strict=True):
-        if pieces[0].numel():
-            call(*map(_view, pieces))
+    rows, rest = divmod(y.numel(), _FLAT_ROW)
+    for piece in ((rows, _FLAT_ROW, 0), (1, rest, rows * _FLAT_ROW)):
+        if piece[0] and piece[1]:
+            call(*(_dense_view(x, *piece) for x in (y, *alike)))
     return y
+
+
+def _find_openmp() -> int | None:
+    """Where PyTorch's OpenMP starts a parallel region, if it has one."""
+    if not torch.backends.openmp.is_available():
+        return None
+    start = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    return start and ctypes.cast(start, ctypes.c_void_p).value
+
+
+_OPENMP, _OPENMP_PROCESS = _find_openmp(), os.getpid()
 
 
 class Kernels:
@@ -70,9 +89,13 @@ class Kernels:
         options = ffi.new("sb_compute_options *", compute_options(numerics, isa, threads))
         self._handle = Handle(lib.sb_device_create, lib.sb_device_free, options)
         self._device = self._handle.pointer
+        # PyTorch's threads spin after each operator, on the cores that ours would need. In a forked
+        # child they are gone, and OpenMP would wait for them for ever.
+        if _OPENMP and os.getpid() == _OPENMP_PROCESS:
+            lib.sb_device_borrow_threads(self._device, ffi.cast("sb_parallel", _OPENMP))
 
     def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        y = x.new_empty(len(x), len(weight))
+        y = x.new_empty(x.shape[0], weight.shape[0])
         lib.sb_ops_matmul(self._device, _view(y), _view(x), _view(weight), _optional_view(bias))
         return y
 
@@ -94,30 +117,27 @@ class Kernels:
 
     def softmax(self, function: int, x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
         """Or log-softmax, over the last dimension."""
-        rows = _rows(x)
-        y = torch.empty_like(rows, dtype=dtype)
-        lib.sb_ops_apply(self._device, _view(y), _view(rows), function)
-        return y.view(x.shape)
+        x, y = x.contiguous(), x.new_empty(x.shape, dtype=dtype)
+        lib.sb_ops_apply(self._device, _rows(y), _rows(x), function)
+        return y
 
-    def sum(self, x: Tensor) -> Tensor:
+    def sum(self, x: Tensor, keepdim: bool = False) -> Tensor:
         """Over the last dimension, in f32."""
-        rows = _rows(x)
-        y = rows.new_empty(len(rows), 1, dtype=torch.float32)
-        lib.sb_ops_apply(self._device, _view(y), _view(rows), lib.SB_FUNCTION_SUM)
-        return y.view(x.shape[:-1])
+        x, others = x.contiguous(), x.shape[:-1]
+        y = x.new_empty((*others, 1) if keepdim else others, dtype=torch.float32)
+        lib.sb_ops_apply(self._device, _dense_view(y, y.numel(), 1), _rows(x), lib.SB_FUNCTION_SUM)
+        return y
 
     def rms_norm(self, x: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-        rows = _rows(x)
-        y = torch.empty_like(rows)
-        lib.sb_ops_rms_norm(self._device, _view(y), _view(rows), _view(weight), epsilon)
-        return y.view(x.shape)
+        x, y = x.contiguous(), x.new_empty(x.shape)
+        lib.sb_ops_rms_norm(self._device, _rows(y), _rows(x), _view(weight), epsilon)
+        return y
 
     def layer_norm(self, x: Tensor, weight: Tensor, bias: Tensor | None, epsilon: float) -> Tensor:
-        rows = _rows(x)
-        y = torch.empty_like(rows)
-        views = _view(y), _view(rows), _view(weight), _optional_view(bias)
+        x, y = x.contiguous(), x.new_empty(x.shape)
+        views = _rows(y), _rows(x), _view(weight), _optional_view(bias)
         lib.sb_ops_layer_norm(self._device, *views, epsilon)
-        return y.view(x.shape)
+        return y
 
     def attention(self, q: Tensor, k: Tensor, v: Tensor, options: Any) -> Tensor:
         """The engine's, over one sequence. A row holds the heads of one position."""

@@ -24,6 +24,7 @@ _ACTIVATIONS: dict[int, Callable[[Tensor], Tensor]] = {
     lib.SB_ACTIVATION_SILU: functional.silu,
     lib.SB_ACTIVATION_GELU_TANH: partial(functional.gelu, approximate="tanh"),
     lib.SB_ACTIVATION_GELU_ERF: functional.gelu,
+    lib.SB_ACTIVATION_GELU_ERF_F32: functional.gelu,
     lib.SB_ACTIVATION_RELU: functional.relu,
 }
 

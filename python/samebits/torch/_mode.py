@@ -21,7 +21,7 @@ from samebits.torch._exact import EXACT, EXACT_IF_REAL, EXACT_WITHOUT
 from samebits.torch._formulas import DECOMPOSED, FORMULAS
 from samebits.torch._kernels import ELEMENTS, kernels
 from samebits.torch._operators import OPERATORS, Declined
-from samebits.torch._padding import PaddingWatch
+from samebits.torch._padding import KEEP_WEIGHTS, PaddingWatch
 
 Arguments = tuple[Any, ...]
 Options = dict[str, Any]
@@ -50,6 +50,12 @@ def _plain_name(operator: OpOverload) -> str:
     """Variants that work in place or take `out=` go by the name of the plain one."""
     name = operator.overloadpacket.__name__.removesuffix("_")
     return name if operator.namespace == "aten" else f"{operator.namespace}.{name}"
+
+
+@cache
+def _needs_no_look(operator: OpOverload) -> bool:
+    """Half of a model's operators are views, which can neither round nor hide padding."""
+    return operator.is_view and _plain_name(operator) not in KEEP_WEIGHTS
 
 
 def _is_exact(operator: OpOverload, args: Arguments, kwargs: Options) -> bool:
@@ -113,6 +119,8 @@ class _Dispatcher(TorchDispatchMode):
         kwargs = kwargs or {}
         if any(kind.__torch_dispatch__ is not Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # a subclass goes first, and we see what it calls
+        if _needs_no_look(operator):
+            return operator(*args, **kwargs)
         name = _plain_name(operator)
         if reason := self._padding.objection(name, args, kwargs):
             self._report(operator, reason)
@@ -136,7 +144,6 @@ class _Dispatcher(TorchDispatchMode):
             if result is not NotImplemented:
                 return result
 
-        tensors = list(_tensors((*args, *kwargs.values())))
         if name in _KERNELS or name in FORMULAS or name in DECOMPOSED:
             if any(isinstance(x, Tensor) and x.numel() == 0 for x in args[:3]):
                 return operator(*args, **kwargs)  # there is nothing to round
@@ -149,7 +156,7 @@ class _Dispatcher(TorchDispatchMode):
             reason = _REASONS.get(name, "samebits has no kernel for it")
 
         # PyTorch runs first, to refuse bad arguments in its own words, unless it would write.
-        if operator._schema.is_mutable and any(map(_rounds, tensors)):
+        if operator._schema.is_mutable and any(map(_rounds, _tensors((*args, *kwargs.values())))):
             self._report(operator, reason)
             return operator(*args, **kwargs)
         result = operator(*args, **kwargs)

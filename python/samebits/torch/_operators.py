@@ -192,11 +192,11 @@ def layer_norm(
     y = kernels.layer_norm(rows, gains, None if bias is None else bias.flatten(), epsilon)
 
     # The backward pass wants these two, in the type of the parameters.
-    mean = kernels.sum(rows) / width
-    centred = rows - mean[..., None]
-    variance = kernels.sum(centred * centred) / width
-    scale = 1 / kernels.function(lib.SB_FUNCTION_SQRT, variance + epsilon)
-    kept, dtype = (*mean.shape, *[1] * len(shape)), (parameters or [x])[0].dtype
+    mean = kernels.sum(rows, keepdim=True).div_(width)
+    centred = rows - mean
+    variance = kernels.sum(centred.mul_(centred)).div_(width)
+    scale = kernels.function(lib.SB_FUNCTION_SQRT, variance.add_(epsilon)).reciprocal_()
+    kept, dtype = (*scale.shape, *[1] * len(shape)), (parameters or [x])[0].dtype
     return y.view(x.shape), mean.view(kept).to(dtype), scale.view(kept).to(dtype)
 
 

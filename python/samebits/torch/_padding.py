@@ -19,7 +19,7 @@ HIDING_VALUE = -65504.0
 _MASKED_SCORE = -9000.0  # the mildest mask in common use adds -10,000
 
 # What attention does to its weights between the softmax and the product, apart from views.
-_KEEP_WEIGHTS = frozenset(
+KEEP_WEIGHTS = frozenset(
     ["_to_copy", "clone", "mul", "masked_fill", "where", "nan_to_num"]
     + ["to", "contiguous", "reshape", "flatten"]  # which arrive whole under inference_mode
 )
@@ -110,7 +110,7 @@ class PaddingWatch:
         if name == "_softmax" and _is_dense(result) and result.dim() > 2 and not _is_backward():
             scores = args[0].movedim(args[1], -1)
             self._weights[result.untyped_storage()] = self._judge(scores)
-        elif name in _KEEP_WEIGHTS and _is_dense(result):
+        elif name in KEEP_WEIGHTS and _is_dense(result):
             if (unfit := self._unfit_types(args)) is not None:
                 self._weights[result.untyped_storage()] = unfit
             elif name == "mul" and _masks_states(*args):
