@@ -49,6 +49,8 @@ typedef struct {
     uint64_t proposed_tokens_accepted, proposed_tokens_rejected; /* of sb_request.proposed */
     uint64_t kv_tokens_in_use;
     uint64_t draft_tokens_accepted, draft_tokens_rejected; /* each accepted one saved a step */
+    uint64_t snapshots_saved, snapshots_restored;          /* of recurrent layers' states */
+    uint64_t kv_bytes_in_use;                              /* those states included */
 } sb_engine_counters;
 
 /* `model` and `vocabulary` must outlive the engine. Without a vocabulary there is no text, no stop

@@ -1,6 +1,8 @@
 #include "engine/admission.h"
 
 #include "engine/page_table.h"
+#include "engine/prefix_cache.h"
+#include "engine/states.h"
 
 /* A prompt that lacks this many times the pages of another will not need most of them before the
  * other is under way. */
@@ -14,8 +16,13 @@ void sb_scheduler_add_first(sb_scheduler *scheduler, sb_sequence *sequence) {
     sb_queue_add_first(&scheduler->waiting, sequence);
 }
 
-static void stop_running(sb_scheduler *scheduler, sb_sequence *sequence) {
+void sb_start_over(sb_scheduler *scheduler, sb_sequence *sequence) {
+    sb_state_release(scheduler, sequence);
     sb_table_shrink(scheduler, sequence, 0);
+}
+
+static void stop_running(sb_scheduler *scheduler, sb_sequence *sequence) {
+    sb_start_over(scheduler, sequence);
     sb_sequence_unlink(sequence);
     sequence->group->running--;
 }
@@ -65,19 +72,27 @@ static bool is_oldest_of_group(const sb_sequence *sequence) {
  * borrow those that a far longer prompt has yet to reach. */
 static bool has_pages_for(const sb_scheduler *scheduler, const sb_sequence *sequence,
                           bool beside_the_oldest) {
-    uint64_t needed = sb_pages_lacking(sequence);
-    uint64_t most_for_one = sequence->group->running ? UINT64_MAX : FAR_LONGER * needed;
-    for (const sb_sequence *other = scheduler->running.first; other; other = other->next) {
-        if (!beside_the_oldest || is_oldest_of_group(other))
-            needed += SB_MIN(sb_pages_lacking(other), most_for_one);
+    for (sb_kv_kind kind = 0; kind < sb_page_kinds(scheduler); kind++) {
+        uint64_t needed = sb_pages_lacking(scheduler, kind, sequence);
+        uint64_t most_for_one = sequence->group->running ? UINT64_MAX : FAR_LONGER * needed;
+        for (const sb_sequence *other = scheduler->running.first; other; other = other->next) {
+            if (!beside_the_oldest || is_oldest_of_group(other))
+                needed += SB_MIN(sb_pages_lacking(scheduler, kind, other), most_for_one);
+        }
+        if (needed > sb_pages_available(scheduler->pools[kind]))
+            return false;
     }
-    return needed <= sb_pages_available(scheduler->pages);
+    return true;
 }
 
 static void for_pages_of_the_younger(sb_scheduler *scheduler, void (*act)(sb_pages *, uint32_t)) {
     for (sb_sequence *sequence = scheduler->running.first; sequence; sequence = sequence->next) {
-        for (uint32_t i = 0; i < sequence->page_count && !is_oldest_of_group(sequence); i++)
-            act(scheduler->pages, sequence->pages[i]);
+        for (sb_kv_kind kind = 0; kind < sb_page_kinds(scheduler) && !is_oldest_of_group(sequence);
+             kind++) {
+            const sb_page_table *table = &sequence->tables[kind];
+            for (uint32_t i = table->first; i < table->end; i++)
+                act(scheduler->pools[kind], table->pages[i]);
+        }
     }
 }
 
@@ -92,24 +107,29 @@ static bool could_have_pages(sb_scheduler *scheduler, const sb_sequence *sequenc
     return enough;
 }
 
-/* Starts the next sequence of a group that has a place. For its first, larger groups give up pages
- * too, if that is enough. */
-static bool try_to_start(sb_scheduler *scheduler, sb_group *group) {
-    sb_sequence *sequence = group->waiting.first;
-    sb_table_share_cached(scheduler, sequence);
+/* For a group's first sequence, larger groups give up pages too, if that is enough. */
+static bool make_room_for(sb_scheduler *scheduler, const sb_sequence *sequence) {
     if (!has_pages_for(scheduler, sequence, false) &&
-        (group->running || !could_have_pages(scheduler, sequence))) {
-        sb_table_shrink(scheduler, sequence, 0);
+        (sequence->group->running || !could_have_pages(scheduler, sequence)))
         return false;
-    }
     while (!has_pages_for(scheduler, sequence, false))
         sb_preempt(scheduler);
     if (scheduler->running.count == scheduler->max_batch)
         sb_preempt(scheduler);
+    return true;
+}
+
+/* Starts the next sequence of a group that has a place. */
+static bool try_to_start(sb_scheduler *scheduler, sb_group *group) {
+    sb_sequence *sequence = group->waiting.first;
+    sb_cache_share(scheduler, sequence);
+    if (!make_room_for(scheduler, sequence) || !sb_cache_copy(scheduler, sequence, 0)) {
+        sb_start_over(scheduler, sequence);
+        return false;
+    }
     sb_queue_remove(&scheduler->waiting, sequence);
     sb_sequence_link(sequence, &scheduler->running, NULL);
     group->running++;
-    sb_table_use_cache(scheduler, sequence, 0);
     return true;
 }
 

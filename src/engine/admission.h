@@ -11,4 +11,7 @@ void sb_admit(sb_scheduler *scheduler);
  * never the oldest, unless that runs alone, so the oldest always advances. */
 sb_sequence *sb_preempt(sb_scheduler *scheduler);
 
+/* Lets go of all that a sequence holds, which stays in the cache for now. */
+void sb_start_over(sb_scheduler *scheduler, sb_sequence *sequence);
+
 #endif

@@ -83,28 +83,27 @@ void sb_batch_runner_free(sb_batch_runner *runner) {
     sb_free(runner);
 }
 
-bool sb_batch_runner_grow_pool(sb_batch_runner *runner, uint32_t pages) {
-    return sb_kv_pool_grow(runner->pool, SB_KV_PAGES, pages) &&
-           sb_kv_pool_grow(runner->pool, SB_KV_WINDOWS, pages);
+bool sb_batch_runner_grow_pool(sb_batch_runner *runner, sb_kv_kind kind, uint32_t count) {
+    return sb_kv_pool_grow(runner->pool, kind, count);
 }
 
-void sb_batch_runner_copy_page(void *runner, uint32_t to, uint32_t from) {
-    sb_kv_pool_copy(((sb_batch_runner *)runner)->pool, SB_KV_PAGES, to, from);
-    sb_kv_pool_copy(((sb_batch_runner *)runner)->pool, SB_KV_WINDOWS, to, from);
+void sb_batch_runner_copy(void *runner, sb_kv_kind kind, uint32_t to, uint32_t from) {
+    sb_kv_pool_copy(((sb_batch_runner *)runner)->pool, kind, to, from);
 }
 
 static sb_batch assemble(sb_batch_runner *runner, const sb_sequence_list *running) {
     sb_batch batch = {
         .tokens = runner->tokens, .spans = runner->spans, .output_rows = runner->output_rows};
+    uint32_t guesses = 0;
     for (sb_sequence *sequence = running->first; sequence; sequence = sequence->next) {
-        uint32_t first = sequence->computed + sequence->rows_done;
-        uint32_t end = sequence->computed + sequence->rows;
-        if (first == end)
+        sb_span span = sb_scheduler_span(sequence, &guesses);
+        if (!span.row_count)
             continue;
-        runner->spans[batch.span_count++] =
-            (sb_span){.first_position = first, .row_count = end - first, .pages = sequence->pages};
-        for (uint32_t position = first; position < end; position++) {
-            if (position >= sequence->logits_from)
+        runner->spans[batch.span_count++] = span;
+        uint32_t first_output =
+            SB_MAX(sequence->logits_from, sequence->computed + sequence->rows_done);
+        for (uint32_t i = 0, position = span.first_position; i < span.row_count; i++, position++) {
+            if (position >= first_output)
                 runner->output_rows[batch.output_count++] = (uint32_t)batch.row_count;
             runner->tokens[batch.row_count++] = sequence->tokens[position];
         }

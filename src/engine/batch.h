@@ -14,11 +14,11 @@ sb_status sb_batch_runner_create(const sb_model *model, sb_device *device,
                                  sb_error *error);
 void sb_batch_runner_free(sb_batch_runner *runner);
 
-/* The KV pool starts with no pages. Returns false without memory. */
-bool sb_batch_runner_grow_pool(sb_batch_runner *runner, uint32_t pages);
+/* The KV pool starts empty. Returns false without memory. */
+bool sb_batch_runner_grow_pool(sb_batch_runner *runner, sb_kv_kind kind, uint32_t count);
 
-/* The scheduler's `copy_page`. */
-void sb_batch_runner_copy_page(void *runner, uint32_t to, uint32_t from);
+/* The scheduler's `copy`. */
+void sb_batch_runner_copy(void *runner, sb_kv_kind kind, uint32_t to, uint32_t from);
 
 /* Runs the model over the sequences' rows that are not done yet. Its outputs are the rows from
  * each `logits_from` on, in order. */

@@ -8,10 +8,18 @@
 
 #include <string.h>
 
+/* To the prompt's last row: for each choice, or when a proposal turns out wrong. */
+static bool comes_back(const sb_request *request) {
+    return request->choices > 1 ||
+           (request->proposed_count && !request->verify && !request->imposed);
+}
+
 void sb_choice_init(sb_choice *choice, sb_job *job, const sb_order *order, uint32_t offset) {
     *choice = (sb_choice){
         .sequence.logits_from = (offset ? order->prompt_count : order->request.score_from) - 1,
         .sequence.counts_hits = !offset,
+        .sequence.prompt_count = order->prompt_count,
+        .sequence.returns_to = comes_back(&order->request) ? order->prompt_count - 1 : 0,
         .job = job,
         .order = order,
         .index = order->request.first_choice + offset,

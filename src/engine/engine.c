@@ -1,62 +1,20 @@
 /* An engine's life: its options, its fingerprint and its thread. */
 #include "base/alloc.h"
 #include "base/fpenv.h"
-#include "base/machine.h"
 #include "base/util.h"
 #include "engine/internal.h"
-#include "model/forward.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 enum {
     DEFAULT_MAX_BATCH = 64,
-    DEFAULT_PREFILL_CHUNK = 512,
     DEFAULT_SPECULATION = 16,
     MAX_BATCH = 1 << 16,
     MAX_PREFILL_CHUNK = 1 << 20,
-    MAX_KV_TOKENS = 1 << 30,
-    LEAST_CACHE_BYTES = 256 << 20,
-    WORKING_BYTES = 64 << 20, /* beside the weights, the KV pool and the activations */
 };
 
 static const sb_vocabulary no_vocabulary;
-
-static uint64_t page_bytes(const sb_model *model) {
-    sb_kv_shape shape = sb_model_kv_shape(model);
-    return SB_MAX(sb_kv_page_bytes(&shape), 1);
-}
-
-/* What other programs hold is left out, so that the same limits always give the same pool. */
-static uint64_t spare_memory(const sb_model *model) {
-    uint64_t memory = sb_machine_memory(), addresses = sb_machine_free_addresses();
-    uint64_t spare =
-        SB_MIN(memory - SB_MIN(sb_model_describe(model)->weight_bytes, memory), addresses);
-    uint64_t working = WORKING_BYTES + DEFAULT_PREFILL_CHUNK * sb_model_row_bytes(model);
-    return spare - SB_MIN(spare / 4 * 3, working); /* short requests work in far less */
-}
-
-/* Room for a full batch of full contexts as far as a quarter of the spare memory allows, and for
- * one context as far as three quarters do. */
-static uint32_t default_kv_tokens(const sb_model *model, const sb_engine_options *options) {
-    uint64_t spare = spare_memory(model) / page_bytes(model);
-    uint64_t context = sb_divide_up(options->context, SB_PAGE_TOKENS);
-    uint64_t pages =
-        SB_MAX(SB_MIN(options->max_batch * context, spare / 4), SB_MIN(context, spare * 3 / 4));
-    return (uint32_t)SB_MIN(SB_MAX(pages, 1) * SB_PAGE_TOKENS, MAX_KV_TOKENS);
-}
-
-/* How many pages may be kept for the prefix cache alone. A pool whose size was chosen is used in
- * full; the default one is large, and mostly stays untouched. */
-static uint32_t idle_page_limit(const sb_model *model, const sb_engine_options *asked) {
-    if (asked->no_prefix_cache)
-        return 0;
-    if (asked->kv_tokens)
-        return UINT32_MAX;
-    uint64_t bytes = SB_MAX(sb_model_describe(model)->weight_bytes / 8, LEAST_CACHE_BYTES);
-    return (uint32_t)SB_MIN(bytes / page_bytes(model), UINT32_MAX);
-}
 
 static sb_status settle(const char *name, uint32_t *value, uint32_t standard, uint32_t most,
                         sb_error *error) {
@@ -70,39 +28,22 @@ static sb_status settle(const char *name, uint32_t *value, uint32_t standard, ui
 
 static sb_status settle_options(const sb_model *model, sb_engine_options *options,
                                 sb_error *error) {
-    uint32_t longest = SB_MIN(sb_model_describe(model)->max_context, MAX_KV_TOKENS);
+    uint32_t longest = SB_MIN(sb_model_describe(model)->max_context, SB_MAX_KV_TOKENS);
     if (options->context > longest)
         return SB_FAIL(error, SB_ERR_ARGUMENT, "context is %u, but the model's longest is %u",
                        options->context, longest);
     if (!options->context)
         options->context = longest;
     SB_TRY(settle("max_batch", &options->max_batch, DEFAULT_MAX_BATCH, MAX_BATCH, error));
-    SB_TRY(settle("prefill_chunk", &options->prefill_chunk, DEFAULT_PREFILL_CHUNK,
+    SB_TRY(settle("prefill_chunk", &options->prefill_chunk, SB_DEFAULT_PREFILL_CHUNK,
                   MAX_PREFILL_CHUNK, error));
+    SB_TRY(settle("kv_tokens", &options->kv_tokens, 0, SB_MAX_KV_TOKENS, error));
     if (options->speculate < SB_NO_SPECULATION || options->speculate > SB_MAX_SPECULATION)
         return SB_FAIL(error, SB_ERR_ARGUMENT,
                        "speculate is %d, but it must be from 0 to %d, or SB_NO_SPECULATION",
                        options->speculate, SB_MAX_SPECULATION);
     if (!options->speculate)
         options->speculate = DEFAULT_SPECULATION;
-    return SB_OK;
-}
-
-/* The default pool holds a whole context if that was chosen, and otherwise what fits. It is checked
- * too, since a small model can ask for any memory for each token. */
-static sb_status settle_pool(const sb_model *model, const sb_engine_options *asked,
-                             sb_engine_options *options, sb_error *error) {
-    uint32_t standard = default_kv_tokens(model, options);
-    SB_TRY(settle("kv_tokens", &options->kv_tokens, SB_MAX(standard, asked->context), MAX_KV_TOKENS,
-                  error));
-    uint64_t pages = sb_divide_up(options->kv_tokens, SB_PAGE_TOKENS), memory = sb_machine_memory();
-    if (pages > memory / page_bytes(model))
-        return SB_FAIL(error, SB_ERR_LIMIT,
-                       "%s of %u would take %" PRIu64 " MiB, but there are %" PRIu64
-                       " MiB of memory; set a smaller one",
-                       asked->kv_tokens || !asked->context ? "kv_tokens" : "a context",
-                       options->kv_tokens, pages * page_bytes(model) >> 20, memory >> 20);
-    options->kv_tokens = (uint32_t)pages * SB_PAGE_TOKENS;
     return SB_OK;
 }
 
@@ -155,7 +96,8 @@ static sb_status set_up(sb_engine *engine, const sb_model *model, const sb_vocab
     SB_TRY(settle_options(model, options, error));
     SB_TRY(sb_device_create(&options->compute, &engine->device, error));
     /* Only now, since the threads' stacks count against a limit on address space. */
-    SB_TRY(settle_pool(model, asked, options, error));
+    sb_budget budget;
+    SB_TRY(sb_budget_settle(model, asked, options, &budget, error));
     engine->terms = (sb_terms){.vocabulary = vocabulary,
                                .row_size = model_info->vocabulary_size,
                                .context = options->context,
@@ -164,8 +106,7 @@ static sb_status set_up(sb_engine *engine, const sb_model *model, const sb_vocab
     engine->speculation = sb_speculation_for(model_info, options);
     SB_TRY(list_textless_tokens(&engine->terms, error));
     describe(engine, model_info);
-    return sb_lane_init(&engine->lane, model, engine->device, options,
-                        idle_page_limit(model, asked), error);
+    return sb_lane_init(&engine->lane, model, engine->device, options, &budget, error);
 }
 
 sb_status sb_engine_create(const sb_model *model, const sb_vocabulary *vocabulary,

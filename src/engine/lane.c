@@ -2,43 +2,77 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "engine/page_table.h"
 #include "model/forward.h"
 
 enum { POOL_GROWTH_BYTES = 32 << 20 };
 
 sb_status sb_lane_init(sb_lane *lane, const sb_model *model, sb_device *device,
-                       const sb_engine_options *options, uint32_t idle_page_limit,
-                       sb_error *error) {
+                       const sb_engine_options *options, const sb_budget *budget, sb_error *error) {
     sb_kv_shape shape = sb_model_kv_shape(model);
-    *lane = (sb_lane){.pool_growth = (uint32_t)sb_divide_up(POOL_GROWTH_BYTES,
-                                                            SB_MAX(sb_kv_page_bytes(&shape), 1))};
+    *lane = (sb_lane){0};
     SB_TRY(sb_batch_runner_create(model, device, options, &lane->runner, error));
     lane->scheduler = (sb_scheduler){
-        .pages = sb_pages_create(options->kv_tokens / SB_PAGE_TOKENS, idle_page_limit),
+        .window = sb_kv_widest_window(&shape),
         .max_batch = options->max_batch,
         .prefill_chunk = options->prefill_chunk,
-        .copy_page = sb_batch_runner_copy_page,
+        .no_prefix_cache = options->no_prefix_cache,
+        .copy = sb_batch_runner_copy,
         .copy_context = lane->runner,
     };
-    return lane->scheduler.pages ? SB_OK : SB_FAIL_NOMEM(error);
+    for (sb_kv_kind kind = 0; kind < SB_KV_KINDS; kind++) {
+        lane->unit_bytes[kind] = sb_kv_bytes(&shape, kind);
+        if (kind != SB_KV_PAGES && !lane->unit_bytes[kind])
+            continue; /* pages name the places of the others, even if they hold nothing */
+        lane->scheduler.pools[kind] =
+            sb_pages_create(budget->counts[kind], budget->idle_limits[kind]);
+        if (!lane->scheduler.pools[kind])
+            return SB_FAIL_NOMEM(error);
+    }
+    return SB_OK;
 }
 
 void sb_lane_free(sb_lane *lane) {
-    sb_pages_free(lane->scheduler.pages);
+    for (sb_kv_kind kind = 0; kind < SB_KV_KINDS; kind++)
+        sb_pages_free(lane->scheduler.pools[kind]);
     sb_batch_runner_free(lane->runner);
 }
 
 /* The KV pool takes its memory just before it may be needed, since planning never allocates. */
-static void grow_pool(sb_lane *lane) {
-    sb_pages *pages = lane->scheduler.pages;
-    while (sb_pages_backed(pages) < sb_scheduler_pages_wanted(&lane->scheduler)) {
-        uint32_t count = SB_MIN(sb_pages_backed(pages) + lane->pool_growth, sb_pages_count(pages));
-        if (!sb_batch_runner_grow_pool(lane->runner, count) || !sb_pages_back(pages, count))
+static void grow_pool(sb_lane *lane, sb_kv_kind kind) {
+    enum { MOST_UNITS = 1 << 14 };
+    sb_pages *pool = lane->scheduler.pools[kind];
+    uint32_t growth = (uint32_t)sb_divide_up(
+        POOL_GROWTH_BYTES, SB_MAX(lane->unit_bytes[kind], POOL_GROWTH_BYTES / MOST_UNITS));
+    while (pool && sb_pages_backed(pool) < sb_scheduler_units_wanted(&lane->scheduler, kind)) {
+        uint32_t count = SB_MIN(sb_pages_backed(pool) + growth, sb_pages_count(pool));
+        if (!sb_batch_runner_grow_pool(lane->runner, kind, count) || !sb_pages_back(pool, count))
             return;
     }
 }
 
 sb_sequence *sb_lane_plan(sb_lane *lane) {
-    grow_pool(lane);
+    for (sb_kv_kind kind = 0; kind < SB_KV_KINDS; kind++)
+        grow_pool(lane, kind);
     return sb_scheduler_plan(&lane->scheduler);
+}
+
+uint32_t sb_lane_tokens_backed(const sb_lane *lane) {
+    const sb_scheduler *scheduler = &lane->scheduler;
+    sb_pages *const *pools = scheduler->pools;
+    uint32_t pages = sb_pages_backed(pools[SB_KV_PAGES]);
+    if (scheduler->window && sb_pages_backed(pools[SB_KV_WINDOWS]) <
+                                 sb_window_pages(scheduler->window, scheduler->prefill_chunk))
+        pages = SB_MIN(pages, sb_pages_backed(pools[SB_KV_WINDOWS]));
+    return pools[SB_KV_STATES] && !sb_pages_backed(pools[SB_KV_STATES]) ? 0
+                                                                        : pages * SB_PAGE_TOKENS;
+}
+
+uint64_t sb_lane_bytes_held(const sb_lane *lane) {
+    uint64_t bytes = 0;
+    for (sb_kv_kind kind = 0; kind < SB_KV_KINDS; kind++) {
+        if (lane->scheduler.pools[kind])
+            bytes += sb_pages_held(lane->scheduler.pools[kind]) * lane->unit_bytes[kind];
+    }
+    return bytes;
 }

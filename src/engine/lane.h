@@ -4,19 +4,26 @@
 #define SB_ENGINE_LANE_H
 
 #include "engine/batch.h"
+#include "engine/budget.h"
 
 typedef struct {
     sb_batch_runner *runner;
     sb_scheduler scheduler;
-    uint32_t pool_growth; /* the pages that the KV pool takes at a time */
+    uint64_t unit_bytes[SB_KV_KINDS];
 } sb_lane;
 
 /* `options` has every default filled in. On failure too, release *lane with sb_lane_free(). */
 sb_status sb_lane_init(sb_lane *lane, const sb_model *model, sb_device *device,
-                       const sb_engine_options *options, uint32_t idle_page_limit, sb_error *error);
+                       const sb_engine_options *options, const sb_budget *budget, sb_error *error);
 void sb_lane_free(sb_lane *lane);
 
 /* Grows the pool if it can, and then is sb_scheduler_plan(). */
 sb_sequence *sb_lane_plan(sb_lane *lane);
+
+/* How long a sequence can be, if the pool grows no more. */
+uint32_t sb_lane_tokens_backed(const sb_lane *lane);
+
+/* Of the pages and slots that sequences hold. */
+uint64_t sb_lane_bytes_held(const sb_lane *lane);
 
 #endif

@@ -1,74 +1,78 @@
 #include "engine/page_table.h"
 
-sb_place sb_table_place(const sb_scheduler *scheduler, const sb_sequence *sequence,
-                        uint32_t index) {
-    return index ? sb_pages_place_after(scheduler->pages, sequence->pages[index - 1])
-                 : sequence->scope;
+uint32_t sb_first_page(const sb_scheduler *scheduler, sb_kv_kind kind, uint32_t position) {
+    if (kind != SB_KV_WINDOWS || !scheduler->window || position < scheduler->window)
+        return 0;
+    return (position + 1 - scheduler->window) / SB_PAGE_TOKENS;
 }
 
-/* The last page goes first, so that the cache loses the end of a text before its start. */
-void sb_table_shrink(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t computed) {
-    while (sequence->page_count > sb_pages_for(computed))
-        sb_pages_release(scheduler->pages, sequence->pages[--sequence->page_count]);
-    sequence->computed = computed;
-    sequence->rows = 0;
+uint32_t sb_pages_lacking(const sb_scheduler *scheduler, sb_kv_kind kind,
+                          const sb_sequence *sequence) {
+    const sb_page_table *table = &sequence->tables[kind];
+    uint32_t end = sb_pages_for(sequence->count);
+    if (kind == SB_KV_WINDOWS)
+        end = SB_MIN(end,
+                     table->first + sb_window_pages(scheduler->window, scheduler->prefill_chunk));
+    return end - SB_MIN(table->end, end);
+}
+
+sb_place sb_table_place(const sb_scheduler *scheduler, const sb_sequence *sequence,
+                        uint32_t index) {
+    if (!index)
+        return sequence->scope;
+    return sb_pages_place_after(scheduler->pools[SB_KV_PAGES],
+                                sequence->tables[SB_KV_PAGES].pages[index - 1]);
 }
 
 bool sb_table_grow(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t tokens) {
-    while (sequence->page_count < sb_pages_for(tokens)) {
-        uint32_t page = sb_pages_take(scheduler->pages);
-        if (page == SB_NO_PAGE)
-            return false;
-        sequence->pages[sequence->page_count++] = page;
+    for (sb_kv_kind kind = 0; kind < sb_page_kinds(scheduler); kind++) {
+        for (sb_page_table *table = &sequence->tables[kind]; table->end < sb_pages_for(tokens);) {
+            uint32_t page = sb_pages_take(scheduler->pools[kind]);
+            if (page == SB_NO_PAGE)
+                return false;
+            table->pages[table->end++] = page;
+        }
     }
     return true;
 }
 
-/* Puts a full page at `index`, in place of any that the sequence had started there. */
-static void share_page(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t index,
-                       uint32_t page) {
-    sb_pages_hold(scheduler->pages, page);
-    if (index < sequence->page_count) {
-        sb_pages_forget(scheduler->pages, sequence->pages[index]);
-        sb_pages_release(scheduler->pages, sequence->pages[index]);
-    } else {
-        sequence->page_count++;
+/* The last page goes first, so that the cache loses the end of a text before its start. */
+void sb_table_shrink(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t computed) {
+    for (sb_kv_kind kind = 0; kind < sb_page_kinds(scheduler); kind++) {
+        sb_page_table *table = &sequence->tables[kind];
+        while (table->end > SB_MAX(table->first, sb_pages_for(computed)))
+            sb_pages_release(scheduler->pools[kind], table->pages[--table->end]);
+        if (!computed)
+            table->first = table->end = 0;
     }
-    sequence->pages[index] = page;
+    sequence->computed = computed;
+    sequence->rows = sequence->rows_done = 0;
 }
 
-sb_page_match sb_table_share_cached(sb_scheduler *scheduler, sb_sequence *sequence) {
-    while (sequence->computed < sequence->logits_from) {
-        uint32_t index = sequence->computed / SB_PAGE_TOKENS;
-        uint32_t start = index * SB_PAGE_TOKENS;
-        sb_page_match match = sb_pages_find(
-            scheduler->pages, sb_table_place(scheduler, sequence, index), sequence->tokens + start,
-            SB_MIN(sequence->logits_from - start, (uint32_t)SB_PAGE_TOKENS));
-        if (match.count < SB_PAGE_TOKENS)
-            return match;
-        share_page(scheduler, sequence, index, match.page);
-        sequence->computed = start + SB_PAGE_TOKENS;
+/* Other texts branch off from a prompt, or go on from an answer's end. So a long answer's pages
+ * must not push those of its prompt out of the cache. */
+void sb_table_slide(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t position) {
+    sb_page_table *table = &sequence->tables[SB_KV_WINDOWS];
+    sb_pages *pool = scheduler->pools[SB_KV_WINDOWS];
+    uint32_t first = sb_first_page(scheduler, SB_KV_WINDOWS, position);
+    for (uint32_t index = table->first; index < SB_MIN(first, table->end); index++) {
+        if (index < sb_pages_for(sequence->prompt_count))
+            sb_pages_release(pool, table->pages[index]);
+        else
+            sb_pages_release_unlikely(pool, table->pages[index]);
     }
-    return (sb_page_match){SB_NO_PAGE, 0};
+    table->first = SB_MAX(table->first, first);
+    table->end = SB_MAX(table->end, first);
 }
 
-void sb_table_use_cache(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t from) {
-    sb_page_match part = sb_table_share_cached(scheduler, sequence);
-    uint32_t index = sequence->computed / SB_PAGE_TOKENS;
-    uint32_t end = index * SB_PAGE_TOKENS + part.count;
-    if (end > sequence->computed && sb_table_grow(scheduler, sequence, end)) {
-        /* An idle source may be the very page that was just recycled, with its contents intact. */
-        if (sequence->pages[index] != part.page)
-            scheduler->copy_page(scheduler->copy_context, sequence->pages[index], part.page);
-        sequence->computed = end;
-        /* Recycling may have taken the source out of the cache, and the next in line needs it. */
-        sb_pages_record(scheduler->pages, sequence->pages[index],
-                        sb_table_place(scheduler, sequence, index),
-                        sequence->tokens + index * SB_PAGE_TOKENS, part.count);
-    }
-    uint32_t hits = sequence->counts_hits ? sequence->computed - from : 0;
-    sequence->hit_tokens += hits;
-    scheduler->hit_tokens += hits;
+static void discard(sb_pages *pool, uint32_t page) {
+    sb_pages_forget(pool, page);
+    sb_pages_release(pool, page);
+}
+
+void sb_table_discard(sb_pages *pool, sb_page_table *table, uint32_t index) {
+    while (table->end > index)
+        discard(pool, table->pages[--table->end]);
 }
 
 /* Twins that filled the same page keep one copy of it, so that their later pages share a place. */
@@ -76,11 +80,18 @@ void sb_table_record(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t in
                      uint32_t count) {
     sb_place place = sb_table_place(scheduler, sequence, index);
     const sb_token *tokens = sequence->tokens + index * SB_PAGE_TOKENS;
-    sb_page_match twin = {SB_NO_PAGE, 0};
-    if (count == SB_PAGE_TOKENS)
-        twin = sb_pages_find(scheduler->pages, place, tokens, count);
-    if (twin.count == SB_PAGE_TOKENS)
-        share_page(scheduler, sequence, index, twin.page);
-    else
-        sb_pages_record(scheduler->pages, sequence->pages[index], place, tokens, count);
+    for (sb_kv_kind kind = 0; kind < sb_page_kinds(scheduler); kind++) {
+        sb_pages *pool = scheduler->pools[kind];
+        uint32_t *page = &sequence->tables[kind].pages[index];
+        sb_page_match twin = {SB_NO_PAGE, 0};
+        if (count == SB_PAGE_TOKENS)
+            twin = sb_pages_find(pool, place, tokens, count);
+        if (twin.count == SB_PAGE_TOKENS) {
+            sb_pages_hold(pool, twin.page);
+            discard(pool, *page);
+            *page = twin.page;
+        } else {
+            sb_pages_record(pool, *page, place, tokens, count);
+        }
+    }
 }

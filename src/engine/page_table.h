@@ -1,34 +1,47 @@
-/* The pages of one sequence, and how it finds them in the prefix cache. A part of the scheduler. */
+/* The pages that one sequence holds. A part of the scheduler. */
 #ifndef SB_ENGINE_PAGE_TABLE_H
 #define SB_ENGINE_PAGE_TABLE_H
 
 #include "base/util.h"
 #include "engine/scheduler.h"
-#include "ops/attention.h"
 
 static inline uint32_t sb_pages_for(uint32_t tokens) {
     return (uint32_t)sb_divide_up(tokens, SB_PAGE_TOKENS);
 }
 
-static inline uint32_t sb_pages_lacking(const sb_sequence *sequence) {
-    return sb_pages_for(sequence->count) - sequence->page_count;
+/* The most window pages that a sequence needs at once. */
+static inline uint32_t sb_window_pages(uint32_t window, uint32_t prefill_chunk) {
+    return sb_pages_for(window + prefill_chunk) + 1;
 }
 
-sb_place sb_table_place(const sb_scheduler *scheduler, const sb_sequence *sequence, uint32_t index);
+/* The kinds of page that the model has are those below this. */
+static inline sb_kv_kind sb_page_kinds(const sb_scheduler *scheduler) {
+    return scheduler->window ? SB_KV_WINDOWS + 1 : SB_KV_PAGES + 1;
+}
 
-/* Keeps only the pages of the first `computed` positions, and no rows. */
-void sb_table_shrink(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t computed);
+/* The index of the first page that a query at this position reads. */
+uint32_t sb_first_page(const sb_scheduler *scheduler, sb_kv_kind kind, uint32_t position);
+
+/* How many more it must hold to compute the tokens that are known. */
+uint32_t sb_pages_lacking(const sb_scheduler *scheduler, sb_kv_kind kind,
+                          const sb_sequence *sequence);
+
+/* Where the cache has all units of its page at `index`, whatever their kind. */
+sb_place sb_table_place(const sb_scheduler *scheduler, const sb_sequence *sequence, uint32_t index);
 
 /* Takes pages for this many tokens. If they run out, it keeps those that it got. */
 bool sb_table_grow(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t tokens);
 
-/* Skips over the cached full pages, and returns the best match for the page after them. */
-sb_page_match sb_table_share_cached(sb_scheduler *scheduler, sb_sequence *sequence);
+/* Keeps only the pages of the first `computed` positions, and no rows. */
+void sb_table_shrink(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t computed);
 
-/* The same, but it also copies that match, and counts the positions from `from` on as hits. */
-void sb_table_use_cache(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t from);
+/* Lets go of the window pages that no query from this position on reads. */
+void sb_table_slide(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t position);
 
-/* Tells the cache that the page at `index` now holds `count` of the sequence's tokens. */
+/* Takes its own page at `index` and any after it out of the cache, and lets go of them. */
+void sb_table_discard(sb_pages *pool, sb_page_table *table, uint32_t index);
+
+/* Tells the cache that its pages at `index` now hold `count` of the sequence's tokens. */
 void sb_table_record(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t index,
                      uint32_t count);
 

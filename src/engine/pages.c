@@ -35,6 +35,7 @@ struct sb_pages {
     uint64_t last_serial;
     /* A ring of the pages that were used and are not held: empty ones, then idle ones by age. */
     page_entry released;
+    page_entry unlikely; /* a ring of idle ones that go before those */
 };
 
 sb_pages *sb_pages_create(uint32_t count, uint32_t idle_limit) {
@@ -44,6 +45,7 @@ sb_pages *sb_pages_create(uint32_t count, uint32_t idle_limit) {
     pages->count = count;
     pages->idle_limit = idle_limit;
     pages->released.older = pages->released.newer = &pages->released;
+    pages->unlikely.older = pages->unlikely.newer = &pages->unlikely;
     return pages;
 }
 
@@ -179,25 +181,39 @@ void sb_pages_hold(sb_pages *pages, uint32_t page) {
     pages->idle -= entry->count > 0;
 }
 
-void sb_pages_release(sb_pages *pages, uint32_t page) {
+static void release(sb_pages *pages, uint32_t page, page_entry *ring) {
     page_entry *entry = pages->entries[page];
     assert(entry->holders > 0);
     if (--entry->holders)
         return;
-    entry->older = entry->count ? pages->released.older : &pages->released;
+    entry->older = entry->count ? ring->older : &pages->released;
     entry->newer = entry->older->newer;
     entry->older->newer = entry->newer->older = entry;
     pages->held--;
     pages->idle += entry->count > 0;
 }
 
+void sb_pages_release(sb_pages *pages, uint32_t page) {
+    release(pages, page, &pages->released);
+}
+
+void sb_pages_release_unlikely(sb_pages *pages, uint32_t page) {
+    release(pages, page, &pages->unlikely);
+}
+
+/* Of the pages that were used and are not held, or NULL. */
+static page_entry *first_to_go(sb_pages *pages) {
+    page_entry *usual = pages->released.newer == &pages->released ? NULL : pages->released.newer;
+    bool is_empty = usual && !usual->count;
+    return is_empty || pages->unlikely.newer == &pages->unlikely ? usual : pages->unlikely.newer;
+}
+
 uint32_t sb_pages_take(sb_pages *pages) {
     if (pages->held == pages->backed)
         return SB_NO_PAGE;
-    page_entry *oldest = pages->released.newer;
-    bool recycle =
-        oldest != &pages->released &&
-        (!oldest->count || pages->touched == pages->backed || pages->idle > pages->idle_limit);
+    page_entry *oldest = first_to_go(pages);
+    bool recycle = oldest && (!oldest->count || pages->touched == pages->backed ||
+                              pages->idle > pages->idle_limit);
     uint32_t page = recycle ? oldest->number : pages->touched++;
     if (recycle) {
         sb_pages_hold(pages, page);
@@ -232,4 +248,27 @@ sb_page_match sb_pages_find(const sb_pages *pages, sb_place place, const sb_toke
         entry = entry->children[order < 0];
     }
     return best;
+}
+
+/* If the last page up to these tokens, in the tree's order, is no start of them, then no start of
+ * them that is longer than what the two have in common is a page. */
+sb_page_match sb_pages_find_within(const sb_pages *pages, sb_place place, const sb_token *tokens,
+                                   uint32_t count) {
+    while (count) {
+        const page_entry *last = NULL;
+        uint32_t common = 0;
+        for (const page_entry *entry = pages->root; entry;) {
+            uint32_t same;
+            bool up_to = compare(entry, (page_key){place, tokens, count}, &same) <= 0;
+            if (up_to) {
+                last = entry;
+                common = same;
+            }
+            entry = entry->children[up_to];
+        }
+        if (last && common == last->count)
+            return (sb_page_match){last->number, common};
+        count = common;
+    }
+    return (sb_page_match){SB_NO_PAGE, 0};
 }

@@ -2,7 +2,8 @@
  *
  * A page is found by its tokens and its place: the page before it, or a scope if it is the first.
  * Both are compared exactly, and no hash stands in for them. Only full pages are shared. A page
- * that nobody holds stays idle, and can be found until its memory is needed. */
+ * that nobody holds stays idle, and can be found until its memory is needed. Window pages and
+ * state slots are kept in the same way, each in an sb_pages of their own. */
 #ifndef SB_ENGINE_PAGES_H
 #define SB_ENGINE_PAGES_H
 
@@ -44,6 +45,9 @@ uint32_t sb_pages_take(sb_pages *pages);
 void sb_pages_hold(sb_pages *pages, uint32_t page);
 void sb_pages_release(sb_pages *pages, uint32_t page);
 
+/* If that leaves it idle, it is recycled before those that were released in the usual way. */
+void sb_pages_release_unlikely(sb_pages *pages, uint32_t page);
+
 /* Says that the page now holds these tokens, which extend any that it held before. */
 void sb_pages_record(sb_pages *pages, uint32_t page, sb_place place, const sb_token *tokens,
                      uint32_t count);
@@ -53,8 +57,12 @@ typedef struct {
     uint32_t page, count;
 } sb_page_match;
 
-/* The page at `place` that starts with most of the `count` > 0 tokens. */
+/* The page at `place` that starts with most of the `count` tokens. */
 sb_page_match sb_pages_find(const sb_pages *pages, sb_place place, const sb_token *tokens,
                             uint32_t count);
+
+/* The longest page at `place` whose tokens are all a start of these. */
+sb_page_match sb_pages_find_within(const sb_pages *pages, sb_place place, const sb_token *tokens,
+                                   uint32_t count);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include "engine/admission.h"
 #include "engine/page_table.h"
+#include "engine/prefix_cache.h"
+#include "engine/states.h"
 
 #include <string.h>
 
@@ -18,21 +20,22 @@ static uint32_t grant(sb_sequence *sequence, uint32_t budget) {
     return rows;
 }
 
-/* Whether this step already computes the sequence's next tokens, which it can then find cached. */
-static bool repeats_a_neighbour(const sb_scheduler *scheduler, const sb_sequence *sequence) {
-    uint32_t index = sequence->computed / SB_PAGE_TOKENS;
-    uint32_t start = index * SB_PAGE_TOKENS, end = sequence->computed + WORTH_WAITING_FOR;
+/* One that computes the sequence's next tokens in this step, which it can then find cached. */
+static sb_sequence *twin_of(const sb_scheduler *scheduler, const sb_sequence *sequence) {
+    uint32_t index = sequence->computed / SB_PAGE_TOKENS, start = index * SB_PAGE_TOKENS;
+    uint32_t end =
+        sequence->computed + (sb_has_states(scheduler) ? SB_WORTH_A_SNAPSHOT : WORTH_WAITING_FOR);
     if (sequence->rows || end > sequence->logits_from)
-        return false;
+        return NULL;
     sb_place place = sb_table_place(scheduler, sequence, index);
-    for (const sb_sequence *other = scheduler->running.first; other; other = other->next) {
+    for (sb_sequence *other = scheduler->running.first; other; other = other->next) {
         if (other->rows && other->computed == sequence->computed && other->count >= end &&
             !sb_place_compare(sb_table_place(scheduler, other, index), place) &&
             !memcmp(other->tokens + start, sequence->tokens + start,
                     (end - start) * sizeof(sb_token)))
-            return true;
+            return other;
     }
-    return false;
+    return NULL;
 }
 
 /* A prompt counts once for each running sequence of its group, so that many count as a long one. */
@@ -65,18 +68,29 @@ static void share_out_rows(sb_scheduler *scheduler) {
     }
     for (sb_sequence *sequence; budget && (sequence = shortest_prompt(scheduler));) {
         sequence->considered = true;
-        if (!repeats_a_neighbour(scheduler, sequence))
+        if (!twin_of(scheduler, sequence))
             budget -= grant(sequence, budget);
     }
 }
 
-/* Gives every sequence pages for its rows, or else preempts one and returns it. */
+/* Gives every sequence pages and a slot for its rows, or else preempts one and returns it. */
 static sb_sequence *provide_pages(sb_scheduler *scheduler) {
     for (sb_sequence *sequence = scheduler->running.first; sequence; sequence = sequence->next) {
-        if (!sb_table_grow(scheduler, sequence, sequence->computed + sequence->rows))
+        if (!sb_table_grow(scheduler, sequence, sequence->computed + sequence->rows) ||
+            !sb_state_provide(scheduler, sequence))
             return sb_preempt(scheduler);
     }
     return NULL;
+}
+
+static void plan_snapshots(sb_scheduler *scheduler) {
+    for (sb_sequence *sequence = scheduler->running.first; sequence; sequence = sequence->next) {
+        sb_sequence *twin = twin_of(scheduler, sequence);
+        if (twin)
+            sb_state_await(sequence, twin);
+    }
+    for (sb_sequence *sequence = scheduler->running.first; sequence; sequence = sequence->next)
+        sb_state_plan_snapshots(scheduler, sequence);
 }
 
 static bool has_rows(const sb_scheduler *scheduler) {
@@ -86,19 +100,25 @@ static bool has_rows(const sb_scheduler *scheduler) {
     return sequence != NULL;
 }
 
-uint32_t sb_scheduler_pages_wanted(const sb_scheduler *scheduler) {
-    enum { FOR_A_SEQUENCE = 2 }; /* one that is copied, and one that its rows start */
+uint32_t sb_scheduler_units_wanted(const sb_scheduler *scheduler, sb_kv_kind kind) {
+    enum { PAGES_EACH = 2 }; /* one that is copied, and one that its rows start */
+    const sb_pages *pool = scheduler->pools[kind];
     uint64_t sequences =
         SB_MIN(scheduler->running.count + scheduler->waiting.count, (uint64_t)scheduler->max_batch);
-    uint64_t wanted = sb_pages_touched(scheduler->pages) + FOR_A_SEQUENCE * sequences +
-                      (sequences ? sb_pages_for(scheduler->prefill_chunk) : 0);
-    return (uint32_t)SB_MIN(wanted, sb_pages_count(scheduler->pages));
+    uint64_t more = kind == SB_KV_STATES
+                        ? sb_slots_for_a_step(sequences, scheduler->prefill_chunk)
+                        : PAGES_EACH * sequences + sb_pages_for(scheduler->prefill_chunk);
+    return (uint32_t)SB_MIN(sb_pages_touched(pool) + (sequences ? more : 0), sb_pages_count(pool));
 }
 
 sb_sequence *sb_scheduler_plan(sb_scheduler *scheduler) {
-    /* Before every chunk, since a neighbour may have computed the same tokens meanwhile. */
-    for (sb_sequence *sequence = scheduler->running.first; sequence; sequence = sequence->next)
-        sb_table_use_cache(scheduler, sequence, sequence->computed);
+    for (sb_sequence *sequence = scheduler->running.first; sequence; sequence = sequence->next) {
+        if (sb_state_is_lost(sequence)) {
+            sb_start_over(scheduler, sequence);
+            sequence->counts_hits = false;
+        }
+        sb_cache_catch_up(scheduler, sequence);
+    }
     sb_admit(scheduler);
     do {
         share_out_rows(scheduler);
@@ -108,25 +128,42 @@ sb_sequence *sb_scheduler_plan(sb_scheduler *scheduler) {
                 return preempted;
         }
     } while (scheduler->running.first && !has_rows(scheduler));
+    if (sb_has_states(scheduler))
+        plan_snapshots(scheduler);
     return NULL;
 }
 
 uint32_t sb_scheduler_spare_pages(const sb_scheduler *scheduler) {
-    uint32_t spare = sb_pages_available(scheduler->pages);
-    for (sb_sequence *sequence = scheduler->running.first; sequence; sequence = sequence->next)
-        spare -= SB_MIN(spare, sb_pages_lacking(sequence) + (sequence->next != NULL));
-    return spare;
+    uint32_t least = UINT32_MAX;
+    for (sb_kv_kind kind = 0; kind < sb_page_kinds(scheduler); kind++) {
+        uint32_t spare = sb_pages_available(scheduler->pools[kind]);
+        for (sb_sequence *other = scheduler->running.first; other; other = other->next)
+            spare -=
+                SB_MIN(spare, sb_pages_lacking(scheduler, kind, other) + (other->next != NULL));
+        least = SB_MIN(least, spare);
+    }
+    return least;
 }
 
 uint32_t sb_scheduler_add_rows(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t wanted,
                                uint32_t *spare_pages) {
-    uint32_t held = sequence->page_count;
-    uint32_t end = SB_MIN(sequence->count + wanted, (held + *spare_pages) * SB_PAGE_TOKENS);
-    if (!sb_table_grow(scheduler, sequence, end))
-        end = sequence->page_count * SB_PAGE_TOKENS;
-    *spare_pages -= sequence->page_count - held;
+    uint32_t held = sb_pages_for(sequence->computed + sequence->rows), pages = held;
+    while (pages < sb_pages_for(sequence->count + wanted) && pages < held + *spare_pages &&
+           sb_table_grow(scheduler, sequence, (pages + 1) * SB_PAGE_TOKENS))
+        pages++;
+    *spare_pages -= pages - held;
+    uint32_t end = SB_MIN(sequence->count + wanted, pages * SB_PAGE_TOKENS);
     sequence->rows = end - sequence->computed;
     return end - sequence->count;
+}
+
+sb_span sb_scheduler_span(sb_sequence *sequence, uint32_t *guesses) {
+    sb_span span = {.first_position = sequence->computed + sequence->rows_done,
+                    .row_count = sequence->rows - sequence->rows_done,
+                    .pages = sequence->tables[SB_KV_PAGES].pages,
+                    .window_pages = sequence->tables[SB_KV_WINDOWS].pages};
+    sb_state_fill_span(sequence, &span, guesses);
+    return span;
 }
 
 void sb_scheduler_commit(sb_scheduler *scheduler, sb_sequence *sequence) {
@@ -136,5 +173,9 @@ void sb_scheduler_commit(sb_scheduler *scheduler, sb_sequence *sequence) {
         at = SB_MIN(end, (index + 1) * SB_PAGE_TOKENS);
         sb_table_record(scheduler, sequence, index, at - index * SB_PAGE_TOKENS);
     }
+    sb_state_record_snapshots(scheduler, sequence, end);
+    /* From its last row on, since the other choices of a request compute that row again. */
+    if (sequence->rows)
+        sb_table_slide(scheduler, sequence, end - 1);
     sb_table_shrink(scheduler, sequence, end);
 }

@@ -3,6 +3,9 @@
 #define SB_ENGINE_SEQUENCE_H
 
 #include "engine/pages.h"
+#include "ops/cache.h"
+
+enum { SB_PAGE_KINDS = SB_KV_WINDOWS + 1, SB_STEP_SNAPSHOTS = 20 };
 
 typedef struct sb_sequence sb_sequence;
 typedef struct sb_group sb_group;
@@ -12,23 +15,45 @@ typedef struct {
     uint32_t count;
 } sb_sequence_list;
 
+/* Position p lies in pages[p / SB_PAGE_TOKENS]. It holds the pages from `first` to before `end`. */
+typedef struct {
+    uint32_t *pages;
+    size_t capacity;
+    uint32_t first, end;
+} sb_page_table;
+
+/* See states.h. */
+typedef struct {
+    enum { SB_NO_SLOT, SB_BORROWED_SLOT, SB_OWN_SLOT } tenure;
+    uint32_t slot, position; /* the slot has taken in the tokens before that position */
+    uint32_t journal_first, journal_count; /* the rows that have the guesses after those */
+    uint32_t restored_at;
+    uint32_t fork;                            /* where it parts from all cached texts */
+    uint32_t awaited;                         /* where its twins would like to go on from, or 0 */
+    sb_snapshot snapshots[SB_STEP_SNAPSHOTS]; /* to be taken in this step */
+    uint32_t snapshot_count;
+} sb_sequence_state;
+
 struct sb_sequence {
     /* Set by the owner. A scheduled sequence has computed <= logits_from < count, and fits in the
      * pool alone. */
     sb_token *tokens;
     uint32_t count;       /* the tokens to compute, proposed ones included */
     uint32_t logits_from; /* the first position whose logits are still needed */
+    /* These two decide only what the cache keeps, and may be 0. */
+    uint32_t prompt_count;
+    uint32_t returns_to; /* a position from which it, or another choice, will start again */
     sb_place scope;
     sb_group *group;
-    uint32_t *pages;  /* with room for as many as its tokens can take */
     bool counts_hits; /* cleared by preemption: finding its own pages again is no cache hit */
-    size_t token_capacity, page_capacity;
+    size_t token_capacity;
     uint32_t rows_done; /* of `rows`, by earlier passes: a draft model guesses one row a pass */
 
     /* Kept by the scheduler, from zero */
     uint32_t computed; /* positions whose keys and values are in the pool */
     uint32_t rows;     /* in this step */
-    uint32_t page_count;
+    sb_page_table tables[SB_PAGE_KINDS];
+    sb_sequence_state state;
     uint32_t hit_tokens;
     uint32_t overtaken; /* the pages of those that started while it waited ahead of them */
     bool considered;    /* for this step's prompt rows */

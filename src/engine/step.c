@@ -4,7 +4,6 @@
 #include "base/fpenv.h"
 #include "base/util.h"
 #include "engine/internal.h"
-#include "ops/attention.h"
 
 void sb_job_release(sb_job *job) {
     if (--job->references)
@@ -77,7 +76,7 @@ static void start_other_choices(sb_engine *engine, sb_job *job) {
 static void start_job(sb_engine *engine, sb_job *job) {
     sb_choice *first = &job->choices[0];
     job->scope = engine->info.options.no_prefix_cache
-                     ? sb_pages_new_scope(engine->lane.scheduler.pages)
+                     ? sb_pages_new_scope(engine->lane.scheduler.pools[SB_KV_PAGES])
                      : (sb_place){.scope = job->order.request.cache_scope};
     job->group = sb_groups_join(&engine->groups, job->order.request.group);
     job->started = 1;
@@ -123,7 +122,7 @@ static void plan(sb_engine *engine) {
         return;
     sb_error error;
     sb_error_set(&error, SB_ERR_NOMEM, "out of memory for a KV pool of more than %u tokens",
-                 sb_pages_backed(engine->lane.scheduler.pages) * SB_PAGE_TOKENS);
+                 sb_lane_tokens_backed(&engine->lane));
     sb_choice_fail(stuck, &error);
     retire(engine, stuck);
     start_other_choices(engine, stuck->job);
@@ -191,7 +190,11 @@ static void publish(sb_engine *engine) {
     engine->tally.requests_running = scheduler->running.count;
     engine->tally.prefix_cache_hit_tokens = scheduler->hit_tokens;
     engine->tally.preemptions = scheduler->preemptions;
-    engine->tally.kv_tokens_in_use = (uint64_t)sb_pages_held(scheduler->pages) * SB_PAGE_TOKENS;
+    engine->tally.kv_tokens_in_use =
+        (uint64_t)sb_pages_held(scheduler->pools[SB_KV_PAGES]) * SB_PAGE_TOKENS;
+    engine->tally.kv_bytes_in_use = sb_lane_bytes_held(&engine->lane);
+    engine->tally.snapshots_saved = scheduler->snapshots_saved;
+    engine->tally.snapshots_restored = scheduler->snapshots_restored;
 
     pthread_mutex_lock(&engine->mutex);
     engine->counters = engine->tally;

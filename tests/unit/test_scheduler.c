@@ -1,143 +1,5 @@
-/* The scheduler and the page allocator, with no model: a position's "keys" are a hash of the tokens
- * up to it, so a wrong page, a stale one or a missed copy shows when they are read back. */
-#include "base/random.h"
-#include "base/util.h"
-#include "engine/scheduler.h"
-#include "ops/attention.h"
-#include "support/testing.h"
-
-enum { PAGE = SB_PAGE_TOKENS, MOST_PAGES = 256, MOST_TOKENS = 2048, MOST_SEQUENCES = 80 };
-
-typedef struct {
-    sb_sequence sequence;
-    sb_group own_group;
-    sb_token tokens[MOST_TOKENS];
-    uint32_t pages[MOST_TOKENS / PAGE];
-    uint32_t final_count;
-    bool done;
-} actor;
-
-static struct {
-    sb_scheduler scheduler;
-    uint64_t keys[MOST_PAGES][PAGE];
-    actor actors[MOST_SEQUENCES];
-    size_t actor_count;
-    sb_group *group; /* of the actors that are added; NULL: each has its own */
-    uint32_t rows;   /* computed so far */
-    uint32_t most_drafts, drafts;
-} world;
-
-static void copy_page(void *context, uint32_t to, uint32_t from) {
-    (void)context;
-    assert_int_not_equal(to, from);
-    memcpy(world.keys[to], world.keys[from], sizeof world.keys[to]);
-}
-
-static sb_pages *backed_pages(uint32_t count, uint32_t idle_limit) {
-    sb_pages *pages = sb_pages_create(count, idle_limit);
-    require(pages && sb_pages_back(pages, count));
-    return pages;
-}
-
-static void start_world(uint32_t pages, uint32_t idle_limit, uint32_t max_batch, uint32_t chunk) {
-    memset(&world, 0, sizeof world);
-    world.scheduler = (sb_scheduler){.pages = backed_pages(pages, idle_limit),
-                                     .max_batch = max_batch,
-                                     .prefill_chunk = chunk,
-                                     .copy_page = copy_page};
-}
-
-/* Its tokens are zeros up to `shared`, and from there on its own. */
-static actor *add_actor(uint32_t prompt, uint32_t answer, uint32_t shared) {
-    actor *self = &world.actors[world.actor_count++];
-    for (uint32_t i = shared; i < MOST_TOKENS; i++)
-        self->tokens[i] = (sb_token)world.actor_count;
-    self->final_count = prompt + answer - 1;
-    self->sequence = (sb_sequence){.tokens = self->tokens,
-                                   .count = prompt,
-                                   .logits_from = prompt - 1,
-                                   .group = world.group ? world.group : &self->own_group,
-                                   .pages = self->pages,
-                                   .counts_hits = true};
-    sb_scheduler_add(&world.scheduler, &self->sequence);
-    return self;
-}
-
-static void visit_keys(const sb_sequence *sequence, bool write) {
-    uint64_t key = 0;
-    for (uint32_t at = 0; at < sequence->computed + sequence->rows; at++) {
-        key = sb_random_next(&key) ^ (uint64_t)sequence->tokens[at];
-        uint64_t *slot = &world.keys[sequence->pages[at / PAGE]][at % PAGE];
-        if (write && at >= sequence->computed)
-            *slot = key;
-        else if (!write)
-            assert_int_equal(*slot, key);
-    }
-}
-
-static void finish(actor *self) {
-    sb_scheduler_remove(&world.scheduler, &self->sequence);
-    self->done = true;
-}
-
-/* Every draft is right for half of its length. */
-static void add_drafts(sb_scheduler *scheduler) {
-    uint32_t spare = sb_scheduler_spare_pages(scheduler);
-    for (sb_sequence *sequence = scheduler->running.first; sequence; sequence = sequence->next) {
-        if (sequence->rows != 1 || sequence->computed + 1 != sequence->count)
-            continue;
-        uint32_t room = ((actor *)sequence)->final_count - sequence->count;
-        uint32_t added =
-            sb_scheduler_add_rows(scheduler, sequence, SB_MIN(world.most_drafts, room), &spare);
-        visit_keys(sequence, true);
-        sequence->count += added / 2;
-        sequence->rows = 1 + added / 2;
-        world.drafts += added;
-    }
-}
-
-static bool step(void) {
-    sb_scheduler *scheduler = &world.scheduler;
-    if (!scheduler->running.count && !scheduler->waiting.count)
-        return false;
-    assert_null(sb_scheduler_plan(scheduler));
-    uint32_t rows = 0, prompt_rows = 0;
-    for (sb_sequence *sequence = scheduler->running.first; sequence; sequence = sequence->next) {
-        assert_true(sequence->computed <= sequence->logits_from);
-        visit_keys(sequence, true);
-        rows += sequence->rows;
-        if (sequence->count - sequence->computed == 1)
-            assert_int_equal(sequence->rows, 1);
-        else
-            prompt_rows += sequence->rows;
-    }
-    assert_true(rows > 0 && prompt_rows <= scheduler->prefill_chunk);
-    assert_true(scheduler->running.count <= scheduler->max_batch);
-    world.rows += rows;
-    if (world.most_drafts)
-        add_drafts(scheduler);
-    for (sb_sequence *sequence = scheduler->running.first, *next; sequence; sequence = next) {
-        next = sequence->next;
-        visit_keys(sequence, false);
-        sb_scheduler_commit(scheduler, sequence);
-        if (sequence->computed == ((actor *)sequence)->final_count)
-            finish((actor *)sequence);
-        else if (sequence->computed == sequence->count)
-            sequence->logits_from = sequence->count++;
-    }
-    return true;
-}
-
-static void run_to_the_end(void) {
-    for (size_t steps = 0; step(); steps++)
-        require(steps < 100000);
-    assert_int_equal(sb_pages_held(world.scheduler.pages), 0);
-}
-
-static void end_world(void) {
-    run_to_the_end();
-    sb_pages_free(world.scheduler.pages);
-}
+/* The scheduler and the page allocator, with no model. */
+#include "support/world.h"
 
 TEST(test_random_loads_read_back_their_own_keys_and_all_finish) {
     uint64_t preemptions = 0, hits = 0, drafts = 0;
@@ -157,7 +19,7 @@ TEST(test_random_loads_read_back_their_own_keys_and_all_finish) {
             add_actor(prompt, length - prompt + 1, sb_random_below(&random, 2 * length));
             for (uint32_t steps = sb_random_below(&random, 30); steps > 0; steps--)
                 step();
-            actor *victim = &world.actors[sb_random_below(&random, MOST_SEQUENCES / 2)];
+            actor *victim = &actors[sb_random_below(&random, (uint32_t)world.actor_count)];
             if (victim->sequence.list && sb_random_below(&random, 4) == 0)
                 finish(victim);
         }
@@ -198,18 +60,6 @@ static void add_group(sb_group *group, size_t count, uint32_t prompt, uint32_t a
     for (size_t i = 0; i < count; i++)
         add_actor(prompt, answer, 0);
     world.group = NULL;
-}
-
-static void take_steps(size_t count) {
-    for (size_t i = 0; i < count; i++)
-        require(step());
-}
-
-static size_t steps_until_done(const actor *self) {
-    size_t steps = 0;
-    for (; !self->done; steps++)
-        require(steps < 100000 && step());
-    return steps;
 }
 
 TEST(test_groups_share_the_batch_evenly_and_one_alone_fills_it) {
@@ -301,16 +151,18 @@ TEST(test_choices_run_together_while_a_prompt_waits_for_which_they_could_not_mak
 
 TEST(test_sequences_take_turns_in_the_backed_pages_and_one_that_outgrows_them_is_named) {
     start_world(1, UINT32_MAX, 8, 512);
-    sb_pages_free(world.scheduler.pages);
-    world.scheduler.pages = sb_pages_create(100, UINT32_MAX);
-    require(world.scheduler.pages && sb_pages_back(world.scheduler.pages, 3));
+    sb_pages_free(world.scheduler.pools[SB_KV_PAGES]);
+    world.scheduler.pools[SB_KV_PAGES] = sb_pages_create(100, UINT32_MAX);
+    require(world.scheduler.pools[SB_KV_PAGES] &&
+            sb_pages_back(world.scheduler.pools[SB_KV_PAGES], 3));
     world.most_drafts = 40;
     for (size_t i = 0; i < 4; i++)
         add_actor(10, 80, 0);
     run_to_the_end();
     actor *large = add_actor(4 * PAGE, 1, 0);
     assert_ptr_equal(sb_scheduler_plan(&world.scheduler), &large->sequence);
-    require(sb_pages_back(world.scheduler.pages, sb_scheduler_pages_wanted(&world.scheduler)));
+    require(sb_pages_back(world.scheduler.pools[SB_KV_PAGES],
+                          sb_scheduler_units_wanted(&world.scheduler, SB_KV_PAGES)));
     end_world();
 }
 
@@ -335,8 +187,8 @@ TEST(test_drafts_leave_the_pages_that_others_will_need) {
     assert_int_equal(spare, 0);
     decoding->sequence.rows = 1;
     sb_scheduler_commit(&world.scheduler, &decoding->sequence);
-    assert_int_equal(sb_pages_held(world.scheduler.pages), 2);
-    sb_pages_free(world.scheduler.pages);
+    assert_int_equal(sb_pages_held(world.scheduler.pools[SB_KV_PAGES]), 2);
+    sb_pages_free(world.scheduler.pools[SB_KV_PAGES]);
 }
 
 TEST(test_a_hit_covers_generated_tokens_and_stops_before_the_logits_that_are_needed) {
@@ -360,7 +212,8 @@ TEST(test_scopes_share_nothing) {
     start_world(MOST_PAGES, UINT32_MAX, 8, 512);
     add_actor(100, 1, MOST_TOKENS);
     run_to_the_end();
-    add_actor(100, 1, MOST_TOKENS)->sequence.scope = sb_pages_new_scope(world.scheduler.pages);
+    add_actor(100, 1, MOST_TOKENS)->sequence.scope =
+        sb_pages_new_scope(world.scheduler.pools[SB_KV_PAGES]);
     add_actor(100, 1, MOST_TOKENS)->sequence.scope.scope.high = 1;
     add_actor(100, 1, MOST_TOKENS)->sequence.scope.scope.low = 1;
     run_to_the_end();

@@ -52,7 +52,6 @@ static sb_status drain(sb_job *job, size_t prompt_count, bool *began, sb_error *
 
 static sb_status time_steps(benchmark *bench, sb_job **jobs, uint32_t streams, size_t prompt_count,
                             phase_times *times, sb_error *error) {
-    uint64_t token_bytes = sb_model_describe(bench->session.model)->kv_bytes_per_token;
     sb_engine_counters before = sb_engine_read_counters(bench->session.engine);
     for (double start = sb_clock_seconds(); sb_engine_step(bench->session.engine);) {
         bool began = false;
@@ -69,7 +68,7 @@ static sb_status time_steps(benchmark *bench, sb_job **jobs, uint32_t streams, s
             times->decode.tokens += generated;
             times->decode.seconds += now - start;
         }
-        bench->peak_kv_bytes = SB_MAX(bench->peak_kv_bytes, after.kv_tokens_in_use * token_bytes);
+        bench->peak_kv_bytes = SB_MAX(bench->peak_kv_bytes, after.kv_bytes_in_use);
         before = after;
         start = now;
     }

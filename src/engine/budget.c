@@ -1,0 +1,147 @@
+#include "engine/budget.h"
+
+#include "base/error.h"
+#include "base/machine.h"
+#include "base/util.h"
+#include "engine/page_table.h"
+#include "engine/states.h"
+#include "model/forward.h"
+
+#include <inttypes.h>
+
+enum {
+    LEAST_CACHE_BYTES = 256 << 20,
+    WORKING_BYTES = 64 << 20, /* beside the weights, the KV pool and the activations */
+    BOOKKEEPING_BYTES = 256,  /* what a page costs even if all layers have a window, or no keys */
+    LEAST_SNAPSHOTS = 24,     /* those of a long prompt, or of several chats */
+    MOST_SNAPSHOTS = 4096,
+    SNAPSHOTS_WITHOUT_CACHE = 8, /* for other choices, and for sequences that were preempted */
+    JOURNAL_SLOTS = 2,           /* about what the inputs of a step's guesses take */
+};
+
+typedef struct {
+    uint64_t weights, row, units[SB_KV_KINDS]; /* in bytes */
+    uint32_t window;
+} needs;
+
+static void add_model(needs *all, const sb_model *model) {
+    sb_kv_shape shape = sb_model_kv_shape(model);
+    all->weights += sb_model_describe(model)->weight_bytes;
+    all->row += sb_model_row_bytes(model);
+    for (sb_kv_kind kind = 0; kind < SB_KV_KINDS; kind++)
+        all->units[kind] += sb_kv_bytes(&shape, kind);
+    all->units[SB_KV_PAGES] = SB_MAX(all->units[SB_KV_PAGES], BOOKKEEPING_BYTES);
+    all->window = SB_MAX(all->window, sb_kv_widest_window(&shape));
+}
+
+static uint64_t less(uint64_t a, uint64_t b) {
+    return a - SB_MIN(a, b);
+}
+
+/* What other programs hold is left out, so that the same limits always give the same pool. */
+static uint64_t spare_memory(const needs *need) {
+    uint64_t spare = SB_MIN(less(sb_machine_memory(), need->weights), sb_machine_free_addresses());
+    uint64_t working = WORKING_BYTES + SB_DEFAULT_PREFILL_CHUNK * need->row;
+    return spare - SB_MIN(spare / 4 * 3, working); /* short requests work in far less */
+}
+
+/* How many units of this size the default cache keeps. The default pool is large, and mostly stays
+ * untouched. */
+static uint64_t cached(const needs *need, uint64_t bytes) {
+    return SB_MAX(need->weights / 8, LEAST_CACHE_BYTES) / bytes;
+}
+
+/* A slot for each sequence of a batch, and some for snapshots, in a quarter of the spare memory.
+ * Returns the bytes that they take. */
+static uint64_t share_states(const needs *need, uint64_t spare, const sb_engine_options *asked,
+                             sb_engine_options *options, sb_budget *budget) {
+    uint64_t bytes = need->units[SB_KV_STATES];
+    if (!bytes)
+        return 0;
+    uint64_t snapshots = SB_MAX(cached(need, bytes), asked->kv_tokens / SB_SNAPSHOT_SPACING);
+    snapshots = asked->no_prefix_cache ? SNAPSHOTS_WITHOUT_CACHE
+                                       : SB_MIN(SB_MAX(snapshots, LEAST_SNAPSHOTS), MOST_SNAPSHOTS);
+    uint64_t fitting = SB_MAX(less(spare / 4 / bytes, JOURNAL_SLOTS), 2);
+    uint64_t reserved = SB_MIN(snapshots, SB_MIN(sb_divide_up(fitting, 3), LEAST_SNAPSHOTS));
+    if (!asked->max_batch)
+        options->max_batch = (uint32_t)SB_MIN(options->max_batch, fitting - reserved);
+    uint64_t slots =
+        options->max_batch + SB_MAX(SB_MIN(snapshots, less(fitting, options->max_batch)), reserved);
+    budget->counts[SB_KV_STATES] = (uint32_t)slots;
+    budget->idle_limits[SB_KV_STATES] = (uint32_t)snapshots;
+    return (slots + JOURNAL_SLOTS) * bytes;
+}
+
+/* A window for each sequence of a batch and some for the cache, as far as the memory goes, but at
+ * least one. There are never more of these than there are pages. */
+static uint64_t share_windows(const needs *need, uint64_t spare, const sb_engine_options *asked,
+                              const sb_engine_options *options, sb_budget *budget) {
+    if (!need->window)
+        return 0;
+    uint64_t both = need->units[SB_KV_PAGES] + need->units[SB_KV_WINDOWS];
+    uint64_t one = sb_window_pages(need->window, options->prefill_chunk);
+    uint64_t idle = SB_MAX(cached(need, both), one * (asked->kv_tokens ? options->max_batch : 2));
+    if (asked->no_prefix_cache)
+        idle = 0;
+    budget->idle_limits[SB_KV_WINDOWS] = (uint32_t)SB_MIN(idle, UINT32_MAX);
+    uint64_t fitting = (asked->kv_tokens ? spare / 4 * 3 : spare / 4) / both;
+    return SB_MAX(SB_MIN(options->max_batch * one + idle, fitting), one);
+}
+
+/* How many pages fit, if the first `windows` of them have a window page too. */
+static uint64_t pages_within(const needs *need, uint64_t bytes, uint64_t windows) {
+    uint64_t page = need->units[SB_KV_PAGES], window = need->units[SB_KV_WINDOWS];
+    return SB_MAX(bytes / (page + window), less(bytes, windows * window) / page);
+}
+
+/* Room for a full batch of full contexts as far as a quarter of the spare memory allows, and for
+ * one context as far as three quarters do. A context that was chosen always has room. */
+static uint64_t default_pages(const needs *need, uint64_t spare, uint64_t windows,
+                              const sb_engine_options *asked, const sb_engine_options *options) {
+    uint64_t context = sb_pages_for(options->context);
+    uint64_t for_all = SB_MIN(options->max_batch * context, pages_within(need, spare / 4, windows));
+    uint64_t for_one =
+        asked->context ? context : SB_MIN(context, pages_within(need, spare / 4 * 3, windows));
+    return SB_MIN(SB_MAX(SB_MAX(for_all, for_one), 1), SB_MAX_KV_TOKENS / SB_PAGE_TOKENS);
+}
+
+static sb_status check_fit(const char *name, uint32_t value, uint64_t bytes, sb_error *error) {
+    uint64_t memory = sb_machine_memory();
+    if (bytes <= memory)
+        return SB_OK;
+    return SB_FAIL(error, SB_ERR_LIMIT,
+                   "%s of %u would take %" PRIu64 " MiB, but there are %" PRIu64
+                   " MiB of memory; set a smaller one",
+                   name, value, bytes >> 20, memory >> 20);
+}
+
+/* Defaults are checked too, since a small model can ask for any memory for each token. */
+sb_status sb_budget_settle(const sb_model *model, const sb_engine_options *asked,
+                           sb_engine_options *options, sb_budget *budget, sb_error *error) {
+    *budget = (sb_budget){0};
+    needs need = {0};
+    add_model(&need, model);
+    uint64_t spare = spare_memory(&need);
+    uint64_t for_states = share_states(&need, spare, asked, options, budget);
+    SB_TRY(check_fit("the states for a max_batch", options->max_batch, for_states, error));
+    spare = less(spare, for_states);
+
+    uint64_t windows = share_windows(&need, spare, asked, options, budget);
+    uint64_t pages = asked->kv_tokens ? sb_pages_for(asked->kv_tokens)
+                                      : default_pages(&need, spare, windows, asked, options);
+    windows = SB_MIN(windows, pages);
+    options->kv_tokens = (uint32_t)pages * SB_PAGE_TOKENS;
+    budget->counts[SB_KV_PAGES] = (uint32_t)pages;
+    budget->counts[SB_KV_WINDOWS] = (uint32_t)windows;
+    /* A pool whose size was chosen is used in full. */
+    uint64_t idle =
+        asked->kv_tokens ? pages : SB_MIN(cached(&need, need.units[SB_KV_PAGES]), pages);
+    budget->idle_limits[SB_KV_PAGES] = asked->no_prefix_cache ? 0 : (uint32_t)idle;
+
+    uint64_t bytes = for_states + windows * need.units[SB_KV_WINDOWS], for_pages;
+    if (__builtin_mul_overflow(pages, need.units[SB_KV_PAGES], &for_pages))
+        for_pages = UINT64_MAX - bytes;
+    if (asked->context && !asked->kv_tokens)
+        return check_fit("a context", asked->context, bytes + for_pages, error);
+    return check_fit("kv_tokens", options->kv_tokens, bytes + for_pages, error);
+}

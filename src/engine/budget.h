@@ -1,0 +1,20 @@
+/* Shares out an engine's memory between pages, window pages and state slots. */
+#ifndef SB_ENGINE_BUDGET_H
+#define SB_ENGINE_BUDGET_H
+
+#include "ops/cache.h"
+#include "samebits/engine.h"
+
+enum { SB_MAX_KV_TOKENS = 1 << 30, SB_DEFAULT_PREFILL_CHUNK = 512 };
+
+typedef struct {
+    uint32_t counts[SB_KV_KINDS];      /* the most units that the pool may grow to */
+    uint32_t idle_limits[SB_KV_KINDS]; /* how many may be kept for the prefix cache alone */
+} sb_budget;
+
+/* `options` has its other defaults filled in. This settles `kv_tokens`, and lowers a default
+ * `max_batch` to the states that fit. It refuses sizes that the machine cannot hold. */
+sb_status sb_budget_settle(const sb_model *model, const sb_engine_options *asked,
+                           sb_engine_options *options, sb_budget *budget, sb_error *error);
+
+#endif
