@@ -2,7 +2,8 @@
 
 Models were trained on what the `tokenizers` package makes of a text, and that package mixes
 Unicode versions: one in its regex engine, others in Rust's libraries, and 9.0 for NFC. So the
-package itself is asked about every code point.
+package itself is asked about every code point. It shows no grapheme properties, so those come from
+`regex`, and a test compares their effect.
 
 The tables decide token ids, so tables that differ raise the number of the text rules.
 """
@@ -12,6 +13,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import regex
 import tokenizers
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
@@ -40,6 +42,14 @@ def word_characters() -> set[str]:
     return {c for c in CHARACTERS if not tokenizer.encode("<token>" + c).ids}
 
 
+def as_bits(classes: list[set[str]]) -> dict[str, int]:
+    bits: dict[str, int] = {}
+    for position, members in enumerate(classes):
+        for character in members:
+            bits[character] = bits.get(character, 0) | 1 << position
+    return bits
+
+
 def class_bits() -> dict[str, int]:
     """In the order of the SB_CLASS_* bits."""
     classes = [
@@ -52,11 +62,53 @@ def class_bits() -> dict[str, int]:
         digits(),
         word_characters(),
     ]
-    bits: dict[str, int] = {}
-    for position, members in enumerate(classes):
-        for character in members:
-            bits[character] = bits.get(character, 0) | 1 << position
-    return bits
+    return as_bits(classes)
+
+
+def bert_step(option: str) -> str:
+    """What one option of BertNormalizer makes of all characters."""
+    options = dict.fromkeys(["clean_text", "handle_chinese_chars", "strip_accents", "lowercase"])
+    step = normalizers.BertNormalizer(**{name: name == option for name in options})
+    return str(step.normalize_str("".join(CHARACTERS)))
+
+
+def bert_punctuation() -> set[str]:
+    words = pre_tokenizers.BertPreTokenizer().pre_tokenize_str("aa".join(CHARACTERS))
+    return {word for word, _ in words[:-1] if len(word) == 1}
+
+
+def trait_bits() -> dict[str, int]:
+    """In the order of the SB_TRAIT_* bits."""
+    cleaned = bert_step("clean_text")
+    # It turns some spaces into U+0020, and drops those that are controls too.
+    spaces = {c for c in matching(r"\s") if normalizers.BertNormalizer().normalize_str(c)}
+    decomposed = normalizers.NFD().normalize_str("".join(CHARACTERS))
+    traits = [
+        set(CHARACTERS) - set(cleaned) - spaces,
+        set(regex.findall(" (.) ", bert_step("handle_chinese_chars"))),
+        set(decomposed) - set(bert_step("strip_accents")),
+        bert_punctuation(),
+        matching(r"\p{P}\p{S}"),
+        matching(r"\p{Han}"),
+    ]
+    return as_bits(traits)
+
+
+def grapheme_kinds() -> dict[str, int]:
+    """As in the enum of graphemes.c. A later property overrides an earlier one."""
+    properties = ["GCB=Control", "GCB=Prepend", "GCB=SpacingMark", "GCB=Extend", "InCB=Extend"]
+    properties += ["InCB=Linker", "GCB=ZWJ", "InCB=Consonant", "Extended_Pictographic"]
+    properties += ["GCB=L", "GCB=V", "GCB=T", "GCB=LV", "GCB=LVT"]
+    everything = "".join(CHARACTERS)
+    kinds = dict.fromkeys("\r\n", 1)
+    for kind, name in enumerate(properties, start=1):
+        kinds |= dict.fromkeys(regex.findall(rf"\p{{{name}}}", everything), kind)
+    return kinds
+
+
+def lower_cases() -> dict[str, str]:
+    lowered = normalizers.Lowercase().normalize_str("\0".join(CHARACTERS[1:])).split("\0")
+    return {c: lower for c, lower in zip(CHARACTERS[1:], lowered, strict=True) if lower != c}
 
 
 def combining_classes() -> dict[str, int]:
@@ -90,6 +142,11 @@ def runs(values: dict[str, int]) -> Iterator[str]:
         previous = value
 
 
+def pack(*characters: str) -> str:
+    high, middle, low = (ord(character or "\0") for character in characters)
+    return hex(high << 42 | middle << 21 | low)
+
+
 def array(kind: str, name: str, items: Iterable[str], counted: bool = True) -> str:
     rows = textwrap.fill(
         ", ".join(items) + ",", width=100, initial_indent="    ", subsequent_indent="    "
@@ -112,23 +169,18 @@ def write(name: str, *arrays: str) -> None:
     (FOLDER / name).write_text(preamble + "\n".join(arrays))
 
 
-def write_class_tables() -> None:
-    bits = class_bits()
+def write_bit_tables(name: str, plural: str, bits: dict[str, int]) -> None:
     ascii_bits = (hex(bits.get(chr(code), 0)) for code in range(128))
     write(
-        "class_tables.c",
-        array("uint8_t", "ascii_classes", ascii_bits, counted=False),
-        array("uint32_t", "class_runs", runs(bits)),
+        f"{name}_tables.c",
+        array("uint8_t", f"ascii_{plural}", ascii_bits, counted=False),
+        array("uint32_t", f"{name}_runs", runs(bits)),
     )
 
 
 def write_nfc_tables() -> None:
     steps = decompositions()
     compose = normalizers.NFC().normalize_str
-
-    def pack(*characters: str) -> str:
-        high, middle, low = (ord(character or "\0") for character in characters)
-        return hex(high << 42 | middle << 21 | low)
 
     pairs = sorted((parts, whole) for whole, parts in steps.items() if compose(parts) == whole)
     write(
@@ -143,5 +195,9 @@ def write_nfc_tables() -> None:
 
 
 if __name__ == "__main__":
-    write_class_tables()
+    write_bit_tables("class", "classes", class_bits())
+    write_bit_tables("trait", "traits", trait_bits())
     write_nfc_tables()
+    write("grapheme_table.c", array("uint32_t", "grapheme_runs", runs(grapheme_kinds())))
+    cases = (pack(c, lower[0], lower[1:]) for c, lower in lower_cases().items())
+    write("case_table.c", array("uint64_t", "lower_cases", cases))

@@ -44,7 +44,7 @@ static size_t written_bos_length(const sb_text *text, sb_string input, const sb_
 static sb_status encode(const sb_text *text, sb_string input, const sb_prompt_rules *rules,
                         sb_token_list *tokens, sb_error *error) {
     const sb_tokenizer *tokenizer = &text->tokenizer;
-    sb_encoding_rules stages = {rules->spans, input.bytes, rules->limit};
+    sb_encoding_rules stages = {.spans = rules->spans, .base = input.bytes, .limit = rules->limit};
     bool gets_bos = rules->is_chat && text->chats_start_with_bos;
     if (gets_bos)
         input = sb_piece_between(input.bytes + written_bos_length(text, input, &rules->spans),

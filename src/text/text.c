@@ -66,6 +66,7 @@ static sb_status describe_vocabulary(sb_text *text, sb_error *error) {
 }
 
 static sb_status load(sb_text *text, const char *path, const char *chat_template, sb_error *error) {
+    sb_tokenizer_start(&text->tokenizer);
     text->special_tokens = json_object();
     if (!text->special_tokens)
         return SB_FAIL_NOMEM(error);
@@ -140,7 +141,7 @@ sb_status sb_text_decode(const sb_text *text, const sb_token *tokens, size_t cou
         return SB_FAIL(error, SB_ERR_LIMIT, "the tokens decode to more than %d bytes",
                        DECODED_LIMIT);
     sb_buffer decoded = {0};
-    sb_decoder_decode(&text->tokenizer.decoder, &text->tokenizer.bpe, tokens, count,
+    sb_decoder_decode(&text->tokenizer.decoder, &text->tokenizer.pieces, tokens, count,
                       flags & SB_DECODE_SKIP_SPECIAL, &decoded);
     return sb_buffer_take(&decoded, output, length, error);
 }

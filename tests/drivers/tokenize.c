@@ -1,17 +1,23 @@
 /* Usage: tokenize MODEL. Answers each line of JSON on stdin with one on stdout:
  *
  *   ["encode", TEXT, FLAGS]    token ids
+ *   ["input", TEXTS, LIMIT]    an encoder's ids and types, cut to a positive LIMIT
+ *   ["lowered", TEXTS, LIMIT]  the same in lower case
  *   ["decode", IDS, FLAGS]     text
  *   ["special", NAME]          a special token, or null
  *   ["template", WITH_TOOLS]   a chat template, or null
  *   ["describe"]               the vocabulary, with each token's bytes in hex
  *   ["nfc", TEXT]              the text in NFC
+ *   ["normalize", TEXT]        the text after the model's normalizer
  *   ["classes", TEXT]          the SB_CLASS_* bits of each character, in hex
  *
  * A failure prints its message on stderr, and its sb_status is the exit status. */
 #include "samebits/text.h"
 
 #include "base/alloc.h"
+#include "base/util.h"
+#include "text/files/files.h"
+#include "text/inputs.h"
 #include "text/unicode/unicode.h"
 #include "json/json.h"
 
@@ -44,6 +50,29 @@ static sb_status encode(const sb_text *text, const json_t *input, unsigned flags
                           &count, error));
     write_ids(reply, ids, count);
     sb_free(ids);
+    return SB_OK;
+}
+
+static sb_status encode_input(const sb_text *text, const json_t *request, sb_buffer *reply,
+                              sb_error *error) {
+    const json_t *given = json_array_get(request, 1);
+    json_int_t limit = json_integer_value(json_array_get(request, 2));
+    sb_input_rules rules = {.limit = limit ? (size_t)llabs(limit) : SIZE_MAX,
+                            .truncate = limit > 0,
+                            .lowercase = sb_json_is_text(json_array_get(request, 0), "lowered")};
+    sb_string texts[2];
+    for (size_t i = 0; i < SB_COUNT(texts); i++)
+        texts[i] = (sb_string){json_string_value(json_array_get(given, i)),
+                               json_string_length(json_array_get(given, i))};
+    sb_text_input input;
+    SB_TRY(sb_text_encode_input(text, texts, json_array_size(given), &rules, &input, error));
+    sb_buffer_append_byte(reply, '[');
+    write_ids(reply, input.tokens, input.count);
+    sb_buffer_append_text(reply, ",[");
+    for (size_t i = 0; i < input.count; i++)
+        sb_buffer_printf(reply, "%s%d", i ? "," : "", input.types[i]);
+    sb_buffer_append_text(reply, "]]");
+    sb_text_input_free(&input);
     return SB_OK;
 }
 
@@ -81,11 +110,24 @@ static void describe(const sb_vocabulary *vocabulary, sb_buffer *reply) {
     sb_buffer_append_text(reply, "]}");
 }
 
-static void normalize(const json_t *input, sb_buffer *reply) {
+static void compose(const json_t *input, sb_buffer *reply) {
     sb_buffer output = {0};
     sb_unicode_append_nfc(&output, json_string_value(input), json_string_length(input));
     sb_json_write_string(reply, sb_buffer_text(&output), output.length, false);
     sb_buffer_free(&output);
+}
+
+static sb_status normalize(const sb_text *text, const json_t *input, sb_buffer *reply,
+                           sb_error *error) {
+    sb_string result = {json_string_value(input), json_string_length(input)};
+    sb_buffer scratch[2] = {{0}};
+    sb_status status =
+        sb_normalizer_apply(&text->tokenizer.normalizer, &result, &(sb_spans){0}, scratch, error);
+    if (status == SB_OK)
+        sb_json_write_string(reply, result.bytes, result.length, false);
+    sb_buffer_free(&scratch[0]);
+    sb_buffer_free(&scratch[1]);
+    return status;
 }
 
 static void classify(const json_t *input, sb_buffer *reply) {
@@ -107,6 +149,10 @@ static sb_status answer(const sb_text *text, const json_t *request, sb_buffer *r
         return encode(text, input, flags, reply, error);
     if (sb_json_is_text(verb, "decode"))
         return decode(text, input, flags, reply, error);
+    if (sb_json_is_text(verb, "input") || sb_json_is_text(verb, "lowered"))
+        return encode_input(text, request, reply, error);
+    if (sb_json_is_text(verb, "normalize"))
+        return normalize(text, input, reply, error);
     if (sb_json_is_text(verb, "special"))
         write_optional(reply, sb_text_special_token(text, json_string_value(input)));
     else if (sb_json_is_text(verb, "template"))
@@ -114,7 +160,7 @@ static sb_status answer(const sb_text *text, const json_t *request, sb_buffer *r
     else if (sb_json_is_text(verb, "describe"))
         describe(sb_text_vocabulary(text), reply);
     else if (sb_json_is_text(verb, "nfc"))
-        normalize(input, reply);
+        compose(input, reply);
     else if (sb_json_is_text(verb, "classes"))
         classify(input, reply);
     else

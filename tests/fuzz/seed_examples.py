@@ -1,5 +1,8 @@
 """Valid inputs that between them use most of what each text parser knows."""
 
+import base64
+import struct
+
 from exchanges import CHAT, COMPLETIONS, FLAT_TOOLS, HELLO, RESPONSES, TOOLS
 from tiny_models import CHATML
 from tokenizer_support import PATTERNS as SPLITTERS
@@ -69,7 +72,7 @@ SCHEMAS = [
     },
 ]
 
-TEXT = "<s>ab  a'll Ab 1234½\r\n e\u0323\u0301\u1100\u1161 <tool> é😀</s>"
+TEXT = "<s>ab  a'll Ab 1234½\r\n e\u0323\u0301\u1100\u1161 <tool>\té😀</s>"
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": True}
 METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first"}
 BYTE_PIECES = ["a", "b", "Ġ", "ab", "Ġa", "ĠĠ", "<s>", "</s>"]
@@ -161,6 +164,47 @@ TOKENIZERS += [
         "",
     ]
     for split in SPLITS
+]
+
+WORD_PIECES = ["[UNK]", "[CLS]", "[SEP]", "a", "##b", "'", "e"]
+# A trie in which only the byte 9, a tab, is a key, and its replacement.
+CHARACTER_MAP = struct.pack("<4I", 12, 8 << 10, 3 << 10 | 1 << 8 | 9, 1 << 31) + b" \0"
+ENCODER_STEPS = {
+    "normalizer": _sequence(
+        "normalizers",
+        {"type": "Precompiled", "precompiled_charsmap": base64.b64encode(CHARACTER_MAP).decode()},
+        {"type": "Strip", "strip_right": True},
+        {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "},
+        {"type": "BertNormalizer", "strip_accents": None},
+    ),
+    "post_processor": {"type": "RobertaProcessing", "cls": ["a", 1], "sep": ["b", 2]},
+}
+WORDPIECE = {"unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 9}
+UNIGRAM = {
+    "model": {"unk_id": 0, "byte_fallback": True, "vocab": [[p, -1.5] for p in SENTENCE_PIECES]},
+    "pre_tokenizer": _sequence(
+        "pretokenizers", {"type": "WhitespaceSplit"}, {**METASPACE, "prepend_scheme": "always"}
+    ),
+    "decoder": METASPACE,
+    **ENCODER_STEPS,
+}
+TOKENIZERS += [
+    [UNIGRAM, "", "", ""],
+    [UNIGRAM, {"truncation_side": "left"}, "", {"model_type": "xlm-roberta"}],
+    ["\n".join(WORD_PIECES), {"do_lower_case": False}, "", {"model_type": "bert"}],
+    [
+        _tokenizer(
+            WORD_PIECES,
+            [],
+            {"type": "WordPiece", **WORDPIECE},
+            pre_tokenizer={"type": "BertPreTokenizer"},
+            decoder={"type": "WordPiece", "prefix": "##"},
+            **ENCODER_STEPS,
+        ),
+        "",
+        "",
+        "",
+    ],
 ]
 
 CALL = {"id": "c", "type": "function", "function": {"name": "clock", "arguments": "{}"}}

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import app_examples
 import exchanges
-import gguf
 import seed_examples as examples
 from tiny_models import FAMILIES, write_model
 from tiny_models.gguf_files import write_gguf
+from tokenizer_support import add_tokenizer_keys
 
 FAILED = Path(__file__).parent / "failed"
 
@@ -58,15 +58,23 @@ def _safetensors(folder):
 
 
 def _add_vocabulary(pre, writer, _size):
-    if pre == "default":
+    if pre == "bert":
+        keys = {"model": "bert", "tokens": ["[UNK]", "[CLS]", "[SEP]", "▁a", "b"]}
+        keys |= {"unknown_token_id": 0, "cls_token_id": 1, "seperator_token_id": 2}
+    elif pre == "gemma4":
+        keys = {"model": "gemma4", "tokens": examples.SENTENCE_PIECES, "merges": ["▁ a", "Ġ a"]}
+    elif pre == "t5":
+        keys = {"model": "t5", "tokens": examples.SENTENCE_PIECES, "remove_extra_whitespaces": True}
+        keys["scores"] = [-1.5] * len(examples.SENTENCE_PIECES)
+        keys["precompiled_charsmap"] = examples.CHARACTER_MAP
+    elif pre == "default":
         keys = {"model": "llama", "tokens": examples.SENTENCE_PIECES}
         keys["token_type"] = [2, 3, 3, 6, 6, 1, 1, 1, 1, 1]
         keys["scores"] = [-float(i) for i in range(len(examples.SENTENCE_PIECES))]
     else:
         keys = {"model": "gpt2", "tokens": examples.BYTE_PIECES, "merges": examples.BYTE_MERGES}
         keys |= {"token_type": [1, 1, 1, 1, 1, 1, 3, 4], "eos_token_id": 7, "add_eos_token": True}
-    for key, value in {"pre": pre, **keys}.items():
-        writer.add_key_value(f"tokenizer.ggml.{key}", value, gguf.GGUFValueType.get_type(value))
+    add_tokenizer_keys(writer, {"pre": pre, **keys})
 
 
 def _gguf(folder):
@@ -77,6 +85,7 @@ def _gguf(folder):
         ("qwen2", SIZES["qwen2"], "F16", "qwen2"),
         ("qwen3_moe", SIZES["qwen3_moe"], "BF16", "tekken"),
         ("gemma3_text", SIZES["gemma3_text"], "F16", "default"),
+        *(("llama", SIZES["llama"], "F16", pre) for pre in ["bert", "t5", "deepseek-v3", "gemma4"]),
     ]:
         model = write_model(folder / pre, family, **sizes)
         add_tokenizer = partial(_add_vocabulary, pre)

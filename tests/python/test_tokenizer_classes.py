@@ -12,6 +12,7 @@ from tokenizer_support import (
     encode,
     generate_texts,
     sentencepiece_layout,
+    split_by,
     write_folder,
 )
 from tokenizers import Tokenizer, normalizers, processors
@@ -63,6 +64,8 @@ STRIPS = {"1": {"content": "<s>", "special": True, "normalized": False, "rstrip"
         ("llama", {"legacy": False, "tokenizer_class": "PreTrainedTokenizerFast"}),
         ("llama", {"legacy": False, "tokenizer_class": None}),
         ("mistral", {"legacy": False}),
+        ("mixtral", {"legacy": False}),
+        ("phi3", {"legacy": False}),
     ],
 )
 def test_a_sentencepiece_folder_reads_as_in_transformers(tmp_path, model_type, settings):
@@ -87,6 +90,25 @@ def test_a_byte_level_folder_reads_as_in_transformers(tmp_path, name, add_prefix
     tokenizer.add_special_tokens(["<s>", "</s>", "<unk>"])
     settings = {"tokenizer_class": name, "add_prefix_space": add_prefix_space}
     files = {"config": {"model_type": "llama"}, "tokenizer_config": settings}
+    assert_as_auto_tokenizer(write_folder(tmp_path, tokenizer, **files))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model_type", "name"),
+    [
+        ("qwen3_5", "Qwen2Tokenizer"),  # as published
+        ("qwen4_exp", "TokenizersBackend"),
+        ("qwen4_moe", None),
+        ("llama", "Qwen3_5Tokenizer"),
+        ("granitemoehybrid", "GPT2Tokenizer"),
+        ("olmo3", "GPT2Tokenizer"),
+    ],
+)
+def test_some_model_types_decide_the_class(tmp_path, model_type, name):
+    tokenizer = byte_level_tokenizer(split_by("llama3"))
+    settings = {"tokenizer_class": name, "add_prefix_space": name == "GPT2Tokenizer"}
+    files = {"config": {"model_type": model_type}, "tokenizer_config": settings}
     assert_as_auto_tokenizer(write_folder(tmp_path, tokenizer, **files))
 
 

@@ -2,7 +2,6 @@
 
 import json
 
-import gguf
 import pytest
 import sentencepiece
 from gguf import TokenType
@@ -18,9 +17,12 @@ from tokenizer_support import (
     byte_level_tokenizer,
     describe,
     encode,
+    gemma4_keys,
     generate_texts,
+    sentencepiece_tokenizer,
     special_tokens,
     split_by,
+    write_vocabulary,
 )
 from tokenizers import normalizers, pre_tokenizers
 
@@ -34,23 +36,7 @@ SMALL = {
 SCORED = {**SMALL, "model": "llama", "pre": "default", "merges": None, "scores": [0.0] * 8}
 
 
-def write_gguf(folder, metadata, templates=None):
-    """`metadata` has the keys under tokenizer.ggml. None leaves one out."""
-    path = folder / "vocabulary.gguf"
-    writer = gguf.GGUFWriter(path, "llama")
-    for key, value in metadata.items():
-        if value is not None:
-            kind = gguf.GGUFValueType.get_type(value)
-            writer.add_key_value(f"tokenizer.ggml.{key}", value, kind)
-    if templates:
-        writer.add_chat_template(templates)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.close()
-    return path
-
-
-@pytest.mark.parametrize("name", ["gpt-2", "llama-spm"])
+@pytest.mark.parametrize("name", ["gpt-2", "llama-spm", "bert-bge"])
 def test_the_cases_of_llama_cpp_pass(test_data, name):
     model = test_data / f"tokenizers/ggml-vocab-{name}.gguf"
     cases = model.with_suffix(".gguf.inp").read_bytes().decode()
@@ -59,21 +45,36 @@ def test_the_cases_of_llama_cpp_pass(test_data, name):
     expected = [[int(word) for word in line.split()] for line in lines]
     assert len(texts) > 40
     assert_each_equal(texts, encode(model, texts), expected)
-    assert_each_equal(expected, ask(model, [["decode", ids, 0] for ids in expected]), texts)
+    if name != "bert-bge":  # which loses case and spaces
+        assert_each_equal(expected, ask(model, [["decode", ids, 0] for ids in expected]), texts)
 
 
-@pytest.mark.parametrize("pre", ["gpt-2", "smollm", "llama-bpe", "qwen2", "tekken"])
+@pytest.mark.parametrize(
+    "pre",
+    [
+        "gpt-2",
+        "smollm",
+        "llama-bpe",
+        "qwen2",
+        "qwen35",
+        "tekken",
+        "gpt-4o",
+        "kimi-k2",
+        "deepseek-v3",
+    ],
+)
 def test_each_pre_tokenizer_agrees_with_its_tokenizer_json(tmp_path, pre):
     steps = {
         "gpt-2": [split_by("gpt2")],
         "smollm": [pre_tokenizers.Digits(individual_digits=True), split_by("gpt2")],
         "llama-bpe": [split_by("llama3")],
+        "deepseek-v3": [split_by(f"deepseek-{step}") for step in ["numbers", "cjk", "words"]],
     }.get(pre) or [split_by(pre)]
     merges = json.loads(byte_level_tokenizer().to_str())["model"]["merges"][::2]
     oracle = byte_level_tokenizer(
         *steps, merges=merges, ignore_merges=pre in ["llama-bpe", "tekken"]
     )
-    if pre == "qwen2":
+    if pre.startswith("qwen"):
         oracle.normalizer = normalizers.NFC()
     metadata = {
         "model": "gpt2",
@@ -81,7 +82,16 @@ def test_each_pre_tokenizer_agrees_with_its_tokenizer_json(tmp_path, pre):
         "tokens": [oracle.id_to_token(i) for i in range(oracle.get_vocab_size())],
         "merges": [" ".join(pair) for pair in merges],
     }
-    assert_agrees(write_gguf(tmp_path, metadata), oracle, generate_texts(1000))
+    assert_agrees(write_vocabulary(tmp_path, metadata), oracle, generate_texts(1000))
+
+
+def test_gemma_4_has_ranked_merges_and_always_a_bos(tmp_path):
+    oracle = sentencepiece_tokenizer(fuse_unk=True)
+    metadata = gemma4_keys(oracle)
+    metadata["merges"].append("aĠ a")  # as the converter writes a space inside a token
+    model = write_vocabulary(tmp_path, metadata)
+    assert_agrees(model, oracle, generate_texts(1000, extra=["<s>"]))
+    assert encode(model, [""], add_special=True) == [[1]]
 
 
 @pytest.mark.parametrize("add_space_prefix", [False, True])
@@ -110,7 +120,7 @@ def test_scores_agree_with_sentencepiece(tmp_path, add_space_prefix):
         "add_space_prefix": add_space_prefix,
     }
     texts = generate_texts(1500)
-    ours = encode(write_gguf(tmp_path, metadata), texts, add_special=True)
+    ours = encode(write_vocabulary(tmp_path, metadata), texts, add_special=True)
     assert_each_equal(texts, ours, [oracle.encode(text, add_bos=True) for text in texts])
 
 
@@ -121,12 +131,12 @@ def test_equal_scores_merge_from_the_left_and_a_prefix_follows_special_tokens(tm
         "token_type": [2, 3, 3, 1, 1, 1, 1, 1],
         "scores": [0.0] * 7 + [-0.0],
     }
-    ours = encode(write_gguf(tmp_path, metadata), ["aba<s>bab??"])
+    ours = encode(write_vocabulary(tmp_path, metadata), ["aba<s>bab??"])
     assert ours == [[3, 7, 4, 1, 3, 6, 5, 0]]
 
 
 def test_token_types_decide_text_and_flags(tmp_path):
-    model = write_gguf(tmp_path, SMALL)
+    model = write_vocabulary(tmp_path, SMALL)
     assert describe(model)["tokens"][3:7] == [
         [b"<|im_end|>".hex(), ADDED | SPECIAL],
         ["<é>".encode().hex(), ADDED],
@@ -140,7 +150,7 @@ def test_special_tokens_end_tokens_and_templates(tmp_path):
     ids = {"bos_token_id": 5, "eos_token_id": 1, "eot_token_id": 2, "padding_token_id": -1}
     templates = [{"name": name, "template": name.upper()} for name in ["default", "tool_use"]]
     metadata = {**SMALL, **ids, "add_bos_token": True, "add_eos_token": True}
-    model = write_gguf(tmp_path, metadata, templates)
+    model = write_vocabulary(tmp_path, metadata, templates)
     assert special_tokens(model, "bos", "eos", "pad") == ["<s>", "b", None]
     assert describe(model)["end_tokens"] == [1, 2, 3, 7]
     assert encode(model, ["a"], add_special=True) == [[5, 0, 1]]
@@ -152,7 +162,7 @@ def test_special_tokens_end_tokens_and_templates(tmp_path):
     [
         ({**SMALL, "pre": "falcon"}, UNSUPPORTED, '"falcon" is not supported (supported: gpt-2,'),
         ({**SMALL, "pre": None}, UNSUPPORTED, '"default"'),
-        ({**SMALL, "model": "bert"}, UNSUPPORTED, '"bert" is not supported (supported: gpt2,'),
+        ({**SMALL, "model": "rwkv"}, UNSUPPORTED, '"rwkv" is not supported (supported: gpt2,'),
         ({**SMALL, "model": None}, FORMAT, "no tokenizer"),
         ({**SMALL, "tokens": None}, FORMAT, "tokenizer.ggml.tokens"),
         ({**SMALL, "tokens": [1, 2]}, FORMAT, "tokenizer.ggml.tokens"),
@@ -168,4 +178,4 @@ def test_special_tokens_end_tokens_and_templates(tmp_path):
     ],
 )
 def test_a_bad_tokenizer_is_refused_by_name(tmp_path, metadata, status, words):
-    assert_refused(write_gguf(tmp_path, metadata), status, words)
+    assert_refused(write_vocabulary(tmp_path, metadata), status, words)

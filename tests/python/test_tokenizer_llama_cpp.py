@@ -9,10 +9,19 @@ from pathlib import Path
 import gguf
 import pytest
 import tiny_models
+from encoder_tokenizers import SCRIPTS, gguf_keys, unigram_tokenizer, wordpiece_tokenizer
 from exchanges import HELLO, Api
 from gguf import TokenType
 from tiny_models.gguf_files import write_gguf
-from tokenizer_support import byte_level_tokenizer, describe, encode
+from tokenizer_support import (
+    byte_level_tokenizer,
+    describe,
+    encode,
+    gemma4_keys,
+    sentencepiece_tokenizer,
+    write_vocabulary,
+)
+from tokenizers import normalizers
 
 pytestmark = pytest.mark.slow
 
@@ -21,6 +30,10 @@ roberta-bpe jina-es jina-de jina-v1-en jina-v2-es jina-v2-de jina-v2-code starco
 codeshell exaone minerva-7b falcon3 falcon-h1 midm-2.0 lfm2 smaug-bpe dbrx chatglm-bpe stablelm2
 hunyuan solar-open grok-2 megrez kormo bailingmoe bailingmoe2 llada-moe tekken"""
 
+NEWER_NAMES = """qwen35 gpt-4o llama4 kanana2 talkie minimax-m2 inkling2 granite-embed-multi-97m
+kimi-k2 deepseek-v3 hunyuan-dense hy_v4 joyai-llm glm4"""
+
+NFC = normalizers.NFC().normalize_str
 SAMPLE = "The the'S 2025 1127 a  1,/\n/ \n\n\r\n a'll theThe AAst!!\n-a \t 中é  "
 
 GEMMA = (
@@ -145,3 +158,35 @@ def test_each_name_of_a_known_pattern_splits_as_in_llama_cpp(llama_tokenize, tmp
         assert ours == llama_tokenize(path, SAMPLE)[0], name
         readings.add(tuple(ours))
     assert len(readings) == 6
+
+
+def llama_cpp_ids(model, texts):
+    from llama_cpp import Llama
+
+    oracle = Llama(str(model), vocab_only=True, verbose=False)
+    return [oracle.tokenize(text.encode(), add_bos=True, special=True) for text in texts]
+
+
+@pytest.mark.peer
+@pytest.mark.parametrize("name", NEWER_NAMES.split())
+def test_newer_patterns_split_as_in_llama_cpp(tmp_path, name):
+    layout = json.loads(byte_level_tokenizer().to_str())["model"]
+    keys = {"model": "gpt2", "pre": name, "bos_token_id": 0}
+    keys["tokens"] = sorted(layout["vocab"], key=layout["vocab"].get)
+    keys["merges"] = [" ".join(pair) for pair in layout["merges"][::2]]
+    model = write_vocabulary(tmp_path, keys)
+    texts = [SAMPLE, "The's 中中a 12345½ -a\n\n/ a'll", *map(NFC, SCRIPTS[:3])]
+    assert encode(model, texts, add_special=True) == llama_cpp_ids(model, texts)
+
+
+@pytest.mark.peer
+@pytest.mark.parametrize("kind", ["gemma4", "bert", "t5"])
+def test_other_kinds_of_vocabulary_read_as_in_llama_cpp(tmp_path, kind):
+    if kind == "gemma4":
+        keys = gemma4_keys(sentencepiece_tokenizer())
+        keys["merges"] = [merge for merge in keys["merges"] if "\n" not in merge]  # it cuts there
+    else:
+        keys = gguf_keys(wordpiece_tokenizer() if kind == "bert" else unigram_tokenizer())
+    model = write_vocabulary(tmp_path, keys)
+    texts = [SAMPLE.replace("\n\n", "\n"), "", "a<s>b [SEP] c", *SCRIPTS[:2]]
+    assert encode(model, texts, add_special=True) == llama_cpp_ids(model, texts)

@@ -5,6 +5,7 @@ import sys
 import unicodedata
 
 import pytest
+from encoder_tokenizers import unigram_tokenizer, wordpiece_tokenizer
 from locations import ROOT
 from tokenizer_support import (
     ask,
@@ -68,3 +69,31 @@ def test_random_runs_of_marks_and_jamo_are_normalised_alike(model):
     pools = [wholes, parts, parts, marks, [chr(code) for code in range(0x1100, 0x1200)]]
     texts = ["".join(rng.choice(rng.choice(pools)) for _ in range(40)) for _ in range(5000)]
     assert_same_nfc(model, [*texts, "a" + "".join(rng.choices(marks, k=100_000))])
+
+
+def assert_same_normal_form(tokenizer, folder, texts):
+    ours = ask(write_folder(folder, tokenizer), [["normalize", text] for text in texts])
+    assert_each_equal(texts, ours, map(tokenizer.normalizer.normalize_str, texts))
+
+
+# The other planes are unassigned or private, but for some tags.
+ASSIGNED = [c for c in CHARACTERS if c < "\U00034000" or "\U000e0000" <= c < "\U000e1000"]
+
+
+@pytest.mark.peer
+def test_bert_treats_every_code_point_alike(tmp_path):
+    tokenizer = wordpiece_tokenizer()
+    assert_same_normal_form(tokenizer, tmp_path, in_chunks(CHARACTERS))
+    tokenizer.normalizer = None
+    texts = in_chunks([f"a{c}a" for c in ASSIGNED])
+    assert_same_ids(write_folder(tmp_path, tokenizer), tokenizer, texts)
+
+
+@pytest.mark.peer
+def test_the_character_map_sees_the_same_graphemes(tmp_path):
+    """A short grapheme that starts with a key of the map loses its other characters."""
+    texts = in_chunks([f"ª{c}|{c}ª|{c}\u0301|{c}e\u0301" for c in ASSIGNED])
+    rng = random.Random(1)
+    atoms = "aª\r\n\u0301\u200d\u0600\u0903\u0958\u0915\u094d\u1100\u1161\u11a8가각‼™©😀🇫"
+    texts += ["".join(rng.choices(atoms, k=30)) for _ in range(5000)]
+    assert_same_normal_form(unigram_tokenizer(), tmp_path, texts)

@@ -5,6 +5,7 @@ import json
 import random
 import subprocess
 
+import gguf
 from locations import BUILD
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
@@ -15,14 +16,39 @@ LLAMA3 = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+CONTRACTION = "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+
+
+def cased_pattern(digits, ending="", excepted="", trailers="/"):
+    lead = r"[^\r\n\p{L}\p{N}]?"
+    high = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}" + excepted + "]"
+    low = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}" + excepted + "]"
+    words = f"{lead}{high}*{low}+{ending}|{lead}{high}+{low}*{ending}"
+    symbols = r" ?[^\s\p{L}\p{N}]+[\r\n" + trailers + "]*"
+    return "|".join([words, r"\p{N}" + digits, symbols, r"\s*[\r\n]+|\s+(?!\S)|\s+"])
+
+
 PATTERNS = {
     "gpt2": r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+",
     "llama3": LLAMA3,
     "qwen2": LLAMA3.replace("{1,3}", ""),
-    "tekken": (
-        r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+"
-        r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*"
-        r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    "qwen35": (
+        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}"
+        r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    ),
+    "llama3-respelled": (
+        r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}"
+        r"| ?[^\s\p{L}\p{N}]++[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+"
+    ),
+    "tekken": cased_pattern(""),
+    "gpt-4o": cased_pattern("{1,3}", CONTRACTION + "?"),
+    "kimi-k2": r"[\p{Han}]+|" + cased_pattern("{1,3}", CONTRACTION + "?", r"&&[^\p{Han}]", ""),
+    "deepseek-numbers": r"\p{N}{1,3}",
+    "deepseek-cjk": "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+",
+    "deepseek-words": (
+        "[!\"#$%&'()*+,\\-./:;<=>?@\\[\\\\\\]^_`{|}~][A-Za-z]+"
+        "|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*"
+        "|\\s*[\r\n]+|\\s+(?!\\S)|\\s+"
     ),
 }
 
@@ -164,3 +190,36 @@ def sentencepiece_tokenizer(**model_options):
 
 def split_by(name):
     return pre_tokenizers.Split(Regex(PATTERNS[name]), "isolated")
+
+
+def add_tokenizer_keys(writer, metadata):
+    """`metadata` has the keys under tokenizer.ggml. None leaves one out."""
+    for name, value in metadata.items():
+        key = f"tokenizer.ggml.{name}"
+        if isinstance(value, bytes):
+            writer.add_array(key, value)
+        elif type(value) is int and value >= 0:
+            writer.add_uint32(key, value)
+        elif value is not None:
+            writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+
+
+def write_vocabulary(folder, metadata, templates=None):
+    path = folder / "vocabulary.gguf"
+    writer = gguf.GGUFWriter(path, "llama")
+    add_tokenizer_keys(writer, metadata)
+    if templates:
+        writer.add_chat_template(templates)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    return path
+
+
+def gemma4_keys(tokenizer):
+    """For a `sentencepiece_tokenizer`, with the mistake about BOS that early files have."""
+    tokens = [tokenizer.id_to_token(i) for i in range(tokenizer.get_vocab_size())]
+    merges = [" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]]
+    keys = {"model": "gemma4", "tokens": tokens, "merges": merges}
+    keys["token_type"] = [2, 3, *[6] * 256, *[1] * (len(tokens) - 258)]
+    return {**keys, "bos_token_id": 1, "add_bos_token": False}

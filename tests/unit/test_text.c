@@ -3,6 +3,7 @@
 
 #include "base/util.h"
 #include "support/testing.h"
+#include "text/inputs.h"
 #include "text/tokenizer/normalizer.h"
 
 #include <pthread.h>
@@ -16,6 +17,7 @@
     "   {`type`: `Replace`, `pattern`: {`String`: ` `}, `content`: `_`}]},"                        \
     " `pre_tokenizer`: {`type`: `Metaspace`, `replacement`: `_`, `prepend_scheme`: `first`},"      \
     " `post_processor`: {`type`: `TemplateProcessing`, `special_tokens`: {`s`: {`ids`: [0]}},"     \
+    "   `pair`: [{`Sequence`: {`id`: `A`}}, {`Sequence`: {`id`: `B`}}],"                           \
     "   `single`: [{`SpecialToken`: {`id`: `s`}}, {`Sequence`: {`id`: `A`}}]},"                    \
     " `decoder`: {`type`: `Sequence`, `decoders`: ["                                               \
     "   {`type`: `Replace`, `pattern`: {`String`: `_`}, `content`: ` `}, {`type`: "                \
@@ -23,6 +25,21 @@
     "   {`type`: `Fuse`}, {`type`: `Strip`, `content`: ` `, `start`: 1}]},"                        \
     " `model`: {`byte_fallback`: true, `merges`: [`_ a`, [`_a`, `b`]], `vocab`: {`<s>`: 0,"        \
     "   `</s>`: 1, `<0xC3>`: 2, `<0xA9>`: 3, `_`: 4, `a`: 5, `b`: 6, `_a`: 7, `_ab`: 8}}}"
+
+/* One model and its decoder, behind every step that encoders have. The map is empty. */
+#define ENCODER_JSON(model)                                                                        \
+    "{`normalizer`: {`type`: `Sequence`, `normalizers`: [{`type`: `BertNormalizer`},"              \
+    "   {`type`: `Precompiled`, `precompiled_charsmap`: `AAAAAA==`}]},"                            \
+    " `pre_tokenizer`: {`type`: `BertPreTokenizer`}, `decoder`: {`type`: `WordPiece`, `prefix`: "  \
+    "`#`},"                                                                                        \
+    " `post_processor`: {`type`: `BertProcessing`, `cls`: [`a`, 1], `sep`: [`a`, 1]},"             \
+    " `model`: " model "}"
+
+static const char *const encoder_files[] = {
+    ENCODER_JSON("{`unk_id`: 0, `vocab`: [[`?`, 0], [`a`, -1.5], [`b`, -2], [`ab`, -3]]}"),
+    ENCODER_JSON("{`unk_token`: `?`, `continuing_subword_prefix`: `#`,"
+                 " `max_input_chars_per_word`: 9, `vocab`: {`?`: 0, `a`: 1, `#b`: 2}}"),
+};
 
 static const struct {
     const char *name, *content;
@@ -88,15 +105,18 @@ static void write_gguf(void) {
     fclose(file);
 }
 
+static void write_json(const char *name, const char *content) {
+    FILE *file = create(name);
+    for (const char *at = content; *at; at++)
+        fputc(*at == '`' ? '"' : *at, file);
+    fclose(file);
+}
+
 static int write_files(void **state) {
     (void)state;
     require(mkdtemp(folder));
-    for (size_t i = 0; i < SB_COUNT(files); i++) {
-        FILE *file = create(files[i].name);
-        for (const char *at = files[i].content; *at; at++)
-            fputc(*at == '`' ? '"' : *at, file);
-        fclose(file);
-    }
+    for (size_t i = 0; i < SB_COUNT(files); i++)
+        write_json(files[i].name, files[i].content);
     write_gguf();
     return 0;
 }
@@ -225,9 +245,16 @@ static sb_status round_trip(const char *path, char summary[128]) {
                                 &count, NULL);
     if (status == SB_OK)
         status = sb_text_decode(text, tokens, count, 0, &output, &length, NULL);
+    sb_string pair[] = {sb_string_of(sample), sb_string_of("B")};
+    sb_input_rules rules = {.limit = 6, .truncate = true, .lowercase = true};
+    sb_text_input input = {0};
     if (status == SB_OK)
-        snprintf(summary, 128, "%llx %zu %s",
-                 (unsigned long long)sb_text_vocabulary(text)->hash.low, count, output);
+        status = sb_text_encode_input(text, pair, 2, &rules, &input, NULL);
+    if (status == SB_OK)
+        snprintf(summary, 128, "%llx %zu %zu %s",
+                 (unsigned long long)sb_text_vocabulary(text)->hash.low, count, input.whole_count,
+                 output);
+    sb_text_input_free(&input);
     sb_free(output);
     sb_free(tokens);
     sb_text_free(text);
@@ -254,6 +281,11 @@ TEST(test_any_failed_allocation_is_reported) {
     for (int lasting = 0; lasting < 2; lasting++) {
         fail_each_allocation(folder, lasting);
         fail_each_allocation(path_of("model.gguf"), lasting);
+        for (size_t i = 0; i < SB_COUNT(encoder_files); i++) {
+            write_json(files[0].name, encoder_files[i]);
+            fail_each_allocation(folder, lasting);
+        }
+        write_json(files[0].name, files[0].content);
     }
 }
 
@@ -266,12 +298,12 @@ TEST(test_a_normalizer_is_refused_before_it_outgrows_its_limit) {
     memset(letters, 'a', LENGTH);
     sb_buffer scratch[2] = {{0}};
 
-    sb_normalizer at_limit = {{twice, twice, twice, twice, twice}, 5};
+    sb_normalizer at_limit = {.steps = {twice, twice, twice, twice, twice}, .count = 5};
     sb_string text = {letters, LENGTH};
     assert_int_equal(sb_normalizer_apply(&at_limit, &text, &(sb_spans){0}, scratch, NULL), SB_OK);
     assert_int_equal(text.length, 32 * LENGTH);
 
-    sb_normalizer past_limit = {{twice, many, many}, 3};
+    sb_normalizer past_limit = {.steps = {twice, many, many}, .count = 3};
     text = (sb_string){letters, LENGTH};
     assert_int_equal(sb_normalizer_apply(&past_limit, &text, &(sb_spans){0}, scratch, NULL),
                      SB_ERR_LIMIT);

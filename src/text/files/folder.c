@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "base/model_folder.h"
 #include "base/util.h"
-#include "text/files/tokenizer_json.h"
+#include "text/files/tokenizer_class.h"
 
 #include <stdlib.h>
 
@@ -36,6 +36,9 @@ static const struct {
     {"mistral", {"<s>", "</s>", "<unk>"}},
     {"qwen", {NULL, "<|endoftext|>", "<|endoftext|>", "<|endoftext|>"}},
     {"gemma", {"<bos>", "<eos>", "<unk>", "<pad>"}},
+    {"bert", {NULL, NULL, "[UNK]", "[PAD]", "[SEP]", "[CLS]", "[MASK]"}},
+    {"mpnet", {"<s>", "</s>", "[UNK]", "<pad>", "</s>", "<s>", "<mask>"}},
+    {"roberta", {"<s>", "</s>", "<unk>", "<pad>", "</s>", "<s>", "<mask>"}},
 };
 
 static sb_status name_file(sb_status status, const char *folder, file_id file, sb_error *error) {
@@ -56,9 +59,12 @@ static sb_status read_optional(const char *folder, file_id file, json_t **out, s
     return status;
 }
 
-static sb_status read_tokenizer(sb_tokenizer *tokenizer, const char *folder, sb_error *error) {
-    char *path;
-    SB_TRY(sb_model_folder_find(folder, "tokenizer.json", &path, error));
+/* A class says all that BERT's vocab.txt leaves out. */
+static sb_status read_word_list(sb_tokenizer *tokenizer, const char *folder,
+                                const sb_tokenizer_class *kind, sb_error *error) {
+    char *path = NULL;
+    if (kind && kind->model == SB_PIECES_WORDPIECE)
+        SB_TRY(sb_model_folder_find(folder, "vocab.txt", &path, error));
     if (!path) {
         SB_TRY(sb_model_folder_refuse_adapter(folder, error));
         return SB_FAIL(error, SB_ERR_IO,
@@ -66,7 +72,20 @@ static sb_status read_tokenizer(sb_tokenizer *tokenizer, const char *folder, sb_
                        "from a tokenizer.model or a vocab.json)",
                        folder);
     }
-    sb_status status = sb_tokenizer_read_json(tokenizer, path, error);
+    sb_status status = sb_tokenizer_read_word_list(tokenizer, path, error);
+    sb_free(path);
+    return status;
+}
+
+static sb_status read_tokenizer(sb_tokenizer *tokenizer, const char *folder,
+                                const sb_tokenizer_class *kind, sb_error *error) {
+    char *path;
+    SB_TRY(sb_model_folder_find(folder, "tokenizer.json", &path, error));
+    if (!path)
+        return read_word_list(tokenizer, folder, kind, error);
+    /* A class reads the vocabulary in Python. */
+    bool exact_scores = kind && kind->model == SB_PIECES_UNIGRAM;
+    sb_status status = sb_tokenizer_read_json(tokenizer, path, exact_scores, error);
     sb_free(path);
     return status;
 }
@@ -105,6 +124,8 @@ static sb_status read_tokenizer_config(sb_tokenizer *tokenizer, const json_t *co
                                        sb_error *error) {
     if (json_is_true(sb_json_member(config, "split_special_tokens")))
         return SB_FAIL(error, SB_ERR_UNSUPPORTED, "split_special_tokens is not supported");
+    tokenizer->frames.cuts_start =
+        sb_json_is_text(sb_json_member(config, "truncation_side"), "left");
     return read_listed_tokens(tokenizer, sb_json_member(config, "added_tokens_decoder"), error);
 }
 
@@ -185,7 +206,7 @@ static json_t *list_special_tokens(json_t *const *files) {
 static sb_status add_numbered_tokens(sb_tokenizer *tokenizer, const numbered_token *tokens,
                                      size_t count, const json_t *specials, sb_error *error) {
     sb_added_tokens *added = &tokenizer->added;
-    sb_token first_free = SB_MAX((sb_token)tokenizer->bpe.pieces.filled, added->id_limit);
+    sb_token first_free = SB_MAX((sb_token)tokenizer->pieces.filled, added->id_limit);
     for (size_t i = 0; i < count; i++) {
         sb_string content = tokens[i].content;
         sb_token id = sb_tokenizer_find(tokenizer, content);
@@ -248,11 +269,11 @@ static const char *default_token(const char *model_type, size_t name_index) {
 }
 
 /* A name that tokenizer_config.json sets to null gets no default. */
-static sb_status add_default_tokens(sb_text *text, json_t *const *files, sb_tokenizer_class kind,
-                                    sb_error *error) {
-    bool is_llama = kind == SB_TOKENIZER_LLAMA || kind == SB_TOKENIZER_CODE_LLAMA;
+static sb_status add_default_tokens(sb_text *text, json_t *const *files,
+                                    const sb_tokenizer_class *kind, sb_error *error) {
+    bool by_class = kind && kind->default_tokens;
     const char *model_type =
-        is_llama ? "llama"
+        by_class ? kind->default_tokens
                  : sb_piece_of_json(sb_json_member(files[MODEL_CONFIG], "model_type")).bytes;
     for (size_t i = 0; i < SB_COUNT(standard_names); i++) {
         const char *name = standard_names[i], *token = default_token(model_type, i);
@@ -260,7 +281,7 @@ static sb_status add_default_tokens(sb_text *text, json_t *const *files, sb_toke
             json_object_get(files[TOKENIZER_CONFIG], name))
             continue;
         sb_string content = {token, strlen(token)};
-        sb_token id = is_llama ? sb_tokenizer_find(&text->tokenizer, content)
+        sb_token id = by_class ? sb_tokenizer_find(&text->tokenizer, content)
                                : sb_added_tokens_find(&text->tokenizer.added, content);
         if (id == SB_NO_TOKEN)
             continue;
@@ -297,20 +318,22 @@ static sb_status read_all_end_tokens(sb_text *text, const char *folder, json_t *
 }
 
 static sb_status read_files(sb_text *text, const char *folder, json_t **files, sb_error *error) {
-    SB_TRY(read_tokenizer(&text->tokenizer, folder, error));
     for (file_id file = 0; file < ADDED_TOKENS; file++)
         SB_TRY(read_optional(folder, file, &files[file], error));
     json_t *config = files[TOKENIZER_CONFIG];
+    const sb_tokenizer_class *kind = sb_tokenizer_class_find(config, files[MODEL_CONFIG]);
+    SB_TRY(read_tokenizer(&text->tokenizer, folder, kind, error));
+    if (kind && !sb_tokenizer_class_fits(kind, &text->tokenizer))
+        kind = NULL;
     SB_TRY(name_file(read_tokenizer_config(&text->tokenizer, config, error), folder,
-                     TOKENIZER_CONFIG, error));
-    sb_tokenizer_class kind =
-        sb_tokenizer_class_find(&text->tokenizer, config, files[MODEL_CONFIG]);
-    SB_TRY(name_file(sb_tokenizer_class_apply(&text->tokenizer, kind, config, error), folder,
                      TOKENIZER_CONFIG, error));
     if (!sb_json_member(config, "added_tokens_decoder"))
         SB_TRY(read_older_files(text, folder, files, error));
     SB_TRY(name_file(read_special_tokens(text, config, error), folder, TOKENIZER_CONFIG, error));
     SB_TRY(add_default_tokens(text, files, kind, error));
+    sb_class_setting setting = {&text->tokenizer, config, text->special_tokens, error};
+    if (kind)
+        SB_TRY(name_file(kind->apply(&setting), folder, TOKENIZER_CONFIG, error));
     SB_TRY(read_all_end_tokens(text, folder, files, error));
     return sb_chat_templates_load(&text->templates, folder, config, error);
 }

@@ -7,8 +7,13 @@
 
 /* tokenizer_json.c */
 
-/* Fills a zeroed tokenizer, and leaves it unfinished. Messages name the path. */
-sb_status sb_tokenizer_read_json(sb_tokenizer *tokenizer, const char *path, sb_error *error);
+/* Fills a started tokenizer, and leaves it unfinished. Messages name the path. Unigram's scores are
+ * rounded as `tokenizers` rounds them, or with `exact_scores` as Python does. */
+sb_status sb_tokenizer_read_json(sb_tokenizer *tokenizer, const char *path, bool exact_scores,
+                                 sb_error *error);
+
+/* The same for BERT's vocab.txt, which has only the pieces. */
+sb_status sb_tokenizer_read_word_list(sb_tokenizer *tokenizer, const char *path, sb_error *error);
 
 /* Adds a token given as {"content": ..., "lstrip": ...} or as a string. As in `tokenizers`, it
  * has the id that its content already has, or else the next free one. */
@@ -18,7 +23,18 @@ sb_status sb_tokenizer_read_added_token(sb_tokenizer *tokenizer, const json_t *t
 /* The content of a token in either form, or NULL. */
 json_t *sb_added_token_content(const json_t *token);
 
-/* json_steps.c: the normalizer, pre_tokenizer, post_processor and decoder. */
+/* json_models.c */
+
+/* Where the two large members of "model" lie in the file. */
+typedef struct {
+    const char *file;
+    sb_string vocab, merges;
+} sb_large_members;
+
+sb_status sb_tokenizer_read_model(sb_tokenizer *tokenizer, const json_t *model,
+                                  sb_large_members large, bool exact_scores, sb_error *error);
+
+/* steps/: the normalizer, pre_tokenizer, post_processor and decoder. */
 
 /* A step or option that is not implemented is SB_ERR_UNSUPPORTED, with its name. */
 sb_status sb_tokenizer_read_steps(sb_tokenizer *tokenizer, const json_t *root, sb_error *error);
@@ -37,24 +53,5 @@ static inline sb_token sb_token_of_json(const json_t *value) {
     json_int_t id = json_is_integer(value) ? json_integer_value(value) : SB_NO_TOKEN;
     return id >= 0 && id <= INT32_MAX ? (sb_token)id : SB_NO_TOKEN;
 }
-
-/* tokenizer_class.c. AutoTokenizer does not take every tokenizer.json as it stands: some tokenizer
- * classes keep only its vocabulary, merges, added tokens and post-processor. */
-
-typedef enum {
-    SB_TOKENIZER_AS_FILED,
-    SB_TOKENIZER_LLAMA,
-    SB_TOKENIZER_CODE_LLAMA,
-    SB_TOKENIZER_GPT2,
-    SB_TOKENIZER_QWEN2,
-} sb_tokenizer_class;
-
-/* From tokenizer_config.json and config.json, either of which may be NULL. */
-sb_tokenizer_class sb_tokenizer_class_find(const sb_tokenizer *tokenizer, const json_t *config,
-                                           const json_t *model_config);
-
-/* Gives an unfinished tokenizer the steps of its class. */
-sb_status sb_tokenizer_class_apply(sb_tokenizer *tokenizer, sb_tokenizer_class kind,
-                                   const json_t *config, sb_error *error);
 
 #endif

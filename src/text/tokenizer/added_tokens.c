@@ -80,7 +80,8 @@ static sb_status build_matcher(sb_added_tokens *added, bool normalized, sb_error
     size_t total_length = 0;
     for (size_t i = 0; i < added->count; i++) {
         const sb_added_token *token = &added->items[i];
-        if ((bool)(token->flags & SB_ADDED_NORMALIZED) == normalized) {
+        /* A normaliser may leave nothing to look for. */
+        if ((bool)(token->flags & SB_ADDED_NORMALIZED) == normalized && token->spelling.length) {
             matcher->items[matcher->count++] = *token;
             total_length += token->spelling.length;
             matcher->longest = SB_MAX(matcher->longest, token->spelling.length);
@@ -145,12 +146,6 @@ static bool touches_word(sb_string text, const char *start, const char *stop) {
            sb_character_at(sb_character_before(start), end).classes & SB_CLASS_WORD;
 }
 
-static const char *skip_spaces_backwards(const char *at, const char *limit) {
-    while (at > limit && sb_character_at(sb_character_before(at), at).classes & SB_CLASS_SPACE)
-        at = sb_character_before(at);
-    return at;
-}
-
 static bool is_guarded(const sb_added_guard *guard, match found) {
     size_t start = (size_t)(found.start - guard->base);
     return guard->spans->count && guard->markers[found.token->id] &&
@@ -176,7 +171,7 @@ static sb_status split_at_match(splitting *job, match found) {
 
     /* As in `tokenizers`, the search goes on inside any spaces that are swallowed. */
     if (flags & SB_ADDED_LEFT_STRIP)
-        start = SB_MAX(job->taken, skip_spaces_backwards(start, job->taken));
+        start = SB_MAX(job->taken, sb_skip_classes_backwards(start, job->taken, SB_CLASS_SPACE));
     if (flags & SB_ADDED_RIGHT_STRIP)
         stop = job->spaces_end = sb_skip_classes(
             SB_MAX(stop, job->spaces_end), job->text.bytes + job->text.length, SB_CLASS_SPACE);

@@ -1,4 +1,5 @@
-/* Tokens that are found whole in a text before BPE sees it. Start from {0}, add, and finish. */
+/* Tokens that are found whole in a text before the model sees it. Start from {0}, add, and finish.
+ */
 #ifndef SB_TEXT_TOKENIZER_ADDED_TOKENS_H
 #define SB_TEXT_TOKENIZER_ADDED_TOKENS_H
 

@@ -15,10 +15,10 @@ static sb_status append_merge(sb_bpe *bpe, sb_merge merge, sb_error *error) {
 }
 
 static bool find_parts(const sb_bpe *bpe, sb_string left, sb_string right, sb_merge *merge) {
-    merge->left = sb_piece_table_find(&bpe->pieces, left);
+    merge->left = sb_piece_table_find(bpe->pieces, left);
     if (merge->left == SB_NO_TOKEN)
         return false;
-    merge->right = sb_piece_table_find(&bpe->pieces, right);
+    merge->right = sb_piece_table_find(bpe->pieces, right);
     return merge->right != SB_NO_TOKEN;
 }
 
@@ -29,7 +29,7 @@ static bool find_next_merge(const sb_bpe *bpe, sb_string left, sb_string right, 
     memcpy(joined, left.bytes, left.length);
     memcpy(joined + left.length, right.bytes, right.length);
     merge->result =
-        sb_piece_table_find(&bpe->pieces, (sb_string){joined, left.length + right.length});
+        sb_piece_table_find(bpe->pieces, (sb_string){joined, left.length + right.length});
     merge->rank = (uint32_t)bpe->merge_count;
     return merge->result != SB_NO_TOKEN;
 }
@@ -68,7 +68,7 @@ sb_status sb_bpe_add_scored_merges(sb_bpe *bpe, sb_token result, float score, sb
     /* Floats of one sign are ordered as their bits are. */
     sb_merge merge = {.result = result, .rank = bits & sign ? sign + magnitude : sign - magnitude};
 
-    sb_string whole = sb_piece_table_get(&bpe->pieces, result);
+    sb_string whole = sb_piece_table_get(bpe->pieces, result);
     for (size_t at = 1; at < whole.length; at++) {
         sb_string left = {whole.bytes, at}, right = {whole.bytes + at, whole.length - at};
         if ((right.bytes[0] & 0xC0) != 0x80 && find_parts(bpe, left, right, &merge))
@@ -84,14 +84,9 @@ static void find_byte_tokens(sb_bpe *bpe) {
         sb_string piece = {spelling, sb_utf8_encode(character, spelling)};
         bool is_character = bpe->byte_level || byte < 0x80;
         bpe->byte_tokens[byte] =
-            is_character ? sb_piece_table_find(&bpe->pieces, piece) : SB_NO_TOKEN;
-        bpe->fallback_tokens[byte] = SB_NO_TOKEN;
+            is_character ? sb_piece_table_find(bpe->pieces, piece) : SB_NO_TOKEN;
     }
-    for (sb_token id = 0; (size_t)id < bpe->pieces.count; id++) {
-        int byte = sb_fallback_byte(sb_piece_table_get(&bpe->pieces, id));
-        if (byte >= 0)
-            bpe->fallback_tokens[byte] = id;
-    }
+    sb_find_fallback_tokens(bpe->pieces, bpe->fallback_tokens);
 }
 
 static sb_digest hash_merges(const sb_merge *list, size_t count) {
@@ -106,6 +101,8 @@ static sb_digest hash_merges(const sb_merge *list, size_t count) {
 }
 
 sb_status sb_bpe_finish(sb_bpe *bpe, sb_error *error) {
+    if (bpe->byte_level && bpe->byte_fallback)
+        return SB_FAIL(error, SB_ERR_UNSUPPORTED, "byte_fallback with ByteLevel is not supported");
     sb_merge *list = bpe->merges;
     size_t slot_count = 2 * bpe->merge_count + 1;
     sb_merge *slots = sb_alloc(slot_count, sizeof *slots);
@@ -129,16 +126,11 @@ void sb_bpe_hash(const sb_bpe *bpe, sb_hasher *hasher) {
     sb_hasher_add_u32(hasher, bpe->ignore_merges);
     sb_hasher_add_u32(hasher, bpe->has_unknown && bpe->fuse_unknown);
     sb_hasher_add_u32(hasher, (uint32_t)(bpe->has_unknown ? bpe->unknown : SB_NO_TOKEN));
-    sb_hasher_add_u64(hasher, bpe->pieces.count);
-    for (sb_token id = 0; (size_t)id < bpe->pieces.count; id++) {
-        sb_string piece = sb_piece_table_get(&bpe->pieces, id);
-        sb_hasher_add_field(hasher, piece.bytes, piece.length);
-    }
+    sb_piece_table_hash(bpe->pieces, hasher);
     sb_hasher_add_digest(hasher, bpe->merges_hash);
 }
 
 void sb_bpe_free(sb_bpe *bpe) {
-    sb_piece_table_free(&bpe->pieces);
     sb_free(bpe->merges);
     *bpe = (sb_bpe){0};
 }

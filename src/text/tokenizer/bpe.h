@@ -3,7 +3,7 @@
 #define SB_TEXT_TOKENIZER_BPE_H
 
 #include "base/random.h"
-#include "text/tokenizer/pieces.h"
+#include "text/tokenizer/byte_spelling.h"
 
 #define SB_NO_RANK UINT32_MAX
 
@@ -18,7 +18,7 @@ typedef struct {
     bool ignore_merges; /* a word that is a piece is one token */
     bool has_unknown, fuse_unknown;
     sb_token unknown;
-    sb_piece_table pieces;
+    const sb_piece_table *pieces;
 
     sb_merge *merges; /* a list until sb_bpe_finish(), and then a hash table */
     size_t merge_count, merge_capacity;
@@ -68,17 +68,5 @@ sb_status sb_bpe_encode_word(const sb_bpe *bpe, sb_string word, sb_bpe_scratch *
                              sb_token_list *tokens, sb_error *error);
 
 void sb_bpe_scratch_free(sb_bpe_scratch *scratch);
-
-/* byte_spelling.c: the two ways in which a vocabulary spells a byte. */
-
-/* The byte-level alphabet: a printable Latin-1 character stands for its own byte, and the other
- * 68 bytes are U+0100 upwards. */
-uint32_t sb_alphabet_character(uint8_t byte);
-
-/* -1 for a character outside the alphabet. */
-int sb_alphabet_byte(int32_t code_point);
-
-/* The byte of a fallback token such as "<0x0A>", or -1. */
-int sb_fallback_byte(sb_string spelling);
 
 #endif

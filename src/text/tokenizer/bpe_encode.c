@@ -140,7 +140,7 @@ static void add_characters(const sb_bpe *bpe, sb_bpe_scratch *word, character_re
         if (token == SB_NO_TOKEN && !bpe->byte_level) {
             int32_t code_point;
             character.length = sb_utf8_decode(character.bytes, text.length - at, &code_point);
-            token = sb_piece_table_find(&bpe->pieces, character);
+            token = sb_piece_table_find(bpe->pieces, character);
         }
         at += character.length;
         bool is_known = token != SB_NO_TOKEN;
@@ -209,7 +209,7 @@ static sb_token find_whole_word(const sb_bpe *bpe, sb_string word, sb_buffer *sp
             sb_utf8_append(spelling, sb_alphabet_character((uint8_t)word.bytes[i]));
         word = sb_string_of_buffer(spelling);
     }
-    return sb_piece_table_find(&bpe->pieces, word);
+    return sb_piece_table_find(bpe->pieces, word);
 }
 
 sb_status sb_bpe_encode_word(const sb_bpe *bpe, sb_string word, sb_bpe_scratch *scratch,

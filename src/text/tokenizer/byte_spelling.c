@@ -1,4 +1,4 @@
-#include "text/tokenizer/bpe.h"
+#include "text/tokenizer/byte_spelling.h"
 
 /* Where the alphabet puts the bytes 0x00 to 0x20, 0x7F to 0xA0, and 0xAD. */
 enum { LOW_CONTROLS = 0x100, HIGH_CONTROLS = 0x121, SOFT_HYPHEN = 0x143 };
@@ -30,4 +30,14 @@ int sb_fallback_byte(sb_string spelling) {
         return -1;
     int high = hex_digit(spelling.bytes[3]), low = hex_digit(spelling.bytes[4]);
     return high < 0 || low < 0 ? -1 : high * 16 + low;
+}
+
+void sb_find_fallback_tokens(const sb_piece_table *pieces, sb_token tokens[256]) {
+    for (unsigned byte = 0; byte < 256; byte++)
+        tokens[byte] = SB_NO_TOKEN;
+    for (sb_token id = 0; (size_t)id < pieces->count; id++) {
+        int byte = sb_fallback_byte(sb_piece_table_get(pieces, id));
+        if (byte >= 0)
+            tokens[byte] = id;
+    }
 }

@@ -3,7 +3,7 @@
 #define SB_TEXT_TOKENIZER_DECODER_H
 
 #include "text/tokenizer/added_tokens.h"
-#include "text/tokenizer/bpe.h"
+#include "text/tokenizer/byte_spelling.h"
 
 typedef struct {
     /* From a token's spelling to its bytes. */
@@ -11,6 +11,8 @@ typedef struct {
     bool byte_fallback;
     bool literal_added_tokens; /* no rule applies to added tokens */
     sb_literal from, to;       /* no replacement if `from` is empty */
+    sb_literal joiner;  /* WordPiece: a token loses this at its start, or else gains a space */
+    bool tidies_spaces; /* and loses that again before punctuation and the like */
 
     /* At the start of a whole text. */
     bool trims_first_token; /* drops every `from` in it */
@@ -22,14 +24,20 @@ typedef struct {
     uint32_t *offsets;
     sb_buffer bytes;
     uint8_t *flags;
+    sb_token fallback_tokens[256];
 } sb_decoder;
 
-sb_status sb_decoder_finish(sb_decoder *decoder, const sb_bpe *bpe, const sb_added_tokens *added,
-                            sb_error *error);
+#define SB_BERT_DECODER ((sb_decoder){.joiner = SB_LITERAL("##"), .tidies_spaces = true})
+#define SB_METASPACE_DECODER(trims)                                                                \
+    ((sb_decoder){                                                                                 \
+        .from = SB_LITERAL(SB_SPACE_MARK), .to = SB_LITERAL(" "), .trims_first_token = (trims)})
+
+sb_status sb_decoder_finish(sb_decoder *decoder, const sb_piece_table *pieces,
+                            const sb_added_tokens *added, sb_error *error);
 
 /* Fills the empty `output` with valid UTF-8. An id with no token says nothing. */
-void sb_decoder_decode(const sb_decoder *decoder, const sb_bpe *bpe, const sb_token *tokens,
-                       size_t count, bool skip_special, sb_buffer *output);
+void sb_decoder_decode(const sb_decoder *decoder, const sb_piece_table *pieces,
+                       const sb_token *tokens, size_t count, bool skip_special, sb_buffer *output);
 
 void sb_decoder_hash(const sb_decoder *decoder, sb_hasher *hasher);
 void sb_decoder_free(sb_decoder *decoder);

@@ -3,6 +3,15 @@
 #include "base/alloc.h"
 #include "base/util.h"
 
+bool sb_piece_is_among(sb_string piece, const char *names) {
+    for (const char *end; *names; names = end + 1) {
+        end = strchr(names, ' ');
+        if (sb_strings_equal(piece, sb_piece_between(names, end)))
+            return true;
+    }
+    return false;
+}
+
 const char *sb_literal_find(const sb_literal *literal, const char *start, const char *end) {
     for (; start < end; start++)
         if (*start == literal->bytes[0] &&
@@ -115,6 +124,14 @@ sb_status sb_piece_table_set(sb_piece_table *table, sb_token id, sb_string piece
     table->filled++;
     index_piece(table, id);
     return SB_OK;
+}
+
+void sb_piece_table_hash(const sb_piece_table *table, sb_hasher *hasher) {
+    sb_hasher_add_u64(hasher, table->count);
+    for (sb_token id = 0; (size_t)id < table->count; id++) {
+        sb_string piece = sb_piece_table_get(table, id);
+        sb_hasher_add_field(hasher, piece.bytes, piece.length);
+    }
 }
 
 void sb_piece_table_free(sb_piece_table *table) {

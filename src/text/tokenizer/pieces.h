@@ -17,6 +17,9 @@ static inline bool sb_piece_is(sb_string piece, const char *text) {
     return sb_strings_equal(piece, sb_string_of(text));
 }
 
+/* Each of `names` is followed by a space. */
+bool sb_piece_is_among(sb_string piece, const char *names);
+
 /* The arguments for "%.*s" in a message. */
 #define SB_PIECE_ARGUMENTS(piece) (int)((piece).length < 80 ? (piece).length : 80), (piece).bytes
 
@@ -77,6 +80,7 @@ sb_string sb_piece_table_get(const sb_piece_table *table, sb_token id);
 /* SB_NO_TOKEN if it is absent. */
 sb_token sb_piece_table_find(const sb_piece_table *table, sb_string piece);
 
+void sb_piece_table_hash(const sb_piece_table *table, sb_hasher *hasher);
 void sb_piece_table_free(sb_piece_table *table);
 
 #endif

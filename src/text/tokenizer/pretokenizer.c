@@ -21,6 +21,26 @@ sb_status sb_pretokenizer_add(sb_pretokenizer *pretokenizer, sb_split_step step,
     return SB_OK;
 }
 
+static const sb_split_step between_spaces = {.kind = SB_SPLIT_SPACES,
+                                             .delimiter = SB_DELIMITER_REMOVED};
+
+sb_status sb_pretokenizer_add_bert(sb_pretokenizer *pretokenizer, sb_error *error) {
+    sb_split_step punctuation = {.kind = SB_SPLIT_PUNCTUATION, .delimiter = SB_DELIMITER_ISOLATED};
+    SB_TRY(sb_pretokenizer_add(pretokenizer, between_spaces, error));
+    return sb_pretokenizer_add(pretokenizer, punctuation, error);
+}
+
+sb_status sb_pretokenizer_add_marked_words(sb_pretokenizer *pretokenizer, sb_prefix_rule prefix,
+                                           sb_error *error) {
+    const sb_literal mark = SB_LITERAL(SB_SPACE_MARK);
+    sb_split_step marks = {.kind = SB_SPLIT_MARK_SPACES, .prefix = prefix, .literal = mark};
+    sb_split_step words = {
+        .kind = SB_SPLIT_LITERAL, .delimiter = SB_DELIMITER_MERGED_WITH_NEXT, .literal = mark};
+    SB_TRY(sb_pretokenizer_add(pretokenizer, between_spaces, error));
+    SB_TRY(sb_pretokenizer_add(pretokenizer, marks, error));
+    return sb_pretokenizer_add(pretokenizer, words, error);
+}
+
 static sb_status run_steps(const splitting *job, const sb_split_step *step, const char *start,
                            const char *end);
 
@@ -39,9 +59,14 @@ static sb_string find_delimiter(const sb_split_step *step, const char *at, const
         at = sb_literal_find(&step->literal, at, end);
         return (sb_string){at, at < end ? step->literal.length : 0};
     }
+    bool by_trait = step->kind == SB_SPLIT_PUNCTUATION;
+    unsigned wanted = by_trait                        ? SB_TRAIT_BERT_PUNCTUATION
+                      : step->kind == SB_SPLIT_SPACES ? SB_CLASS_SPACE
+                                                      : SB_CLASS_DIGIT;
     while (at < end) {
-        sb_character character = sb_character_at(at, end);
-        if (character.classes & SB_CLASS_DIGIT)
+        sb_character character =
+            by_trait ? sb_character_traits_at(at, end) : sb_character_at(at, end);
+        if (character.classes & wanted)
             return sb_piece_between(at, character.end);
         at = character.end;
     }

@@ -1,5 +1,6 @@
-/* Cuts text into the words that BPE merges one at a time. Each step sees the pieces of the step
- * before it one by one. Zeroed, it makes one word. The enums' values enter the vocabulary's hash.
+/* Cuts text into the words that the model encodes one at a time. Each step sees the pieces of the
+ * step before it one by one. Zeroed, it makes one word. The enums' values enter the vocabulary's
+ * hash.
  */
 #ifndef SB_TEXT_TOKENIZER_PRETOKENIZER_H
 #define SB_TEXT_TOKENIZER_PRETOKENIZER_H
@@ -24,6 +25,8 @@ typedef struct {
         SB_SPLIT_LITERAL,     /* at `literal`, by `delimiter` */
         SB_SPLIT_DIGITS,      /* at digits, by `delimiter` */
         SB_SPLIT_MARK_SPACES, /* not at all: spaces become `literal`, and `prefix` applies */
+        SB_SPLIT_SPACES,      /* at white space, by `delimiter` */
+        SB_SPLIT_PUNCTUATION, /* at BERT's punctuation, by `delimiter` */
     } kind;
     sb_pattern pattern;
     sb_delimiter_rule delimiter;
@@ -38,6 +41,13 @@ typedef struct {
 
 /* SB_PREFIX_FIRST is for the first step alone. */
 sb_status sb_pretokenizer_add(sb_pretokenizer *pretokenizer, sb_split_step step, sb_error *error);
+
+/* Adds the steps of BertPreTokenizer. */
+sb_status sb_pretokenizer_add_bert(sb_pretokenizer *pretokenizer, sb_error *error);
+
+/* Adds those of WhitespaceSplit and Metaspace, as XLM-RoBERTa has them. */
+sb_status sb_pretokenizer_add_marked_words(sb_pretokenizer *pretokenizer, sb_prefix_rule prefix,
+                                           sb_error *error);
 
 /* `is_first` says that nothing came before `text` in the input. */
 sb_status sb_pretokenizer_split(const sb_pretokenizer *pretokenizer, sb_string text, bool is_first,

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-enum { FIELD_BITS = 21, FIELD_MASK = (1 << FIELD_BITS) - 1 };
-
 /* A Hangul syllable is a leading consonant, a vowel and maybe a trailing consonant (never number
  * 0). Its code point follows from theirs. */
 enum { SYLLABLE_BASE = 0xAC00, LEAD_BASE = 0x1100, VOWEL_BASE = 0x1161, TRAIL_BASE = 0x11A7 };
@@ -21,24 +19,23 @@ typedef struct {
 typedef struct {
     character *items;
     size_t count, capacity;
-    bool failed;
+    bool composes, failed;
 } segment;
 
-/* The entry whose bits from `shift` up equal `key`, or 0. */
-static uint64_t find_entry(const uint64_t *entries, size_t count, uint64_t key, unsigned shift) {
-    for (; count > 1; count -= count / 2)
-        entries += entries[count / 2] >> shift <= key ? count / 2 : 0;
-    return entries[0] >> shift == key ? entries[0] : 0;
-}
-
-/* Hangul syllables stay whole, since they would only be put together again. */
+/* For NFC, Hangul syllables stay whole, since they would only be put together again. */
 static void append_decomposed(segment *text, uint32_t code_point) {
-    uint64_t entry = find_entry(sb_unicode_decompositions, sb_unicode_decompositions_count,
-                                code_point, 2 * FIELD_BITS);
-    if (entry) {
-        append_decomposed(text, entry >> FIELD_BITS & FIELD_MASK);
-        if (entry & FIELD_MASK)
-            append_decomposed(text, entry & FIELD_MASK);
+    uint64_t entry = sb_unicode_find_entry(
+        sb_unicode_decompositions, sb_unicode_decompositions_count, code_point, 2 * SB_FIELD_BITS);
+    uint32_t syllable = code_point - SYLLABLE_BASE;
+    if (syllable < SYLLABLES && !text->composes) {
+        append_decomposed(text, LEAD_BASE + syllable / (VOWELS * TRAILS));
+        append_decomposed(text, VOWEL_BASE + syllable / TRAILS % VOWELS);
+        if (syllable % TRAILS)
+            append_decomposed(text, TRAIL_BASE + syllable % TRAILS);
+    } else if (entry) {
+        append_decomposed(text, entry >> SB_FIELD_BITS & SB_FIELD_MASK);
+        if (entry & SB_FIELD_MASK)
+            append_decomposed(text, entry & SB_FIELD_MASK);
     } else if (SB_RESERVE(text->items, text->capacity, text->count + 1)) {
         uint8_t combining_class = sb_unicode_run_value(sb_unicode_combining_runs,
                                                        sb_unicode_combining_runs_count, code_point);
@@ -85,9 +82,10 @@ static uint32_t compose_pair(uint32_t first, uint32_t second) {
         return SYLLABLE_BASE + (lead * VOWELS + vowel) * TRAILS;
     if (syllable < SYLLABLES && syllable % TRAILS == 0 && trail > 0 && trail < TRAILS)
         return first + trail;
-    uint64_t pair = (uint64_t)first << FIELD_BITS | second;
-    return find_entry(sb_unicode_compositions, sb_unicode_compositions_count, pair, FIELD_BITS) &
-           FIELD_MASK;
+    uint64_t pair = (uint64_t)first << SB_FIELD_BITS | second;
+    return sb_unicode_find_entry(sb_unicode_compositions, sb_unicode_compositions_count, pair,
+                                 SB_FIELD_BITS) &
+           SB_FIELD_MASK;
 }
 
 static void compose(segment *text) {
@@ -110,15 +108,21 @@ static void compose(segment *text) {
     text->count = kept;
 }
 
-/* A character below U+0300 is in NFC and joins nothing before it. */
-static bool starts_stable_character(char byte) {
-    return (uint8_t)byte < 0x80 || ((uint8_t)byte >= 0xC0 && (uint8_t)byte < 0xCC);
+/* A character below U+0300 is in NFC and joins nothing before it, and one below U+00C0 is in NFD.
+ * These are their first bytes. */
+static uint8_t first_unstable_byte(const segment *text) {
+    return text->composes ? 0xCC : 0xC3;
+}
+
+static bool starts_stable_character(const segment *text, char byte) {
+    return (byte & 0xC0) != 0x80 && (uint8_t)byte < first_unstable_byte(text);
 }
 
 /* Writes the segment but for its last `kept` characters, which start the next. */
 static void flush(sb_buffer *output, segment *text, size_t kept) {
     sort_marks(text);
-    compose(text);
+    if (text->composes)
+        compose(text);
     for (size_t i = 0; i + kept < text->count; i++)
         sb_utf8_append(output, text->items[i].code_point);
     if (kept)
@@ -136,16 +140,16 @@ static const char *append_segment(sb_buffer *output, segment *text, const char *
         /* Nothing moves or joins across a character of class 0. */
         if (text->count >= SEGMENT_LENGTH && !text->items[text->count - 1].combining_class)
             flush(output, text, 1);
-    } while (at < end && !starts_stable_character(*at));
+    } while (at < end && !starts_stable_character(text, *at));
     flush(output, text, 0);
     return at;
 }
 
-void sb_unicode_append_nfc(sb_buffer *output, const char *text, size_t length) {
-    segment scratch = {0};
+static void append_normalized(sb_buffer *output, const char *text, size_t length, bool composes) {
+    segment scratch = {.composes = composes};
     for (const char *end = text + length; text < end;) {
         const char *at = text;
-        while (at < end && (uint8_t)*at < 0xCC)
+        while (at < end && (uint8_t)*at < first_unstable_byte(&scratch))
             at++;
         if (at > text && at < end)
             at = sb_character_before(at); /* what follows may join it */
@@ -154,4 +158,12 @@ void sb_unicode_append_nfc(sb_buffer *output, const char *text, size_t length) {
     }
     output->failed |= scratch.failed;
     sb_free(scratch.items);
+}
+
+void sb_unicode_append_nfc(sb_buffer *output, const char *text, size_t length) {
+    append_normalized(output, text, length, true);
+}
+
+void sb_unicode_append_nfd(sb_buffer *output, const char *text, size_t length) {
+    append_normalized(output, text, length, false);
 }

@@ -1,6 +1,8 @@
 /* What was loaded is also used, since a size that no reader checked does its harm only then. */
 #include "fuzz.h"
 
+#include "text/inputs.h"
+
 static void generate(sb_engine *engine, const sb_model_info *info) {
     const sb_token prompt[] = {0, (sb_token)info->vocabulary_size - 1};
     sb_request request = sb_request_defaults();
@@ -58,6 +60,19 @@ static void render(const sb_text *text) {
     sb_free(prompt);
 }
 
+static void encode_pair(const sb_text *text, sb_string sample) {
+    sb_input_rules rules = {.limit = 9, .truncate = true, .lowercase = true};
+    sb_text_input input;
+    sb_error error = {0};
+    fuzz_succeeded(
+        sb_text_encode_input(text, (sb_string[]){sample, sample}, 2, &rules, &input, &error),
+        &error);
+    require(input.count <= rules.limit, "");
+    for (size_t i = 0; i < input.count; i++)
+        require((uint32_t)input.tokens[i] < sb_text_vocabulary(text)->count, "");
+    sb_text_input_free(&input);
+}
+
 bool fuzz_use_tokenizer(const char *path, sb_string sample) {
     sb_text *text;
     sb_error error = {0};
@@ -69,6 +84,7 @@ bool fuzz_use_tokenizer(const char *path, sb_string sample) {
     const sb_token edges[] = {2, 1, 0, (sb_token)vocabulary->count - 1, INT32_MAX};
     decode(text, edges, SB_COUNT(edges), SB_DECODE_SKIP_SPECIAL);
     render(text);
+    encode_pair(text, sample);
 
     sb_token *tokens;
     size_t count;
