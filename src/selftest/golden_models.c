@@ -29,11 +29,19 @@ static sb_status run_model(sb_golden *self, sb_arch arch, sb_type type, size_t p
     return sb_golden_run(self, name, SB_GOLDEN_EVENTS, scored_request(self, prompt_count));
 }
 
+/* Of the model that is in use. */
+static sb_status run_fingerprint(sb_golden *self, sb_arch arch) {
+    char name[NAME_SIZE];
+    snprintf(name, sizeof name, "%s-fingerprint", sb_arch_name(arch));
+    return sb_golden_run(self, name, SB_GOLDEN_FINGERPRINT, sb_golden_greedy(self, 1, 1));
+}
+
 static sb_status run_architectures_and_types(sb_golden *self) {
     for (sb_arch arch = 0; arch < SB_ARCH_COUNT; arch++) {
         SB_TRY(run_model(self, arch, SB_TYPE_BF16, WINDOW_PROMPT));
         SB_TRY(run_model(self, arch, SB_TYPE_F32, SHORT_PROMPT));
         SB_TRY(run_model(self, arch, SB_TYPE_Q8_0, SHORT_PROMPT));
+        SB_TRY(run_fingerprint(self, arch));
     }
     for (sb_type type = 0; type < SB_TYPE_COUNT; type++) {
         if (type != SB_TYPE_BF16 && type != SB_TYPE_F32 && type != SB_TYPE_Q8_0)

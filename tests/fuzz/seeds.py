@@ -26,7 +26,8 @@ LLAMA_STYLE = {
 SCALING = {"factor": 2.0, "original_max_position_embeddings": 64}
 LLAMA3 = {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0, **SCALING}
 SIZES = {
-    **dict.fromkeys(FAMILIES, LLAMA_STYLE),
+    **{name: {"vocab_size": 4} for name in FAMILIES},
+    **dict.fromkeys(["mistral", "qwen3", "gemma3_text"], LLAMA_STYLE),
     "gpt2": {"vocab_size": 4, "n_embd": 4, "n_head": 2, "n_layer": 1, "n_positions": 4},
     "llama": {**LLAMA_STYLE, "rope_scaling": LLAMA3},
     "qwen2": {**LLAMA_STYLE, "rope_scaling": {"rope_type": "yarn", **SCALING}},

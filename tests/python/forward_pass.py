@@ -1,6 +1,7 @@
 """Runs models through tests/drivers/forward.c, and through transformers as the oracle."""
 
 import json
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from locations import BUILD
 from tiny_models import TOKENIZER_SIZE
+from tiny_models.architectures import family_of
 
 # Longer than every sliding window and original context of the tiny models.
 TOKENS = np.random.default_rng(0).integers(TOKENIZER_SIZE, size=150)
@@ -52,18 +54,33 @@ def mean_kl_divergence(ours, reference):
     return (np.exp(expected) * (expected - log_softmax(ours))).sum(axis=-1).mean()
 
 
-def reference_logits(folder, tokens=TOKENS, dtype="float32", attention="eager"):
+def load_reference(folder, dtype="float32", attention="eager"):
     import torch
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
     torch.set_num_threads(1)
-    model, report = AutoModelForCausalLM.from_pretrained(
+    config = json.loads(Path(folder, "config.json").read_text())
+    wrapped = "text_config" in config
+    model, report = (
+        AutoModelForImageTextToText if wrapped else AutoModelForCausalLM
+    ).from_pretrained(
         folder,
         dtype=getattr(torch, dtype),
         attn_implementation=attention,
         experts_implementation="eager",
         output_loading_info=True,
     )
-    assert not report["missing_keys"], "transformers would make these up at random"
+    text_half = "language_model|lm_head" if wrapped else ""
+    missing = [name for name in report["missing_keys"] if re.search(text_half, name)]
+    assert not missing, "transformers would make these up at random"
+    if prepare := family_of(config).prepare_oracle:
+        prepare(model)
+    return model
+
+
+def reference_logits(folder, tokens=TOKENS, dtype="float32", attention="eager"):
+    import torch
+
+    model = load_reference(folder, dtype, attention)
     with torch.no_grad():
         return model(torch.tensor(np.asarray(tokens))[None]).logits[0].float().numpy()

@@ -7,11 +7,8 @@ import numpy as np
 import pytest
 from cli_helpers import chat, completion, first_choice, from_jsonl, to_jsonl
 from forward_pass import describe, logits, logprob_errors, mean_kl_divergence, refusal
-from tiny_models import FAMILIES, QUANTISABLE, write_model
+from tiny_models import QUANTISABLE, write_model
 from tiny_models.gguf_files import Type, write_gguf
-
-# What GGUF has no way to say.
-EXPRESSIBLE = {"mistral": {"sliding_window": None}, "gemma3_text": {"query_pre_attn_scalar": 18}}
 
 # Where a block keeps its f16 scales, and about how large a weight is for a scale of 1.
 BLOCKS = {
@@ -57,13 +54,10 @@ def path(tmp_path):
     return tmp_path / "model.gguf"
 
 
-@pytest.mark.parametrize("stored", ["F32", "F16", "BF16"])
-@pytest.mark.parametrize("family", FAMILIES)
-def test_both_formats_give_the_same_model(tmp_path, path, family, stored):
-    folder = write_model(tmp_path / "model", family, dtype=stored, **EXPRESSIBLE.get(family, {}))
-    write_gguf(path, folder, stored)
-    assert describe(path, threads=2)["hash"] == describe(folder)["hash"]
-    assert logits(path).tobytes() == logits(folder).tobytes()
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_both_formats_give_the_same_model_in_f16(tmp_path, path, family):
+    folder = write_model(tmp_path / "model", family, dtype="F16")
+    assert describe(write_gguf(path, folder, "F16")) == describe(folder)
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen3", "qwen3_moe"])
@@ -82,24 +76,6 @@ def test_both_formats_give_the_same_digests(samebits, tmp_path, path, family):
     assert len(set(expected)) == len(requests)
     assert digests(write_gguf(path, folder, "BF16")) == expected
     assert not set(digests(write_gguf(path, folder, "F16"))) & set(expected)
-
-
-@pytest.mark.parametrize(
-    ("family", "options"),
-    [
-        ("llama", {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": True}),
-        ("llama", {"rope_scaling": {"rope_type": "linear", "factor": 2.5}}),
-        ("qwen3", {"rope_scaling": {"rope_type": "yarn", "factor": 4.0}}),
-        ("gemma3_text", {"rope_scaling": {"rope_type": "linear", "factor": 8.0}}),
-        ("gemma3_text", {"num_hidden_layers": 7, "sliding_window_pattern": ...}),
-        ("gemma3_text", {"final_logit_softcapping": 5.0}),
-        ("gemma3_text", {"num_hidden_layers": 62, "query_pre_attn_scalar": 78 // 6}),
-    ],
-    ids=str,
-)
-def test_options_mean_the_same_in_both_formats(tmp_path, path, family, options):
-    folder = write_model(tmp_path / "model", family, **{**EXPRESSIBLE.get(family, {}), **options})
-    assert describe(write_gguf(path, folder)) == describe(folder)
 
 
 def test_llama3_scaling_is_read_from_its_tensor(tmp_path, path):

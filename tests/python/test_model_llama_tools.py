@@ -15,13 +15,10 @@ pytestmark = pytest.mark.peer
 K_SIZES = {"hidden_size": 256, "intermediate_size": 512, "moe_intermediate_size": 256}
 K_SIZES |= {"num_attention_heads": 8, "num_key_value_heads": 2, "head_dim": 32}
 
-# The converter drops a sliding window, and Gemma's pattern and attention scale.
-OPTIONS = {family: K_SIZES for family in FAMILIES} | {
-    "gpt2": {"n_embd": 256, "n_head": 8, "n_ctx": 2048, "layer_norm_epsilon": 1e-5},
-    "mistral": K_SIZES | {"sliding_window": None},
-    "gemma3_text": K_SIZES
-    | {"query_pre_attn_scalar": 32, "num_hidden_layers": 6, "sliding_window_pattern": 6}
-    | {"rope_local_base_freq": 10000.0, "rope_scaling": {"rope_type": "linear", "factor": 8.0}},
+OPTIONS = {
+    name: K_SIZES | family.for_gguf | family.for_converter
+    for name, family in FAMILIES.items()
+    if family.for_converter is not None
 }
 
 # About twice the KL divergence that each recipe causes in the tiny Llama.
@@ -67,7 +64,7 @@ def quantise(tools, source, recipe):
     return path
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", OPTIONS)
 def test_every_architecture_converts_and_quantises(tools, convert, tmp_path, family):
     folder = write_model(tmp_path / "model", family, dtype="BF16", **OPTIONS[family])
     path = convert(folder)

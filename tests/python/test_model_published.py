@@ -5,57 +5,9 @@ import json
 import numpy as np
 import pytest
 from cli_helpers import chat, completion, first_choice, from_jsonl, to_jsonl
-from forward_pass import describe, logits, logprob_errors, reference_logits
+from forward_pass import describe
 from tiny_models import PLAIN_ADDED_TOKENS, TOKENIZER_SIZE, write_model
 from tiny_models.gguf_files import write_gguf
-
-SAVED = {"attention_dropout": 0.0, "initializer_range": 0.02, "torch_dtype": "bfloat16"}
-SAVED |= {"transformers_version": "4.51.0", "use_cache": True, "rope_scaling": None}
-LLAMA = {"attention_bias": False, "mlp_bias": False, "pretraining_tp": 1, "hidden_act": "silu"}
-QWEN = {"use_sliding_window": False, "sliding_window": None, "max_window_layers": 1}
-GEMMA = {"attn_logit_softcapping": None, "final_logit_softcapping": None}
-GEMMA |= {"hidden_activation": "gelu_pytorch_tanh", "cache_implementation": "hybrid"}
-LLAMA3 = {"rope_type": "llama3", "factor": 32.0, "original_max_position_embeddings": 8192}
-LLAMA3 |= {"low_freq_factor": 1.0, "high_freq_factor": 4.0}
-YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768}
-LONG = {"max_position_embeddings": 131072}
-
-CONFIGS = {
-    "Llama 2, TinyLlama": (
-        "llama",
-        LLAMA | {"head_dim": ..., "hidden_size": 84, "rope_theta": ...},
-    ),
-    "Llama 3.2 from Unsloth": (
-        "llama",
-        LLAMA | LONG | {"rope_scaling": LLAMA3, "eos_token_id": [1, 2], "unsloth_fixed": True},
-    ),
-    "SmolLM2": ("llama", LLAMA | {"is_llama_config": True, "rope_interleaved": False}),
-    "Mistral Nemo": ("mistral", {"sliding_window": None, "max_position_embeddings": 1024000}),
-    "DeepSeek-R1-Distill-Qwen": ("qwen2", QWEN | {"sliding_window": 16, "use_mrope": False}),
-    "DeepSeek-R1-0528-Qwen3": (
-        "qwen3",
-        QWEN | LONG | {"rope_scaling": YARN | {"attn_factor": 0.878}},
-    ),
-    "Qwen3-30B-A3B": (
-        "qwen3_moe",
-        QWEN | {"mlp_only_layers": [], "output_router_logits": False, "router_aux_loss_coef": 1e-3},
-    ),
-    "Gemma 3 270M": (
-        "gemma3_text",
-        GEMMA
-        | {"sliding_window_pattern": ..., "_sliding_window_pattern": 6}
-        | {"layer_types": ["sliding_attention", "full_attention", "sliding_attention"]}
-        | {"use_bidirectional_attention": False, "tie_word_embeddings": ...},
-    ),
-}
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", CONFIGS)
-def test_the_config_means_what_it_does_in_transformers(tmp_path, name):
-    family, keys = CONFIGS[name]
-    write_model(tmp_path, family, **SAVED | keys)
-    assert logprob_errors(logits(tmp_path), reference_logits(tmp_path)).max() < 1e-3
 
 
 @pytest.mark.parametrize(

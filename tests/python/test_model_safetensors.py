@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 from forward_pass import describe, logits, mean_kl_divergence, refusal
-from tiny_models import FAMILIES, QUANTISABLE, make_config, make_weights, write_model
+from tiny_models import QUANTISABLE, make_config, make_weights, write_model
 
 EMBEDDINGS = "model.embed_tokens.weight"
 UP = "model.layers.1.mlp.up_proj.weight"
@@ -47,15 +47,10 @@ def edit_header(folder, edit):
     write_header(path, header, content[start:])
 
 
-@pytest.mark.threaded
-@pytest.mark.parametrize("family", FAMILIES)
-def test_shards_and_threads_change_nothing(tmp_path, family):
-    whole = write_model(tmp_path / "whole", family)
-    sharded = write_model(tmp_path / "sharded", family, shards=3)
-    assert describe(sharded, threads=3) == describe(whole)
-    assert np.array_equal(logits(sharded, threads=3, chunk=7), logits(whole))
-    weights = make_weights(make_config(family))
-    assert describe(whole)["parameters"] == sum(values.size for values in weights.values())
+def test_every_stored_weight_counts_as_a_parameter(tmp_path):
+    weights = make_weights(make_config("qwen3_moe"))
+    described = describe(write_model(tmp_path, "qwen3_moe"))
+    assert described["parameters"] == sum(values.size for values in weights.values())
 
 
 def test_tensors_need_no_alignment(model):

@@ -89,8 +89,6 @@ class Model:
     def _gguf_shapes(self):
         zeros = {name: np.zeros(shape) for name, shape in self._shapes().items()}
         shapes = {name: each.shape for name, each in gguf_tensors(self.config, zeros).items()}
-        if "rope_scaling" in self.config:
-            shapes["rope_freqs.weight"] = (self.config["head_dim"] // 2,)
         return sorted(shapes.items())
 
     def _gguf_data(self, name, shape, kind):

@@ -2,7 +2,7 @@
 
     folder = write_model(tmp_path / "model", "qwen3", seed=1, max_position_embeddings=256)
 
-A new architecture is added in architectures.py alone. The default sizes are multiples of no tile,
+A new family is one file in families/. The default sizes are multiples of no tile,
 and the weights are large enough for a wrong detail to show. Answers are noise, and seldom stop
 early.
 """

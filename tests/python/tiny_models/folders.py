@@ -1,12 +1,15 @@
 """Random models as Hugging Face folders, written with NumPy alone."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 
-from .architectures import make_config, tensors_of
+from .architectures import FAMILIES, make_config, tensors_of
 from .tokenizer import CHATML, write_json, write_tokenizer
+
+TEXT_HALF = "model.language_model."
 
 
 def make_weights(config, seed=0):
@@ -52,8 +55,24 @@ def write_weights(folder, weights, dtype="F32", shards=1):
     write_json(folder / "model.safetensors.index.json", {"metadata": {}, "weight_map": places})
 
 
+def wrap(config, weights):
+    """The config and weights of the multimodal model, without its other half."""
+    outer = {key: config[key] for key in ("tie_word_embeddings", "eos_token_id") if key in config}
+    outer |= FAMILIES[config["model_type"]].wrapper | {"text_config": config}
+    return outer, {re.sub(r"^model\.", TEXT_HALF, name): each for name, each in weights.items()}
+
+
 def write_model(
-    folder, family="llama", *, seed=0, dtype="F32", shards=1, template=CHATML, edit=None, **config
+    folder,
+    family="llama",
+    *,
+    seed=0,
+    dtype="F32",
+    shards=1,
+    template=CHATML,
+    edit=None,
+    wrapped=None,
+    **config,
 ):
     """Writes a whole model, and returns its folder. Other keywords override config.json's keys.
 
@@ -65,6 +84,8 @@ def write_model(
     weights = make_weights(config, seed)
     if edit:
         edit(weights)
+    if FAMILIES[family].always_wrapped if wrapped is None else wrapped:
+        config, weights = wrap(config, weights)
     write_json(folder / "config.json", config)
     write_weights(folder, weights, dtype.upper(), shards)
     write_tokenizer(folder, template)

@@ -10,10 +10,12 @@ import gguf
 import numpy as np
 
 from . import tokenizer
-from .architectures import as_stored_in_gguf, gguf_architecture, gguf_metadata
+from .architectures import family_of, gguf_architecture, gguf_metadata
+from .folders import TEXT_HALF
 
 Type = gguf.GGMLQuantizationType
 ARCHITECTURES = {name: architecture for architecture, name in gguf.MODEL_ARCH_NAMES.items()}
+ALWAYS_F32 = r"ffn_gate_inp|position_embd|conv(1d)?\.weight|norm\.weight|\.bias$|ssm_[ad]$"
 
 
 def read_safetensors(path):
@@ -27,30 +29,23 @@ def read_safetensors(path):
     return weights
 
 
-def _llama3_divisors(config):
-    rope, size = config["rope_scaling"], config["head_dim"]
-    wavelengths = 2 * np.pi * config["rope_theta"] ** (np.arange(0, size, 2) / size)
-    turns = rope["original_max_position_embeddings"] / wavelengths
-    kept = np.interp(turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [0, 1])
-    return np.float32(1 / (kept + (1 - kept) / rope["factor"]))
-
-
 def gguf_tensors(config, weights):
     """A checkpoint's tensors under GGUF's names, with each layer's experts stacked."""
     layers = gguf_metadata(config)["block_count"]
     names = gguf.get_tensor_name_map(ARCHITECTURES[gguf_architecture(config)], layers)
     tensors, experts = {}, {}
-    for source, values in weights.items():
-        name = names.get_name(re.sub(r"experts\.\d+", "experts", source), (".weight", ".bias"))
-        if ".experts." in source:
+    for source, values in family_of(config).to_gguf(config, weights).items():
+        stacked, count = re.subn(r"experts\.\d+", "experts", source)
+        name = names.get_name(stacked, (".weight", ".bias")) or source
+        if count:
             experts.setdefault(name, []).append(values)
         else:
-            tensors[name] = as_stored_in_gguf(config, source, values)
+            tensors[name] = values
     return tensors | {name: np.stack(group) for name, group in experts.items()}
 
 
 def is_always_f32(name, shape):
-    return len(shape) == 1 or "ffn_gate_inp" in name or "position_embd" in name
+    return len(shape) == 1 or bool(re.search(ALWAYS_F32, name))
 
 
 def _add_tokenizer(writer, size):
@@ -101,10 +96,10 @@ def write_tensors(
 def write_gguf(path, folder, store="F32", *, edit=None, **options):
     """Converts a Hugging Face folder, as write_tensors() says. `edit` is given the tensors."""
     config = json.loads((folder / "config.json").read_text())
-    tensors = gguf_tensors(config, read_safetensors(folder / "model.safetensors"))
-    tensors = {name: values.copy() for name, values in tensors.items()}
-    if (config.get("rope_scaling") or {}).get("rope_type") == "llama3":
-        tensors["rope_freqs.weight"] = _llama3_divisors(config)
+    config = config.get("text_config", config)
+    weights = read_safetensors(folder / "model.safetensors")
+    weights = {name.replace(TEXT_HALF, "model."): values for name, values in weights.items()}
+    tensors = {name: values.copy() for name, values in gguf_tensors(config, weights).items()}
     if edit:
         edit(tensors)
     return write_tensors(path, config, tensors, store, **options)

@@ -1,0 +1,46 @@
+"""Runs a GGUF file through llama.cpp, in f32 throughout, as a second reader of the format."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+
+def llama_cpp_logits(path, tokens):
+    """In a process of its own, since llama.cpp aborts on what it does not expect."""
+    with tempfile.TemporaryDirectory() as folder:
+        rows = Path(folder, "rows.npy")
+        command = [sys.executable, __file__, path, rows, *map(str, tokens)]
+        done = subprocess.run(command, capture_output=True, errors="replace", timeout=600)
+        assert done.returncode == 0, done.stderr[-2000:]
+        return np.load(rows)
+
+
+def _run(path, tokens):
+    import llama_cpp
+
+    llama_cpp.llama_backend_init()
+    parameters = llama_cpp.llama_model_default_params()
+    model = llama_cpp.llama_model_load_from_file(path.encode(), parameters)
+    assert model, "llama.cpp cannot load the file"
+    settings = llama_cpp.llama_context_default_params()
+    settings.n_ctx = settings.n_batch = settings.n_ubatch = max(512, len(tokens))
+    settings.n_threads = settings.n_threads_batch = 1
+    settings.type_k = settings.type_v = llama_cpp.GGML_TYPE_F32
+    settings.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
+    context = llama_cpp.llama_init_from_model(model, settings)
+    assert context, "llama.cpp cannot run the file"
+    batch = llama_cpp.llama_batch_init(len(tokens), 0, 1)
+    batch.n_tokens = len(tokens)
+    for i, token in enumerate(tokens):
+        batch.token[i], batch.pos[i], batch.logits[i] = token, i, True
+        batch.n_seq_id[i], batch.seq_id[i][0] = 1, 0
+    assert llama_cpp.llama_decode(context, batch) == 0
+    width = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))
+    return np.ctypeslib.as_array(llama_cpp.llama_get_logits(context), (len(tokens), width))
+
+
+if __name__ == "__main__":
+    np.save(sys.argv[2], _run(sys.argv[1], list(map(int, sys.argv[3:]))))
