@@ -139,6 +139,13 @@ static const struct {
     {"attention-latent-f32-cache", "99c0b2bdb0702fee21b1358183fa0409"},
     {"attention-latent-f16-cache", "11a371bd58fe326f462e3da61943630f"},
     {"gelu-erf-f32", "5971ab7be0564d524599901b5b9837ae"},
+    {"gpt2-fingerprint", "00df1e27422c1a7679ab292a2ac41be7"},
+    {"llama-fingerprint", "8c9093b073d93509a4312e35a91c2598"},
+    {"mistral-fingerprint", "c97c84ac89a9dc290d6a52557ddc622b"},
+    {"qwen2-fingerprint", "ad596ab1910d2046a08f8f47bd4a91d6"},
+    {"qwen3-fingerprint", "4f16ba98d8f38c6e7931c23acb39bdff"},
+    {"qwen3_moe-fingerprint", "2d72e3078ca206427e3edf998d0314a5"},
+    {"gemma3_text-fingerprint", "4c6a6dbd4b03b13e05ebfdb05c880ab4"},
 };
 
 #endif
