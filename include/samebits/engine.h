@@ -35,6 +35,7 @@ typedef struct {
     const char *kernels;       /* the kernel table in use, such as "avx2" */
     const char *warning;       /* NULL, or why a faster table was passed over */
     const char *fingerprint;   /* contract, weights, dtype, config, tokenizer and template */
+    uint64_t kv_bytes;         /* the most that the KV pool may take, recurrent states included */
 } sb_engine_info;
 
 typedef struct {

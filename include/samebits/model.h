@@ -32,7 +32,8 @@ typedef struct {
     uint64_t parameters;
     uint64_t weight_bytes;
     uint64_t kv_bytes_per_token;
-    sb_digest hash; /* of the canonical config and weights, whatever file they came from */
+    sb_digest hash;       /* of the canonical config and weights, whatever file they came from */
+    uint64_t state_bytes; /* of one sequence in the recurrent layers, whatever its length */
 } sb_model_info;
 
 /* Loads a Hugging Face folder or a GGUF file. `options` may be NULL. On success the caller owns

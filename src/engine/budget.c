@@ -72,8 +72,16 @@ static uint64_t share_states(const needs *need, uint64_t spare, const sb_engine_
     return (slots + JOURNAL_SLOTS) * bytes;
 }
 
+/* As for pages: a quarter of the spare memory, or more where contexts are long. They may then take
+ * what the pages of one context leave of three quarters, and half of that in any case. */
+static uint64_t windows_that_fit(const needs *need, uint64_t spare, uint64_t context) {
+    uint64_t page = need->units[SB_KV_PAGES], window = need->units[SB_KV_WINDOWS];
+    uint64_t bytes = SB_MAX(less(spare / 4 * 3, context * page), spare / 8 * 3);
+    return SB_MAX(spare / 4 / (page + window), SB_MIN(context, bytes / window));
+}
+
 /* A window for each sequence of a batch and some for the cache, as far as the memory goes, but at
- * least one. There are never more of these than there are pages. */
+ * least one. */
 static uint64_t share_windows(const needs *need, uint64_t spare, const sb_engine_options *asked,
                               const sb_engine_options *options, sb_budget *budget) {
     if (!need->window)
@@ -84,7 +92,8 @@ static uint64_t share_windows(const needs *need, uint64_t spare, const sb_engine
     if (asked->no_prefix_cache)
         idle = 0;
     budget->idle_limits[SB_KV_WINDOWS] = (uint32_t)SB_MIN(idle, UINT32_MAX);
-    uint64_t fitting = (asked->kv_tokens ? spare / 4 * 3 : spare / 4) / both;
+    uint64_t fitting =
+        windows_that_fit(need, spare, sb_pages_for(SB_MAX(asked->kv_tokens, options->context)));
     return SB_MAX(SB_MIN(options->max_batch * one + idle, fitting), one);
 }
 
@@ -129,7 +138,7 @@ sb_status sb_budget_settle(const sb_model *model, const sb_engine_options *asked
     uint64_t windows = share_windows(&need, spare, asked, options, budget);
     uint64_t pages = asked->kv_tokens ? sb_pages_for(asked->kv_tokens)
                                       : default_pages(&need, spare, windows, asked, options);
-    windows = SB_MIN(windows, pages);
+    windows = SB_MIN(windows, pages); /* each belongs to a page */
     options->kv_tokens = (uint32_t)pages * SB_PAGE_TOKENS;
     budget->counts[SB_KV_PAGES] = (uint32_t)pages;
     budget->counts[SB_KV_WINDOWS] = (uint32_t)windows;
@@ -138,10 +147,12 @@ sb_status sb_budget_settle(const sb_model *model, const sb_engine_options *asked
         asked->kv_tokens ? pages : SB_MIN(cached(&need, need.units[SB_KV_PAGES]), pages);
     budget->idle_limits[SB_KV_PAGES] = asked->no_prefix_cache ? 0 : (uint32_t)idle;
 
-    uint64_t bytes = for_states + windows * need.units[SB_KV_WINDOWS], for_pages;
-    if (__builtin_mul_overflow(pages, need.units[SB_KV_PAGES], &for_pages))
-        for_pages = UINT64_MAX - bytes;
+    uint64_t for_pages;
+    budget->bytes = for_states + windows * need.units[SB_KV_WINDOWS];
+    if (__builtin_mul_overflow(pages, need.units[SB_KV_PAGES], &for_pages) ||
+        __builtin_add_overflow(budget->bytes, for_pages, &budget->bytes))
+        budget->bytes = UINT64_MAX;
     if (asked->context && !asked->kv_tokens)
-        return check_fit("a context", asked->context, bytes + for_pages, error);
-    return check_fit("kv_tokens", options->kv_tokens, bytes + for_pages, error);
+        return check_fit("a context", asked->context, budget->bytes, error);
+    return check_fit("kv_tokens", options->kv_tokens, budget->bytes, error);
 }

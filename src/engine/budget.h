@@ -10,6 +10,7 @@ enum { SB_MAX_KV_TOKENS = 1 << 30, SB_DEFAULT_PREFILL_CHUNK = 512 };
 typedef struct {
     uint32_t counts[SB_KV_KINDS];      /* the most units that the pool may grow to */
     uint32_t idle_limits[SB_KV_KINDS]; /* how many may be kept for the prefix cache alone */
+    uint64_t bytes;                    /* of all those units */
 } sb_budget;
 
 /* `options` has its other defaults filled in. This settles `kv_tokens`, and lowers a default

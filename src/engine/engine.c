@@ -98,6 +98,7 @@ static sb_status set_up(sb_engine *engine, const sb_model *model, const sb_vocab
     /* Only now, since the threads' stacks count against a limit on address space. */
     sb_budget budget;
     SB_TRY(sb_budget_settle(model, asked, options, &budget, error));
+    engine->info.kv_bytes = budget.bytes;
     engine->terms = (sb_terms){.vocabulary = vocabulary,
                                .row_size = model_info->vocabulary_size,
                                .context = options->context,

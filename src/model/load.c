@@ -57,6 +57,7 @@ static void describe(sb_model *model, const uint64_t elements[SB_TYPE_COUNT]) {
     info->head_size = config->head_size;
     info->experts = config->experts.count;
     info->kv_bytes_per_token = sb_kv_page_bytes(&kv_shape) / SB_PAGE_TOKENS;
+    info->state_bytes = sb_kv_bytes(&kv_shape, SB_KV_STATES);
 }
 
 /* Weights cannot be paged back to their files, so what other programs and models hold counts. */

@@ -143,7 +143,10 @@ static sb_status run_loads(suite *self) {
     add_entry(self, FIRST_SHORT, 0);
     add_entry(self, LONG, ALONE_AFTERWARDS);
     add_entry(self, FIRST_SHORT, ALONE_AFTERWARDS);
-    SB_TRY(run_case(self, "prefix-cache", &counters->prefix_cache_hit_tokens, "cached tokens"));
+    if (sb_model_describe(self->trial.model)->state_bytes)
+        SB_TRY(run_case(self, "prefix-cache", &counters->snapshots_restored, "restored states"));
+    else
+        SB_TRY(run_case(self, "prefix-cache", &counters->prefix_cache_hit_tokens, "cached tokens"));
 
     begin_case(self, (sb_engine_options){.kv_tokens = SHORT_COUNT * SB_PAGE_TOKENS});
     add_short_entries(self, 0, 0);

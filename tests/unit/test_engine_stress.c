@@ -192,8 +192,8 @@ static uint32_t count_right_answers(sb_engine *engine, const sb_trial_entry *alo
     return right;
 }
 
-TEST(test_any_allocation_may_fail_without_a_leak_a_wrong_answer_or_a_broken_engine) {
-    rig *owner = rig_create(SB_ARCH_QWEN3_MOE, SB_TYPE_BF16, SB_NUMERICS_1);
+static void fail_each_allocation(sb_arch arch) {
+    rig *owner = rig_create(arch, SB_TYPE_BF16, SB_NUMERICS_1);
     sb_trial_entry alone = {.request = rig_request(owner, 0, 34, 12)};
     sb_request *request = &alone.request;
     request->choices = 2;
@@ -223,7 +223,7 @@ TEST(test_any_allocation_may_fail_without_a_leak_a_wrong_answer_or_a_broken_engi
             if (engine) {
                 assert_int_equal(count_right_answers(engine, &alone), 2);
                 sb_engine_counters counters = sb_engine_read_counters(engine);
-                assert_int_equal(counters.kv_tokens_in_use, 0);
+                assert_int_equal(counters.kv_bytes_in_use, 0);
                 assert_true(counters.draft_tokens_accepted > 0);
             }
             sb_engine_free(engine);
@@ -231,6 +231,11 @@ TEST(test_any_allocation_may_fail_without_a_leak_a_wrong_answer_or_a_broken_engi
         assert_true(successes > 50);
     }
     rig_free(owner);
+}
+
+TEST(test_any_allocation_may_fail_without_a_leak_a_wrong_answer_or_a_broken_engine) {
+    fail_each_allocation(SB_ARCH_QWEN3_MOE);
+    fail_each_allocation(SB_ARCH_GEMMA3);
 }
 
 int main(void) {

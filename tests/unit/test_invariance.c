@@ -120,6 +120,7 @@ static void run_entries(workload *self, sb_engine_options options, size_t count)
     total->mixed_steps += run->mixed_steps;
     total->prefix_cache_hit_tokens += run->prefix_cache_hit_tokens;
     total->preemptions += run->preemptions;
+    total->snapshots_restored += run->snapshots_restored;
     total->proposed_tokens_accepted += run->proposed_tokens_accepted;
     total->proposed_tokens_rejected += run->proposed_tokens_rejected;
     total->draft_tokens_accepted += run->draft_tokens_accepted;
@@ -172,6 +173,8 @@ static size_t end_workload(workload *self) {
 
 static bool everything_happened(const workload *self) {
     const sb_engine_counters *total = &self->total;
+    if (sb_model_describe(self->rig->model)->state_bytes && !total->snapshots_restored)
+        return false;
     return total->batch_sequences_max >= 4 && total->mixed_steps && total->preemptions &&
            total->prefix_cache_hit_tokens && total->proposed_tokens_accepted &&
            total->proposed_tokens_rejected && self->cancelled && ran_with_drafts_and_without(self);

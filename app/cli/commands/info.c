@@ -2,7 +2,6 @@
 #include "cli/commands.h"
 #include "samebits/ops.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -36,7 +35,9 @@ static json_t *model_json(const model_session *session) {
         {"max_context", model->max_context},
         {"context", engine->options.context},
         {"kv_bytes_per_token", model->kv_bytes_per_token},
+        {"state_bytes", model->state_bytes},
         {"kv_tokens", engine->options.kv_tokens},
+        {"kv_bytes", engine->kv_bytes},
         {"max_batch", engine->options.max_batch},
         {"prefill_chunk", engine->options.prefill_chunk},
         {0},
@@ -71,9 +72,12 @@ static void print_model(const model_session *session) {
                model->dtype, (double)model->weight_bytes / 1e6);
     report_row("vocabulary", "%u tokens", model->vocabulary_size);
     report_row("context", "%u tokens, of at most %u", engine->options.context, model->max_context);
-    report_row("KV pool", "up to %u tokens of %" PRIu64 " bytes%s", engine->options.kv_tokens,
-               model->kv_bytes_per_token,
+    report_row("KV pool", "up to %.1f MB, for %u tokens%s", (double)engine->kv_bytes / 1e6,
+               engine->options.kv_tokens,
                engine->options.kv_tokens < engine->options.context ? ", less than a context" : "");
+    if (model->state_bytes)
+        report_row("recurrent state", "%.1f MB for each of up to %u sequences",
+                   (double)model->state_bytes / 1e6, engine->options.max_batch);
     report_row("chat template", "%s", sb_text_chat_template(session->text, false) ? "yes" : "none");
     putchar('\n');
 }
