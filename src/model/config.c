@@ -113,6 +113,9 @@ sb_status sb_config_check(const sb_config *config, sb_error *error) {
     SB_TRY(sb_check_size("vocabulary size", config->vocabulary_size, MAX_VOCABULARY, error));
     SB_TRY(sb_check_size("context length", config->max_context, SB_MAX_CONTEXT, error));
     SB_TRY(sb_check_size("hidden size", config->hidden_size, SB_MAX_HIDDEN_SIZE, error));
+    if (config->layer_input_size)
+        SB_TRY(sb_check_size("size of a per-layer embedding", config->layer_input_size,
+                             SB_MAX_HIDDEN_SIZE / config->layers, error));
     SB_TRY(check_constants(config, error));
     for (uint32_t i = 0; i < config->layers; i++) {
         sb_site at = sb_site_of(config, i);

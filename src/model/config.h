@@ -4,6 +4,7 @@
 
 #include "model/block.h"
 #include "model/blocks/experts.h"
+#include "model/blocks/latent.h"
 #include "model/rope.h"
 #include "samebits/ops.h"
 
@@ -25,7 +26,10 @@ struct sb_layer_config {
     const sb_block *mixer; /* NULL: none */
     bool dense, sparse;    /* it has an MLP; it has experts */
     bool sliding;          /* it attends within the window */
-    int rope;              /* which of the model's, or SB_NO_ROPE */
+    bool keys_are_values;  /* it has no V, and takes K's result before its norm and RoPE */
+    bool borrows_cache; /* it has no K or V, and reads those of the last layer of its kind that has
+                         */
+    int rope;           /* which of the model's, or SB_NO_ROPE */
 
     /* Where these are 0, sb_config_finish() puts the model's. */
     uint32_t heads, kv_heads, head_size, mlp_size;
@@ -49,12 +53,15 @@ struct sb_config {
     uint32_t heads, kv_heads, head_size;
     uint32_t window;
     bool normalises_across_heads; /* the norms of Q and K take all heads together */
+    bool normalises_values;       /* each head, without a gain */
     float attention_scale;
     bool scale_by_layer;      /* layer i divides attention_scale by i + 1 */
     float attention_soft_cap; /* 0: none */
     sb_rope_config ropes[SB_MAX_ROPES];
 
     sb_experts_config experts;
+    sb_latent_config latent;
+    uint32_t layer_input_size; /* of per-layer embeddings; 0: none */
 
     sb_layer_config layer[SB_MAX_LAYERS];
 };

@@ -21,8 +21,11 @@ typedef struct {
     const char *bias; /* NULL, or the bias's name if it is not NAME.bias */
 
     sb_extent *groups; /* NULL, or the fused parts take turns this many times */
-    bool transposed;   /* a matrix is [inputs, outputs] */
-    bool reshaped;     /* any shape with as many elements will do */
+    /* NULL, or the copies lie in one matrix, in which each has a band of this many stored rows and
+     * starts at `band_offset` (NULL: 0). Other parts of the name share the band. */
+    sb_extent *band, *band_offset;
+    bool transposed; /* a matrix is [inputs, outputs] */
+    bool reshaped;   /* any shape with as many elements will do */
     sb_permutation *stored_row, *stored_column;
 
     bool plain_gain;         /* in spite of the family's hf_gain_less_one */
@@ -45,6 +48,9 @@ typedef struct {
 
     /* Whether a part that the family has is absent there. May be NULL. */
     bool (*omits)(sb_site at, sb_part part);
+
+    /* Whether a layer's tensor, named from after the layer's number, has no use. May be NULL. */
+    bool (*ignores)(sb_site at, const char *name);
 
     /* JSON: what transformers assumes for an absent key. A null is not absent. */
     const char *hf_defaults;

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/fpenv.h"
+#include "model/layer_inputs.h"
 #include "model/pass.h"
 
 static void scale(sb_forward *f, sb_tensor *x, float factor) {
@@ -24,6 +25,8 @@ static void embed(sb_forward *f) {
     if (config->normalises_embeddings)
         sb_op_rms_norm_groups(f->device, f->x, f->x, NULL, config->hidden_size,
                               config->norm_epsilon);
+    if (config->layer_input_size)
+        sb_layer_inputs_embed(f);
     for (int i = 0; i < SB_MAX_ROPES; i++)
         if (model->frequencies[i])
             sb_op_rope_angles(f->device, f->angles[i], model->frequencies[i],
@@ -68,16 +71,20 @@ static void add_mlp(sb_forward *f, uint32_t layer) {
     add_update(f, &parts[SB_PART_POST_MLP_NORM]);
 }
 
-static void swap(sb_tensor **a, sb_tensor **b) {
-    sb_tensor *old_a = *a;
-    *a = *b;
-    *b = old_a;
+static void finish_layer(sb_forward *f, uint32_t layer) {
+    const sb_tensor *factor = f->model->layers[layer].parts[SB_PART_LAYER_SCALE].values;
+    if (f->config->layer_input_size)
+        sb_layer_inputs_add(f, layer);
+    if (factor)
+        sb_op_multiply(f->device, f->x, factor);
 }
 
-/* Drops the other rows of *tensor. */
-static void keep_outputs(sb_forward *f, sb_tensor **tensor) {
-    sb_op_gather(f->device, f->h, *tensor, f->batch->output_rows, f->batch->output_count);
-    swap(tensor, &f->h);
+/* Once this layer's mixer has seen every row, only the outputs matter. */
+static uint32_t last_to_remember(const sb_config *config) {
+    uint32_t layer = config->layers - 1;
+    while (layer && (!config->layer[layer].mixer || config->layer[layer].borrows_cache))
+        layer--;
+    return layer;
 }
 
 static void run_model(sb_forward *f) {
@@ -87,18 +94,16 @@ static void run_model(sb_forward *f) {
         const sb_layer_config *has = &f->config->layer[layer];
         if (has->mixer)
             mix(f, layer);
-        /* Once the last mixer has seen every row, only the outputs matter. */
-        if (layer + 1 == f->config->layers && batch->output_count < batch->row_count) {
+        if (batch->output_count < batch->row_count && layer == last_to_remember(f->config)) {
             if (batch->output_count == 0)
                 return;
-            keep_outputs(f, &f->x);
-            if (has->mixer)
-                keep_outputs(f, &f->mixed);
+            sb_keep_outputs(f, has->mixer != NULL);
         }
         if (has->mixer)
             add_mixed(f, layer);
         if (has->dense || has->sparse)
             add_mlp(f, layer);
+        finish_layer(f, layer);
     }
     sb_normalise(f, f->x, f->x, &f->model->parts[SB_PART_FINAL_NORM]);
 }
@@ -114,7 +119,8 @@ static void run_head(sb_forward *f, const sb_tensor *x) {
 }
 
 static sb_status list_positions(sb_forward *f, const sb_batch *batch, sb_error *error) {
-    if (!SB_RESERVE(f->indices, f->indices_capacity, batch->row_count))
+    if (!SB_RESERVE(f->indices, f->indices_capacity, batch->row_count) ||
+        !SB_RESERVE(f->output_spans, f->output_spans_capacity, batch->output_count))
         return SB_FAIL_NOMEM(error);
     size_t row = 0;
     for (size_t i = 0; i < batch->span_count; i++) {

@@ -25,5 +25,6 @@ uint64_t sb_model_row_bytes(const sb_model *model) {
             values += blocks.items[j]->row_values(at);
         most = SB_MAX(most, values);
     }
-    return (3 * (uint64_t)config->hidden_size + most) * sizeof(float);
+    uint64_t layer_inputs = (uint64_t)config->layers * config->layer_input_size;
+    return (3 * (uint64_t)config->hidden_size + 2 * layer_inputs + most) * sizeof(float);
 }

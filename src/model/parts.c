@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "model/family.h"
+#include "model/layer_inputs.h"
 
 uint32_t sb_hidden(sb_site at) {
     return at.config->hidden_size;
@@ -43,6 +44,7 @@ static const sb_part_row layer_parts[] = {
     {SB_PART_POST_MIXER_NORM, SB_NORM, "post_attention_norm", around_mixer},
     {SB_PART_MLP_NORM, SB_NORM, "ffn_norm", around_mlp},
     {SB_PART_POST_MLP_NORM, SB_NORM, "post_ffw_norm", around_mlp},
+    {SB_PART_LAYER_SCALE, SB_VALUES, "layer_output_scale", sb_one, .centre = 1},
     {0},
 };
 
@@ -57,6 +59,7 @@ const sb_part_row *sb_part_find(sb_site at, sb_part part) {
     if (!sb_family_has(family, part) || (family->omits && family->omits(at, part)))
         return NULL;
     const sb_part_row *row = find_row(at.layer ? layer_parts : model_parts, part);
+    row = row ? row : find_row(sb_layer_inputs_parts(at), part);
     sb_blocks blocks = sb_blocks_at(at);
     for (size_t i = 0; !row && i < blocks.count; i++)
         row = find_row(blocks.items[i]->parts, part);

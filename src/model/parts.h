@@ -30,6 +30,29 @@ typedef enum {
     SB_PART_ATTENTION_GATE = 21,
 
     /* From 32: sinks, latent attention, routers and per-layer embeddings. */
+    SB_PART_SINKS = 32,
+    SB_PART_CHOICE_BIAS = 33,
+    SB_PART_EXPERT_SCALES = 34,
+    SB_PART_SHARED_GATE = 35,
+    SB_PART_EXPERTS_INPUT = 36,
+    SB_PART_EXPERTS_OUTPUT = 37,
+    SB_PART_ROUTER_NORM = 38,
+    SB_PART_EXPERTS_NORM = 39,
+    SB_PART_POST_EXPERTS_NORM = 40,
+    SB_PART_POST_DENSE_NORM = 41,
+    SB_PART_LAYER_SCALE = 42,
+    SB_PART_LAYER_EMBEDDINGS = 43,
+    SB_PART_LAYER_PROJECTIONS = 44,
+    SB_PART_LAYER_PROJECTION_NORM = 45,
+    SB_PART_LAYER_INPUT_GATE = 46,
+    SB_PART_LAYER_INPUT_OUTPUT = 47,
+    SB_PART_POST_LAYER_INPUT_NORM = 48,
+    SB_PART_Q_LATENT = 49,
+    SB_PART_Q_LATENT_NORM = 50,
+    SB_PART_Q_TURNED = 51,
+    SB_PART_KV_LATENT = 52,
+    SB_PART_KV_LATENT_NORM = 53,
+    SB_PART_K_TURNED = 54,
 
     /* From 64: recurrent mixers. */
 
@@ -65,7 +88,7 @@ typedef enum {
 typedef struct {
     sb_part part;
     sb_part_form form;
-    const char *gguf_name;
+    const char *gguf_name;     /* ".weight" follows, unless it has a suffix */
     sb_extent *rows, *columns; /* a vector has no columns */
     sb_extent *copies;         /* NULL, or how many there are: one for each expert, say */
     float centre, spread;      /* of SB_VALUES in a generated model; a spread of 0 is the usual */

@@ -9,7 +9,7 @@
 enum { MOST_TENSORS = sizeof(sb_forward) / sizeof(sb_tensor *) };
 
 static size_t list_tensors(sb_forward *f, sb_tensor **list[MOST_TENSORS]) {
-    sb_tensor **named[] = {&f->x, &f->h, &f->mixed, &f->update, &f->logits};
+    sb_tensor **named[] = {&f->x, &f->h, &f->mixed, &f->update, &f->layer_inputs, &f->logits};
     size_t count = 0;
     for (size_t i = 0; i < SB_COUNT(named); i++)
         list[count++] = named[i];
@@ -46,7 +46,49 @@ void sb_forward_free(sb_forward *forward) {
     for (size_t i = 0, count = list_tensors(forward, tensors); i < count; i++)
         sb_tensor_free(*tensors[i]);
     sb_free(forward->indices);
+    sb_free(forward->output_spans);
     sb_free(forward);
+}
+
+static void keep_output_rows(sb_forward *f, sb_tensor *x) {
+    sb_op_keep_rows(f->device, x, f->batch->output_rows, f->batch->output_count);
+}
+
+/* Consecutive outputs of one span stay one span. Returns how many there are. */
+static size_t list_output_spans(const sb_batch *batch, sb_span *spans) {
+    const sb_span *span = batch->spans;
+    size_t count = 0, first_row = 0;
+    for (size_t i = 0; i < batch->output_count; i++) {
+        uint32_t row = batch->output_rows[i];
+        while (row >= first_row + span->row_count)
+            first_row += span++->row_count;
+        if (i == 0 || row == first_row || row != batch->output_rows[i - 1] + 1)
+            spans[count++] =
+                (sb_span){.first_position = span->first_position + (uint32_t)(row - first_row),
+                          .pages = span->pages,
+                          .window_pages = span->window_pages};
+        spans[count - 1].row_count++;
+    }
+    return count;
+}
+
+void sb_keep_outputs(sb_forward *f, bool with_mixed) {
+    const sb_batch *batch = f->batch;
+    keep_output_rows(f, f->x);
+    if (with_mixed)
+        keep_output_rows(f, f->mixed);
+    if (f->config->layer_input_size)
+        keep_output_rows(f, f->layer_inputs);
+    for (int i = 0; i < SB_MAX_ROPES; i++)
+        if (f->model->frequencies[i])
+            keep_output_rows(f, f->angles[i]);
+    for (size_t i = 0; i < batch->output_count; i++)
+        f->indices[i] = f->indices[batch->output_rows[i]];
+    f->outputs = (sb_batch){.row_count = batch->output_count,
+                            .spans = f->output_spans,
+                            .span_count = list_output_spans(batch, f->output_spans),
+                            .output_count = batch->output_count};
+    f->batch = &f->outputs;
 }
 
 void sb_project(sb_forward *f, sb_tensor *y, const sb_tensor *x, const sb_module *module) {

@@ -14,22 +14,30 @@ struct sb_forward {
     sb_kv_pool *pool;
     const sb_batch *batch;
 
-    /* One row for each row of the batch, until the last layer keeps only the outputs. */
+    /* One row for each row of the batch, until only the outputs are kept. */
     sb_tensor *x;                    /* [hidden_size]: the residual stream */
     sb_tensor *h;                    /* [hidden_size]: what a block reads */
     sb_tensor *mixed;                /* a mixer's result, before its last projection */
     sb_tensor *update;               /* [hidden_size]: what a block adds to x */
     sb_tensor *angles[SB_MAX_ROPES]; /* [the RoPE's size] */
+    sb_tensor *layer_inputs;         /* [layers × layer_input_size] */
     sb_tensor *scratch[8];           /* a block's own, while it runs */
     sb_tensor *logits;               /* [vocabulary_size], for one slice of the outputs */
 
     uint32_t *indices; /* the rows' positions; later, the outputs that the head is asked for */
     size_t indices_capacity;
+
+    sb_batch outputs; /* the batch, once only its outputs are kept */
+    sb_span *output_spans;
+    size_t output_spans_capacity;
 };
 
 static inline sb_projection sb_projection_of(sb_tensor *y, const sb_module *module) {
     return (sb_projection){y, module->matrix, module->bias};
 }
+
+/* Drops the rows that are no outputs, from the activations and from f->batch. */
+void sb_keep_outputs(sb_forward *f, bool with_mixed);
 
 void sb_project(sb_forward *f, sb_tensor *y, const sb_tensor *x, const sb_module *module);
 

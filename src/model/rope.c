@@ -58,6 +58,8 @@ void sb_rope_frequencies(const sb_rope_config *rope, float *frequencies) {
         else if (rope->scaling == SB_ROPE_YARN)
             frequency = scale_yarn(rope, i, frequency);
         frequencies[i] = rope->divisor_count ? frequency / rope->divisors[i] : frequency;
+        if (i + rope->still_pairs >= rope->size / 2)
+            frequencies[i] = 0;
     }
 }
 
@@ -84,7 +86,7 @@ sb_status sb_rope_check(const sb_rope_config *rope, sb_error *error) {
     SB_TRY(sb_check_above("RoPE's attention factor", sb_rope_magnitude(rope), 0, error));
     float frequencies[SB_MAX_HEAD_SIZE / 2];
     sb_rope_frequencies(rope, frequencies);
-    for (uint32_t i = 0; i < rope->size / 2; i++)
+    for (uint32_t i = 0; i + rope->still_pairs < rope->size / 2; i++)
         SB_TRY(sb_check_above("RoPE frequency, after scaling,", frequencies[i], 0, error));
     return SB_OK;
 }

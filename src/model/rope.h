@@ -23,6 +23,7 @@ typedef struct {
     bool truncate;                 /* yarn */
     float magnitude;               /* yarn: of the cosines and sines */
     uint32_t size;                 /* of the start of a head that turns; 0: all of it */
+    uint32_t still_pairs;          /* the last ones, whose frequency is 0 */
 
     /* None, or what each frequency is divided by in the end: how GGUF stores llama3 scaling. */
     uint32_t divisor_count;

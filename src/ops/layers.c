@@ -50,6 +50,14 @@ void sb_op_gather(sb_device *device, sb_tensor *y, const sb_tensor *x, const uin
     for_rows(device, PLAIN_COST, gather_row, (operands){.y = y, .x = x, .indices = rows});
 }
 
+void sb_op_keep_rows(sb_device *device, sb_tensor *x, const uint32_t *rows, size_t count) {
+    if (device->out_of_memory)
+        return;
+    for (size_t i = 0; i < count; i++)
+        memmove(sb_tensor_row(x, i), sb_tensor_row(x, rows[i]), x->width * sizeof(float));
+    x->rows = count;
+}
+
 static void add_row(const sb_device *device, const void *context, size_t row) {
     (void)device;
     const operands *with = context;

@@ -14,6 +14,9 @@ void sb_op_embed(sb_device *device, sb_tensor *y, const sb_matrix *table, const 
 void sb_op_gather(sb_device *device, sb_tensor *y, const sb_tensor *x, const uint32_t *rows,
                   size_t count);
 
+/* The same in place, for ascending rows. */
+void sb_op_keep_rows(sb_device *device, sb_tensor *x, const uint32_t *rows, size_t count);
+
 void sb_op_add(sb_device *device, sb_tensor *x, const sb_tensor *addend);
 void sb_op_scale(sb_device *device, sb_tensor *x, float factor);
 

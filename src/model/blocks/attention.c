@@ -7,7 +7,15 @@ static uint32_t queries(sb_site at) {
 }
 
 static uint32_t keys(sb_site at) {
-    return at.layer->kv_heads * at.layer->head_size;
+    return at.layer->borrows_cache ? 0 : at.layer->kv_heads * at.layer->head_size;
+}
+
+static uint32_t values(sb_site at) {
+    return at.layer->keys_are_values ? 0 : keys(at);
+}
+
+static uint32_t heads(sb_site at) {
+    return at.layer->heads;
 }
 
 static uint32_t normalised_queries(sb_site at) {
@@ -15,19 +23,42 @@ static uint32_t normalised_queries(sb_site at) {
 }
 
 static uint32_t normalised_keys(sb_site at) {
-    return at.config->normalises_across_heads ? keys(at) : at.layer->head_size;
+    return at.config->normalises_across_heads || !keys(at) ? keys(at) : at.layer->head_size;
 }
 
 static const sb_part_row parts[] = {
     {SB_PART_Q, SB_MATRIX, "attn_q", queries, sb_hidden},
     {SB_PART_K, SB_MATRIX, "attn_k", keys, sb_hidden},
-    {SB_PART_V, SB_MATRIX, "attn_v", keys, sb_hidden},
+    {SB_PART_V, SB_MATRIX, "attn_v", values, sb_hidden},
     {SB_PART_Q_NORM, SB_NORM, "attn_q_norm", normalised_queries},
     {SB_PART_K_NORM, SB_NORM, "attn_k_norm", normalised_keys},
     {SB_PART_ATTENTION_GATE, SB_MATRIX, "attn_gate", queries, sb_hidden},
+    {SB_PART_SINKS, SB_VALUES, "attn_sinks", heads, .centre = 2, .spread = 2},
     {SB_PART_MIXER_OUTPUT, SB_MATRIX, "attn_output", sb_hidden, queries},
     {0},
 };
+
+/* The layer whose keys and values it reads. One that borrows and finds no lender gets itself. */
+static uint32_t cache_of(sb_site at) {
+    for (uint32_t i = at.index; at.layer->borrows_cache && i-- > 0;) {
+        const sb_layer_config *other = &at.config->layer[i];
+        if (other->mixer == at.layer->mixer && other->sliding == at.layer->sliding &&
+            !other->borrows_cache)
+            return i;
+    }
+    return at.index;
+}
+
+static sb_status check_lender(sb_site at, sb_error *error) {
+    const sb_layer_config *lender = &at.config->layer[cache_of(at)];
+    if (lender->borrows_cache || lender->kv_heads != at.layer->kv_heads ||
+        lender->head_size != at.layer->head_size)
+        return SB_FAIL(error, SB_ERR_FORMAT,
+                       "layer %u shares keys and values, but no earlier layer has any of their "
+                       "type and shape",
+                       at.index);
+    return SB_OK;
+}
 
 static sb_status check(sb_site at, sb_error *error) {
     const sb_config *config = at.config;
@@ -39,6 +70,7 @@ static sb_status check(sb_site at, sb_error *error) {
     if (layer->heads % layer->kv_heads)
         return SB_FAIL(error, SB_ERR_FORMAT, "%u heads cannot share %u key-value heads evenly",
                        layer->heads, layer->kv_heads);
+    SB_TRY(check_lender(at, error));
     if (layer->sliding)
         SB_TRY(sb_check_size("sliding window", config->window, UINT32_MAX, error));
     if (config->attention_soft_cap != 0)
@@ -48,6 +80,8 @@ static sb_status check(sb_site at, sb_error *error) {
 
 static void hash(sb_site at, sb_hasher *hasher) {
     sb_hash_option(hasher, "head_size", at.layer->head_size, at.config->head_size);
+    sb_hash_option(hasher, "normalises_values", at.config->normalises_values, false);
+    sb_hash_option(hasher, "cache", cache_of(at), at.index);
 }
 
 static uint32_t window(sb_site at) {
@@ -55,6 +89,8 @@ static uint32_t window(sb_site at) {
 }
 
 static void describe_cache(sb_site at, sb_kv_layer *cache) {
+    if (at.layer->borrows_cache)
+        return;
     *cache = (sb_kv_layer){.heads = at.layer->kv_heads,
                            .key_size = at.layer->head_size,
                            .value_size = at.layer->head_size,
@@ -65,6 +101,12 @@ static uint64_t row_values(sb_site at) {
     return 2 * ((uint64_t)queries(at) + keys(at));
 }
 
+static void normalise_and_turn(sb_forward *f, sb_site at, sb_tensor *x, const sb_module *norm) {
+    sb_normalise(f, x, x, norm);
+    if (at.layer->rope != SB_NO_ROPE)
+        sb_op_rope(f->device, x, f->angles[at.layer->rope], at.layer->head_size);
+}
+
 static void run(sb_forward *f, uint32_t layer, sb_tensor *y, const sb_tensor *x) {
     const sb_config *config = f->config;
     sb_site at = sb_site_of(config, layer);
@@ -72,29 +114,34 @@ static void run(sb_forward *f, uint32_t layer, sb_tensor *y, const sb_tensor *x)
     sb_tensor *q = f->scratch[0], *k = f->scratch[1], *v = f->scratch[2], *gate = f->scratch[3];
     bool gated = weights[SB_PART_ATTENTION_GATE].matrix != NULL;
 
-    sb_projection projections[] = {
-        sb_projection_of(q, &weights[SB_PART_Q]),
-        sb_projection_of(k, &weights[SB_PART_K]),
-        sb_projection_of(v, &weights[SB_PART_V]),
-        sb_projection_of(gate, &weights[SB_PART_ATTENTION_GATE]),
-    };
-    sb_op_linear(f->device, projections, gated ? 4 : 3, x);
-    sb_normalise(f, q, q, &weights[SB_PART_Q_NORM]);
-    sb_normalise(f, k, k, &weights[SB_PART_K_NORM]);
-    if (at.layer->rope != SB_NO_ROPE) {
-        sb_op_rope(f->device, q, f->angles[at.layer->rope], at.layer->head_size);
-        sb_op_rope(f->device, k, f->angles[at.layer->rope], at.layer->head_size);
+    sb_projection projections[4] = {sb_projection_of(q, &weights[SB_PART_Q])};
+    size_t count = 1;
+    if (keys(at))
+        projections[count++] = sb_projection_of(k, &weights[SB_PART_K]);
+    if (values(at))
+        projections[count++] = sb_projection_of(v, &weights[SB_PART_V]);
+    if (gated)
+        projections[count++] = sb_projection_of(gate, &weights[SB_PART_ATTENTION_GATE]);
+    sb_op_linear(f->device, projections, count, x);
+    normalise_and_turn(f, at, q, &weights[SB_PART_Q_NORM]);
+    if (keys(at)) {
+        if (at.layer->keys_are_values)
+            sb_op_slice(f->device, v, k, 1, 0, keys(at));
+        if (config->normalises_values)
+            sb_op_rms_norm_groups(f->device, v, v, NULL, at.layer->head_size, config->norm_epsilon);
+        normalise_and_turn(f, at, k, &weights[SB_PART_K_NORM]);
     }
     sb_attention attention = {
         .pool = f->pool,
         .spans = f->batch->spans,
         .span_count = f->batch->span_count,
-        .layer = layer,
+        .layer = cache_of(at),
         .window = window(at),
         .scale = config->attention_scale / (float)(config->scale_by_layer ? layer + 1 : 1),
         .soft_cap = config->attention_soft_cap,
+        .sinks = weights[SB_PART_SINKS].values,
     };
-    sb_op_attention(f->device, y, q, k, v, &attention);
+    sb_op_attention(f->device, y, q, keys(at) ? k : NULL, v, &attention);
     if (gated)
         sb_op_gate(f->device, y, gate);
 }

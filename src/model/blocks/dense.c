@@ -6,10 +6,16 @@ static uint32_t width(sb_site at) {
     return at.layer->mlp_size;
 }
 
+static uint32_t if_shared(sb_site at) {
+    return at.layer->sparse ? sb_hidden(at) : 0;
+}
+
 static const sb_part_row parts[] = {
     {SB_PART_GATE, SB_MATRIX, "ffn_gate", width, sb_hidden},
     {SB_PART_UP, SB_MATRIX, "ffn_up", width, sb_hidden},
     {SB_PART_DOWN, SB_MATRIX, "ffn_down", sb_hidden, width},
+    {SB_PART_SHARED_GATE, SB_F32_MATRIX, "ffn_gate_inp_shexp", sb_one, if_shared},
+    {SB_PART_POST_DENSE_NORM, SB_NORM, "post_ffw_norm_1", if_shared},
     {0},
 };
 
@@ -34,6 +40,11 @@ static void run(sb_forward *f, uint32_t layer, sb_tensor *y, const sb_tensor *x)
         sb_op_activate(f->device, activated, f->config->activation, NULL);
     }
     sb_project(f, y, activated, &weights[SB_PART_DOWN]);
+    if (weights[SB_PART_SHARED_GATE].matrix) {
+        sb_project(f, up, x, &weights[SB_PART_SHARED_GATE]);
+        sb_op_gate(f->device, y, up);
+    }
+    sb_normalise(f, y, y, &weights[SB_PART_POST_DENSE_NORM]);
 }
 
 const sb_block sb_dense_block = {

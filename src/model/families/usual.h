@@ -7,6 +7,7 @@
 #include "model/family.h"
 #include "model/keys/gguf.h"
 #include "model/keys/hf.h"
+#include "model/keys/sigmoid_experts.h"
 
 // clang-format off
 #define SB_USUAL_ENDS                                          \
@@ -48,6 +49,12 @@
     {SB_PART_EXPERT_GATE, "mlp.experts.gate_up_proj", .bare = true}, \
     {SB_PART_EXPERT_UP, "mlp.experts.gate_up_proj", .bare = true},   \
     {SB_PART_EXPERT_DOWN, "mlp.experts.down_proj", .bare = true}
+
+/* GGUF has other names for a dense MLP that stands beside experts. */
+#define SB_GGUF_SHARED_EXPERT                                  \
+    {SB_PART_GATE, "ffn_gate"}, {SB_PART_GATE, "ffn_gate_shexp"}, \
+    {SB_PART_UP, "ffn_up"}, {SB_PART_UP, "ffn_up_shexp"},      \
+    {SB_PART_DOWN, "ffn_down"}, {SB_PART_DOWN, "ffn_down_shexp"}
 // clang-format on
 
 #define SB_LLAMA_PARTS SB_USUAL_ENDS, SB_USUAL_NORMS, SB_USUAL_ATTENTION, SB_USUAL_MLP

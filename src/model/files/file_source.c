@@ -71,7 +71,8 @@ static sb_placement place(const sb_file_source *self, const sb_weight *weight,
         search(self, family->hf, &at, missing);
         return at;
     }
-    const sb_origin by_row[] = {{weight->part, weight->row->gguf_name}, {0}};
+    const char *name = weight->row->gguf_name;
+    const sb_origin by_row[] = {{weight->part, name, .bare = strchr(name, '.') != NULL}, {0}};
     if (!search(self, family->gguf, &at, missing) && !missing[0] &&
         !search(self, by_row, &at, missing))
         search(self, fused_in_gguf, &at, missing);
@@ -178,8 +179,8 @@ static bool is_a_buffer(const char *name) {
     return false;
 }
 
-/* Images, sound and multi-token prediction. */
-static bool serves_another_task(const sb_file_source *self, const char *name) {
+/* Images, sound, multi-token prediction, and what the family says. */
+static bool has_no_use(const sb_file_source *self, const char *name) {
     static const char *const starts[] = {
         "audio_",  "embed_audio.", "embed_vision.", "mtp.", "multi_modal_projector.",
         "vision_", "visual.",
@@ -188,17 +189,21 @@ static bool serves_another_task(const sb_file_source *self, const char *name) {
         if (after(name, starts[i]) || after(after(name, "model."), starts[i]))
             return true;
     const char *number = after(after(after(name, self->prefix), layers_name(self)), ".");
-    unsigned long layer = number ? strtoul(number, NULL, 10) : 0;
-    return layer >= self->config->layers &&
-           layer - self->config->layers < self->config->draft_layers;
+    if (!number)
+        return false;
+    char *end;
+    unsigned long layer = strtoul(number, &end, 10);
+    if (layer >= self->config->layers)
+        return layer - self->config->layers < self->config->draft_layers;
+    return self->family->ignores && *end == '.' &&
+           self->family->ignores(sb_site_of(self->config, (uint32_t)layer), end + 1);
 }
 
 static sb_status check_all_selected(const sb_source *source, sb_error *error) {
     const sb_file_source *self = (const sb_file_source *)source;
     for (size_t i = 0; i < self->catalogue->tensor_count; i++) {
         const sb_stored_tensor *tensor = &self->catalogue->tensors[i];
-        if (!tensor->claimed && !is_a_buffer(tensor->name) &&
-            !serves_another_task(self, tensor->name))
+        if (!tensor->claimed && !is_a_buffer(tensor->name) && !has_no_use(self, tensor->name))
             return SB_FAIL(error, SB_ERR_UNSUPPORTED,
                            "tensor %.128s has no place in a %s model with this config, and "
                            "ignoring it could change the answers",

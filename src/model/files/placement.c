@@ -16,10 +16,24 @@ static void count_fused_rows(sb_placement *at, const sb_origin *list, const sb_o
     }
 }
 
+static void settle_in_band(sb_placement *at) {
+    const sb_weight *weight = &at->weight;
+    uint64_t band = at->origin.band(weight->at);
+    uint64_t offset = at->origin.band_offset ? at->origin.band_offset(weight->at) : 0;
+    uint64_t width = at->origin.transposed ? weight->rows : weight->columns;
+    at->fused_rows = weight->rows;
+    at->shape = (sb_shape){2, {weight->row->copies(weight->at) * band, width}};
+    at->start = (weight->copy * band + offset) * width;
+}
+
 void sb_placement_settle(sb_placement *at, const sb_origin *list, const sb_origin *origin) {
     const sb_weight *weight = &at->weight;
     at->origin = *origin;
     at->groups = origin->groups ? origin->groups(weight->at) : 1;
+    if (origin->band) {
+        settle_in_band(at);
+        return;
+    }
     count_fused_rows(at, list, origin);
     bool has_columns = weight->kind != SB_WEIGHT_BIAS && weight->row->columns;
     if (!has_columns) {
