@@ -147,7 +147,7 @@ static sb_status sample_tiles(workbench *bench, sb_type type, sb_error *error) {
     size_t depth = is_quantised ? SB_GROUP : 15;
     make_panel(bench, type, sb_round_up(depth, sb_type_describe(type)->block_elements), ORDINARY);
     SB_TRY(check_tile(bench, type, (sb_tile){.rows = 1, .depth = depth}, ORDINARY, error));
-    sb_tile tile = {.rows = is_quantised ? 3 : 14, .depth = depth, .fold = SB_FOLD_ADD};
+    sb_tile tile = {.rows = is_quantised ? 11 : 14, .depth = depth, .fold = SB_FOLD_ADD};
     SB_TRY(check_tile(bench, type, tile, ORDINARY, error));
     return check_tile(bench, type, tile, WIDE, error);
 }

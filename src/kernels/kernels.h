@@ -7,7 +7,8 @@
 #include "kernels/panel.h"
 
 enum {
-    SB_BLOCK = 256,      /* the longest chain of a matmul */
+    SB_BLOCK = 256, /* the longest chain of a matmul */
+    SB_BLOCK_GROUPS = SB_BLOCK / SB_GROUP,
     SB_PARTIAL_SUMS = 32 /* of a row sum */
 };
 
@@ -20,19 +21,39 @@ typedef struct {
     int16_t pair_sums[3][2]; /* the same, split between the first and the last two of every four */
 } sb_int8_group;
 
+/* The same levels in 16 bits, for instruction sets that cannot multiply whole bytes: those of the
+ * even inputs, and those of the odd ones. They lie a block's length after their group. */
+typedef struct {
+    int16_t by_parity[2][SB_GROUP / 2];
+} sb_int8_words;
+
+_Static_assert(sizeof(sb_int8_words) == sizeof(sb_int8_group), "they keep their distance");
+
+static inline sb_int8_words *sb_words_of(const sb_int8_group *group) {
+    return (sb_int8_words *)(group + SB_BLOCK_GROUPS);
+}
+
 /* How activations must be prepared for a type of weights. */
-typedef enum { SB_INPUT_F32, SB_INPUT_BF16, SB_INPUT_INT8, SB_INPUT_COUNT } sb_input_format;
+typedef enum {
+    SB_INPUT_F32,
+    SB_INPUT_BF16,
+    SB_INPUT_INT8,
+    SB_INPUT_WIDE_INT8, /* with room for the words */
+    SB_INPUT_COUNT
+} sb_input_format;
 
 static inline sb_input_format sb_input_format_of(sb_type type) {
-    return sb_type_is_quantised(type) ? SB_INPUT_INT8
-           : type == SB_TYPE_BF16     ? SB_INPUT_BF16
-                                      : SB_INPUT_F32;
+    if (sb_type_is_quantised(type))
+        return sb_quant_has_wide_levels(type) ? SB_INPUT_WIDE_INT8 : SB_INPUT_INT8;
+    return type == SB_TYPE_BF16 ? SB_INPUT_BF16 : SB_INPUT_F32;
 }
 
 /* Room for a prepared block of `count` activations, a multiple of SB_GROUP. */
 static inline size_t sb_input_bytes(sb_input_format format, size_t count) {
-    return format == SB_INPUT_INT8 ? count / SB_GROUP * sizeof(sb_int8_group)
-                                   : count * sizeof(float);
+    if (format == SB_INPUT_F32 || format == SB_INPUT_BF16)
+        return count * sizeof(float);
+    size_t before_words = format == SB_INPUT_WIDE_INT8 ? SB_BLOCK_GROUPS : 0;
+    return (before_words + count / SB_GROUP) * sizeof(sb_int8_group);
 }
 
 typedef enum {

@@ -63,6 +63,11 @@ static inline size_t sb_quant_groups_a_block(sb_type type) {
     return sb_quant_schemes[type].has_subscales ? SB_SUPER_GROUPS : 1;
 }
 
+/* Whether levels take a whole byte. */
+static inline bool sb_quant_has_wide_levels(sb_type type) {
+    return sb_quant_schemes[type].code_bits == 8 || sb_quant_schemes[type].has_table;
+}
+
 /* Where a stored block keeps d. If it has m, that follows. */
 static inline size_t sb_quant_scale_offset(sb_type type) {
     return type == SB_TYPE_Q6_K ? 208 : 0;

@@ -5,9 +5,14 @@
 #include <arm_neon.h>
 
 #define SB_LANES 4
-#include "kernels/simd/vector.h"
+#include "kernels/simd/dot_in_32_bits.h"
 
-enum { SB_ACCUMULATORS = 24, SB_WIDEN_FROM_ROWS = 12, SB_BYTE_ZERO_CODE = 0 };
+enum { SB_ACCUMULATORS = 24, SB_WIDEN_FROM_ROWS = 12 };
+enum { SB_DOT_ROWS = 4, SB_DOT_VECTORS = 2, SB_DOT_STEPS = 4, SB_BYTE_ZERO_CODE = 0 };
+
+SB_INLINE vu vu_pin(vu x) {
+    return x;
+}
 
 SB_INLINE vf vf_fma(vf a, vf b, vf c) {
     return (vf)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
@@ -68,32 +73,28 @@ SB_INLINE vu vu_byte_codes(vu codes) {
     return codes ^ 0x80808080;
 }
 
-SB_INLINE vi vi_dot(const vu *codes, const int8_t *levels, size_t steps, int code_bits) {
-    (void)code_bits;
+SB_INLINE vi vi_dot_add(quantised_form form, vi sum, const vu *codes, const sb_int8_group *group,
+                        size_t step) {
+    (void)form;
+    const int8_t *levels = &group->levels[4 * step];
 #ifdef SB_HAVE_DOTPROD
-    int32x4_t dot = vdupq_n_s32(0);
-    SB_UNROLL
-    for (size_t s = 0; s < steps; s += 4) {
-        int8x16_t x = vld1q_s8(levels + 4 * s);
-        dot = vdotq_laneq_s32(dot, (int8x16_t)codes[s], x, 0);
-        dot = vdotq_laneq_s32(dot, (int8x16_t)codes[s + 1], x, 1);
-        dot = vdotq_laneq_s32(dot, (int8x16_t)codes[s + 2], x, 2);
-        dot = vdotq_laneq_s32(dot, (int8x16_t)codes[s + 3], x, 3);
-    }
-    return (vi)dot;
+    int8x16_t x = vld1q_s8(levels);
+    int32x4_t dot = vdotq_laneq_s32((int32x4_t)sum, (int8x16_t)codes[0], x, 0);
+    dot = vdotq_laneq_s32(dot, (int8x16_t)codes[1], x, 1);
+    dot = vdotq_laneq_s32(dot, (int8x16_t)codes[2], x, 2);
+    return (vi)vdotq_laneq_s32(dot, (int8x16_t)codes[3], x, 3);
 #else
-    /* Two products fit 16 bits, since no level is -128. */
+    /* Two products fit 16 bits, since no activation's level is -128. */
     int32x4_t low = vdupq_n_s32(0), high = low;
     SB_UNROLL
-    for (size_t s = 0; s < steps; s += 2) {
-        int8x16_t w0 = (int8x16_t)codes[s], x0 = (int8x16_t)vu_splat(sb_load_u32(levels + 4 * s));
-        int8x16_t w1 = (int8x16_t)codes[s + 1];
-        int8x16_t x1 = (int8x16_t)vu_splat(sb_load_u32(levels + 4 * s + 4));
+    for (size_t s = 0; s < SB_DOT_STEPS; s += 2) {
+        int8x16_t w0 = (int8x16_t)codes[s], x0 = (int8x16_t)vu_splat_at(levels + 4 * s);
+        int8x16_t w1 = (int8x16_t)codes[s + 1], x1 = (int8x16_t)vu_splat_at(levels + 4 * s + 4);
         int16x8_t first = vmull_s8(vget_low_s8(w0), vget_low_s8(x0));
         low = vpadalq_s16(low, vmlal_s8(first, vget_low_s8(w1), vget_low_s8(x1)));
         high = vpadalq_s16(high, vmlal_high_s8(vmull_high_s8(w0, x0), w1, x1));
     }
-    return (vi)vpaddq_s32(low, high);
+    return sum + (vi)vpaddq_s32(low, high);
 #endif
 }
 

@@ -71,7 +71,7 @@ SB_QUANTISED_TYPES(SB_SPECIALISE, multiply_quantised)
 
 void sb_kernels_install_scalar(sb_kernels *kernels) {
     *kernels = (sb_kernels){
-        .prepare = {prepare_f32, prepare_bf16, prepare_int8},
+        .prepare = {prepare_f32, prepare_bf16, prepare_int8, prepare_int8},
         .accumulate = sb_scalar_accumulate,
         .accumulate_squares = sb_scalar_accumulate_squares,
         .max = sb_scalar_max,

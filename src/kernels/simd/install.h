@@ -13,7 +13,6 @@ SB_FLOAT_TYPES(SB_SPECIALISE, multiply_float)
 
 static void install_simd(sb_kernels *kernels) {
     kernels->prepare[SB_INPUT_BF16] = prepare_bf16;
-    kernels->prepare[SB_INPUT_INT8] = prepare_int8;
     SB_FLOAT_TYPES(SB_INSTALL, multiply_float)
     install_quantised_tiles(kernels);
     install_rows(kernels);

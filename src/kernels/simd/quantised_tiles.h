@@ -1,179 +1,208 @@
-/* Products with quantised panels, for all nine types. A group's codes are unpacked into registers
- * once, and every row then passes by them. The floats come in a second pass over the rows, where
- * they share each row's scale and stay out of the integer multiplier's way.
+/* Products with quantised panels. A patch of rows and outputs keeps its integer sums in registers.
+ * The first patch unpacks the weights, and leaves them in the first-level cache for the others,
+ * which therefore depend only on the type's form.
  *
- * Include a vec_<isa>.h first. Its vi_dot(codes, levels, steps, code_bits) gives, in each lane, the
- * exact sum over steps s and bytes b of codes[s][b] × levels[4s + b]. Codes of 8 bits are first
- * passed through vu_byte_codes(), and vi_dot then counts them from SB_BYTE_ZERO_CODE. */
+ * Include a vec_<isa>.h first. A full patch is SB_DOT_ROWS by SB_DOT_VECTORS. */
 #ifndef SB_KERNELS_SIMD_QUANTISED_TILES_H
 #define SB_KERNELS_SIMD_QUANTISED_TILES_H
 
-#include "base/util.h"
 #include "kernels/for_each_type.h"
+#include "kernels/simd/quantised_prepare.h"
+#include "kernels/simd/quantised_unpack.h"
 
-enum { ROWS_A_PASS = 48 }; /* their activations and sums stay in the first-level cache */
+enum {
+    FIRST_ROWS = 2,
+    MOST_DOTS = SB_DOT_ROWS * SB_PANEL_VECTORS,
+    MOST_PARTS = 2, /* vectors of codes in a step */
+};
 
 typedef struct {
-    vi runs[2][SB_PANEL_VECTORS];
-} row_dots;
+    run_factors factors[2][SB_PANEL_VECTORS];
+    vu codes[MOST_PARTS * SB_STEPS][SB_PANEL_VECTORS];
+} unpacked_group;
 
-/* What turns a group's dot products into floats. */
+typedef enum { UNPACK, UNPACK_AND_KEEP, READ_KEPT } weight_access;
+
+/* All but the zero code of READ_KEPT are constants once a patch is inlined. */
 typedef struct {
-    vf scales[2], minimum;
-} group_factors;
+    weight_access access;
+    sb_type type; /* unless READ_KEPT */
+    quantised_form form;
+    int zero_code;
+} weight_source;
 
-SB_INLINE size_t runs_of(const sb_quant_scheme *scheme) {
-    return scheme->has_two_scales ? 2 : 1;
-}
-
-SB_INLINE int bits_of(const sb_quant_scheme *scheme) {
-    return scheme->has_table ? 8 : scheme->code_bits;
-}
-
-SB_INLINE size_t sum_index(const sb_quant_scheme *scheme, size_t run) {
-    return scheme->has_two_scales ? run : 2;
-}
-
-/* Whether the dot product itself takes the zero code away. */
-SB_INLINE bool is_centred(const sb_quant_scheme *scheme) {
-#ifdef SB_HAVE_CENTRED_DOT
-    return scheme->zero_code && (bits_of(scheme) == 5 || bits_of(scheme) == 6);
-#else
-    (void)scheme;
-    return false;
-#endif
-}
-
-SB_INLINE vu unpack_step(const sb_quant_scheme *scheme, const uint8_t *lines, size_t step) {
-    if (scheme->code_bits == 8)
-        return vu_byte_codes(vu_load(lines + step * SB_LINE_BYTES));
-    vu codes = vu_load(lines + step / 2 * SB_LINE_BYTES) >> (step % 2 ? 4 : 0) & 0x0F0F0F0F;
-    if (scheme->has_table)
-        return vu_byte_codes(vu_lookup(sb_iq4_levels, codes) ^ 0x80808080);
-    uint32_t high_bits = scheme->code_bits - 4u, from = (uint32_t)step * high_bits % 8;
-    if (high_bits == 0)
-        return codes;
-    vu high = vu_load(lines + (4 + step * high_bits / 8) * SB_LINE_BYTES);
-    high = from < 4 ? high << (4 - from) : high >> (from - 4);
-    return codes | (high & 0x10101010u * ((1u << high_bits) - 1));
-}
-
-SB_INLINE group_factors unpack_factors(const sb_quant_scheme *scheme, const uint8_t *panel,
-                                       sb_group_place place, size_t output) {
-    vf d = vf_load_f16(panel + place.d + 2 * output);
-    vf m = scheme->has_minimum ? vf_load_f16(panel + place.m + 2 * output) : vf_splat(0);
-    if (!scheme->has_subscales)
-        return (group_factors){{d, d}, m};
-    vf first = vf_from_vi(vi_load_i8(panel + place.sub + output));
-    vf second = vf_from_vi(vi_load_i8(panel + place.sub + SB_PANEL + output));
-    return (group_factors){{d * first, d * second}, -(m * second)};
-}
-
-/* One group of the rows' activations. */
+/* How far the patches of a tile have come. They share out the prefetching of the next block, so
+ * that memory is busy all the time. */
 typedef struct {
-    const uint8_t *first;
-    size_t stride, count;
-} group_rows;
+    const sb_tile *tile;
+    unpacked_group *kept;
+    size_t row;
+    uintptr_t ahead;
+    size_t ahead_step; /* with each group */
+} tile_progress;
 
-SB_INLINE const sb_int8_group *group_of(group_rows rows, size_t row) {
-    return (const void *)(rows.first + row * rows.stride);
+/* One group of a patch. */
+typedef struct {
+    const uint8_t *x, *panel;
+    size_t x_stride, first_vector;
+    sb_group_place place;
+    unpacked_group *kept;
+} patch_group;
+
+SB_INLINE const sb_int8_group *activations(patch_group at, size_t row) {
+    return (const void *)(at.x + row * at.x_stride);
 }
 
-SB_INLINE vi dot_run(const sb_quant_scheme *scheme, const vu *codes, const sb_int8_group *x,
-                     size_t run) {
-    size_t steps = SB_STEPS / runs_of(scheme), first = run * steps;
-#ifdef SB_HAVE_CENTRED_DOT
-    if (is_centred(scheme))
-        return vi_dot_centred(codes + first, x->levels + 4 * first, steps, bits_of(scheme),
-                              x->pair_sums[sum_index(scheme, run)]);
-#endif
-    return vi_dot(codes + first, x->levels + 4 * first, steps, bits_of(scheme));
-}
-
-SB_INLINE void dot_codes(const sb_quant_scheme *scheme, const uint8_t *lines, size_t vector,
-                         group_rows rows, row_dots *dots) {
-    vu codes[SB_STEPS];
-    SB_UNROLL
-    for (size_t step = 0; step < SB_STEPS; step++)
-        codes[step] = unpack_step(scheme, lines + vector * sizeof(vu), step);
-    for (size_t row = 0; row < rows.count; row++) {
-        SB_UNROLL
-        for (size_t run = 0; run < runs_of(scheme); run++)
-            dots[row].runs[run][vector] = dot_run(scheme, codes, group_of(rows, row), run);
-    }
-}
-
-SB_INLINE vf add_dots(const sb_quant_scheme *scheme, const group_factors *w, const sb_int8_group *x,
-                      const row_dots *dots, size_t vector, vf sum) {
-    int32_t zero_code = bits_of(scheme) == 8 ? SB_BYTE_ZERO_CODE : scheme->zero_code;
-    SB_UNROLL
-    for (size_t run = 0; run < runs_of(scheme); run++) {
-        vi dot = dots->runs[run][vector];
-        if (!is_centred(scheme))
-            dot -= zero_code * (vi)vu_splat((uint32_t)x->sums[sum_index(scheme, run)]);
-        sum = vf_fma(vf_from_vi(dot), w->scales[run] * x->scale, sum);
-    }
-    return scheme->has_minimum ? vf_fma(w->minimum, vf_splat(x->scaled_sum), sum) : sum;
-}
-
-SB_INLINE void add_group(const sb_quant_scheme *scheme, const uint8_t *panel, sb_group_place place,
-                         group_rows rows, const row_dots *dots,
-                         vf (*restrict sums)[SB_PANEL_VECTORS]) {
-    group_factors w[SB_PANEL_VECTORS];
-    SB_UNROLL
-    for (size_t v = 0; v < SB_PANEL_VECTORS; v++)
-        w[v] = unpack_factors(scheme, panel, place, v * SB_LANES);
-    for (size_t row = 0; row < rows.count; row++) {
-        SB_UNROLL
-        for (size_t v = 0; v < SB_PANEL_VECTORS; v++)
-            sums[row][v] =
-                add_dots(scheme, &w[v], group_of(rows, row), &dots[row], v, sums[row][v]);
-    }
-}
-
-SB_INLINE void multiply_rows(sb_type type, const sb_tile *tile, size_t first_row, size_t rows) {
-    const sb_quant_scheme *scheme = &sb_quant_schemes[type];
-    const uint8_t *panel = tile->panel;
-    size_t ahead_step =
-        sb_panel_place(type, SB_SUPER_GROUPS).d / SB_SUPER_GROUPS / SB_PANEL_VECTORS;
-    uintptr_t ahead = (uintptr_t)tile->next;
-    group_rows x = {(const uint8_t *)tile->x + first_row * tile->x_stride, tile->x_stride, rows};
-    row_dots dots[ROWS_A_PASS];
-    vf sums[ROWS_A_PASS][SB_PANEL_VECTORS];
-    for (size_t row = 0; row < rows; row++) {
-        SB_UNROLL
-        for (size_t v = 0; v < SB_PANEL_VECTORS; v++)
-            sums[row][v] = vf_splat(0);
-    }
-    for (size_t g = 0; g < tile->depth / SB_GROUP; g++, x.first += sizeof(sb_int8_group)) {
-        sb_group_place place = sb_panel_place(type, tile->first / SB_GROUP + g);
-        for (size_t v = 0; v < SB_PANEL_VECTORS; v++, ahead += ahead_step) {
-            SB_UNROLL
-            for (size_t offset = 0; offset < ahead_step; offset += 64)
-                prefetch(ahead + offset);
-            dot_codes(scheme, panel + place.codes, v, x, dots);
+SB_INLINE void fetch_step(weight_source w, patch_group at, size_t step, size_t vector, vu *codes) {
+    size_t parts = takes_words(w.form) ? 2 : 1;
+    if (w.access != READ_KEPT) {
+        codes[0] = unpack_step(w.type, at.panel, at.place, step, vector);
+        if (takes_words(w.form)) {
+            codes[0] = vu_pin(codes[0]); /* loaded once */
+            codes[1] = (vu)((vu16)codes[0] >> 8);
+            codes[0] &= 0x00FF00FF;
         }
-        add_group(scheme, panel, place, x, dots, sums);
     }
-    for (size_t row = 0; row < rows; row++) {
-        float *y = tile->y + (first_row + row) * tile->y_stride;
-        for (size_t v = 0; v < SB_PANEL_VECTORS; v++)
-            vf_fold(y + v * SB_LANES, sums[row][v], tile->fold);
+    SB_UNROLL
+    for (size_t part = 0; part < parts; part++) {
+        vu *kept = &at.kept->codes[step * parts + part][vector];
+        if (w.access == READ_KEPT)
+            codes[part] = vu_pin(*kept);
+        else if (w.access == UNPACK_AND_KEEP)
+            *kept = codes[part];
     }
 }
+
+SB_INLINE run_factors fetch_factors(weight_source w, patch_group at, size_t run, size_t vector) {
+    run_factors *kept = &at.kept->factors[run][vector];
+    if (w.access == READ_KEPT)
+        return *kept;
+    run_factors factors = unpack_factors(w.type, at.panel, at.place, run, vector);
+    if (w.access == UNPACK_AND_KEEP) {
+        kept->scale = factors.scale;
+        if (w.form.has_minimum)
+            kept->minimum = factors.minimum;
+    }
+    return factors;
+}
+
+SB_INLINE void dot_run(weight_source w, size_t rows, size_t vectors, patch_group at, size_t run,
+                       vi *dots) {
+    SB_UNROLL
+    for (size_t i = 0; i < rows * vectors; i++)
+        dots[i] = vi_dot_start(w.form, w.zero_code, activations(at, i / vectors), run);
+    size_t steps = SB_STEPS / w.form.runs;
+    SB_UNROLL
+    for (size_t done = 0; done < steps; done += SB_DOT_STEPS) {
+        size_t step = run * steps + done;
+        SB_UNROLL
+        for (size_t v = 0; v < vectors; v++) {
+            vu codes[MOST_PARTS * SB_DOT_STEPS];
+            SB_UNROLL
+            for (size_t s = 0; s < SB_DOT_STEPS; s++)
+                fetch_step(w, at, step + s, at.first_vector + v, &codes[s]);
+            SB_UNROLL
+            for (size_t r = 0, i = v; r < rows; r++, i += vectors)
+                dots[i] = vi_dot_add(w.form, dots[i], codes, activations(at, r), step);
+        }
+    }
+}
+
+SB_INLINE void add_run(weight_source w, size_t rows, size_t vectors, patch_group at, size_t run,
+                       vf *sums) {
+    vi dots[MOST_DOTS];
+    dot_run(w, rows, vectors, at, run, dots);
+    SB_UNROLL
+    for (size_t v = 0; v < vectors; v++) {
+        run_factors factors = fetch_factors(w, at, run, at.first_vector + v);
+        SB_UNROLL
+        for (size_t r = 0, i = v; r < rows; r++, i += vectors) {
+            const sb_int8_group *x = activations(at, r);
+            vf dot = vf_from_vi(vi_dot_finish(w.form, dots[i], x, run));
+            sums[i] = vf_fma(dot, factors.scale * x->scale, sums[i]);
+            if (w.form.has_minimum)
+                sums[i] = vf_fma(factors.minimum, vf_splat(x->scaled_sum), sums[i]);
+        }
+    }
+}
+
+/* Moves `progress` past its rows. */
+SB_INLINE void multiply_quantised_patch(weight_source w, size_t rows, size_t vectors,
+                                        tile_progress *progress) {
+    const sb_tile *tile = progress->tile;
+    size_t groups = tile->depth / SB_GROUP, y_stride = tile->y_stride;
+    for (size_t vector = 0; vector < SB_PANEL_VECTORS; vector += vectors) {
+        vf sums[MOST_DOTS];
+        SB_UNROLL
+        for (size_t i = 0; i < rows * vectors; i++)
+            sums[i] = vf_splat(0);
+        patch_group at = {.x = (const uint8_t *)tile->x + progress->row * tile->x_stride,
+                          .panel = tile->panel,
+                          .x_stride = tile->x_stride,
+                          .first_vector = vector,
+                          .kept = progress->kept};
+        for (size_t g = 0; g < groups; g++, at.x += sizeof(sb_int8_group), at.kept++) {
+            if (vector == 0) {
+                for (size_t offset = 0; offset < progress->ahead_step; offset += 64)
+                    prefetch(progress->ahead + offset);
+                progress->ahead += progress->ahead_step;
+            }
+            if (w.access != READ_KEPT)
+                at.place = sb_panel_place(w.type, tile->first / SB_GROUP + g);
+            SB_UNROLL
+            for (size_t run = 0; run < w.form.runs; run++)
+                add_run(w, rows, vectors, at, run, sums);
+        }
+        float *y = tile->y + progress->row * y_stride + vector * SB_LANES;
+        sb_fold fold = tile->fold;
+        SB_UNROLL
+        for (size_t i = 0; i < rows * vectors; i++)
+            vf_fold(y + i / vectors * y_stride + i % vectors * SB_LANES, sums[i], fold);
+    }
+    progress->row += rows;
+}
+
+SB_INLINE void multiply_kept_as(quantised_form form, int zero_code, tile_progress progress) {
+    weight_source w = {.access = READ_KEPT, .form = form, .zero_code = zero_code};
+    size_t rows = progress.tile->rows;
+    while (progress.row + SB_DOT_ROWS <= rows)
+        multiply_quantised_patch(w, SB_DOT_ROWS, SB_DOT_VECTORS, &progress);
+    while (SB_DOT_ROWS > 2 && progress.row + 2 <= rows)
+        multiply_quantised_patch(w, 2, SB_PANEL_VECTORS, &progress);
+    if (progress.row < rows)
+        multiply_quantised_patch(w, 1, SB_PANEL_VECTORS, &progress);
+}
+
+#define MULTIPLY_IF(its_bits, its_zero, its_minimum, its_runs)                                     \
+    if (form.bits == (its_bits) && form.has_minimum == (its_minimum) && form.runs == (its_runs))   \
+        multiply_kept_as((quantised_form){its_bits, its_zero, its_minimum, its_runs}, zero_code,   \
+                         *progress);
+
+static __attribute__((noinline)) void multiply_kept(quantised_form form, int zero_code,
+                                                    const tile_progress *progress){
+    SB_QUANTISED_FORMS(MULTIPLY_IF)}
 
 SB_INLINE void multiply_quantised(sb_type type, const sb_tile *tile) {
-    if (tile->rows == 1) { /* a copy of its own, in which no code has to wait in a register */
-        multiply_rows(type, tile, 0, 1);
+    unpacked_group kept[SB_BLOCK_GROUPS];
+    size_t group_bytes = sb_panel_place(type, SB_BLOCK_GROUPS).d / SB_BLOCK_GROUPS;
+    tile_progress progress = {tile, kept, 0, (uintptr_t)tile->next, group_bytes};
+    weight_source w = {UNPACK, type, form_of(type), zero_code_of(type)};
+    if (tile->rows == 1) {
+        multiply_quantised_patch(w, 1, SB_PANEL_VECTORS, &progress);
         return;
     }
-    for (size_t row = 0; row < tile->rows; row += ROWS_A_PASS)
-        multiply_rows(type, tile, row, SB_MIN((size_t)ROWS_A_PASS, tile->rows - row));
+    size_t patches = 1 + sb_divide_up(tile->rows - FIRST_ROWS, SB_DOT_ROWS);
+    progress.ahead_step = sb_divide_up(group_bytes, patches);
+    w.access = UNPACK_AND_KEEP;
+    multiply_quantised_patch(w, FIRST_ROWS, SB_PANEL_VECTORS, &progress);
+    tile_progress rest = progress; /* a copy, so that the first can stay in registers */
+    multiply_kept(w.form, w.zero_code, &rest);
 }
 
 SB_QUANTISED_TYPES(SB_SPECIALISE, multiply_quantised)
 
 static void install_quantised_tiles(sb_kernels *kernels) {
+    install_quantised_prepare(kernels);
     SB_QUANTISED_TYPES(SB_INSTALL, multiply_quantised)
 }
 

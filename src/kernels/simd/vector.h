@@ -7,7 +7,8 @@
  *   vf_zip_low(a, b), vf_zip_high(a, b)        a0 b0 a1 b1, or a2 b2 a3 b3, in every four lanes
  *   vf_at_least(x, low), vf_at_most(x, high)   NaN if x is
  *   vu_lookup(table, indices)                  for each byte, from 16 bytes
- *   vi_dot(codes, levels, steps, code_bits)    see quantised_tiles.h */
+ *   vu_pin(x)                                  x, which the compiler must have in a register here
+ *   vi_dot_start, vi_dot_add, vi_dot_finish    see quantised_form.h */
 #ifndef SB_KERNELS_SIMD_VECTOR_H
 #define SB_KERNELS_SIMD_VECTOR_H
 
@@ -18,7 +19,11 @@
  * Instrumenting all those copies would take a sanitizer minutes. */
 #if defined(__OPTIMIZE__) && !defined(SB_SANITIZED)
 #define SB_INLINE static inline __attribute__((always_inline))
-#define SB_UNROLL _Pragma("GCC unroll 16")
+#ifdef __clang__ /* given a count, it would unroll before the sizes are known */
+#define SB_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define SB_UNROLL _Pragma("GCC unroll 32")
+#endif
 #else
 #define SB_INLINE static inline
 #define SB_UNROLL
@@ -28,6 +33,8 @@ typedef float vf __attribute__((vector_size(4 * SB_LANES)));
 typedef double vd __attribute__((vector_size(4 * SB_LANES))); /* of half as many lanes */
 typedef int32_t vi __attribute__((vector_size(4 * SB_LANES)));
 typedef uint32_t vu __attribute__((vector_size(4 * SB_LANES)));
+typedef int16_t vi16 __attribute__((vector_size(4 * SB_LANES)));
+typedef uint16_t vu16 __attribute__((vector_size(4 * SB_LANES)));
 
 enum { SB_PANEL_VECTORS = SB_PANEL / SB_LANES };
 
@@ -53,6 +60,10 @@ SB_INLINE vf vf_splat(float value) {
 
 SB_INLINE vu vu_splat(uint32_t value) {
     return value + (vu){0};
+}
+
+SB_INLINE vu vu_splat_at(const void *from) {
+    return vu_splat(sb_load_u32(from));
 }
 
 SB_INLINE vf vf_from_vi(vi integers) {

@@ -1,41 +1,52 @@
-/* vi_dot without VNNI. VPMADDUBSW sums two products into 16 bits and saturates, so sums are widened
- * before they can reach 2^15, and 8-bit codes go in as two nibbles: 256 of their products take 18
- * vector multiplies, and 256 of 4-bit codes take 9. */
+/* Dot products without VNNI. VPMADDUBSW multiplies bytes and sums pairs into 16 bits, which hold 32
+ * products of 5-bit levels, or 16 of 6-bit ones. Wider codes become words for VPMADDWD, at twice
+ * the cost. */
 #ifndef SB_KERNELS_X86_DOT_BY_PAIRS_H
 #define SB_KERNELS_X86_DOT_BY_PAIRS_H
 
-#define SB_HAVE_CENTRED_DOT
-typedef uint16_t vu16 __attribute__((vector_size(sizeof(vi))));
+#include "kernels/simd/quantised_form.h"
 
-SB_INLINE vu16 dot_in_16_bits(const vu *codes, const int8_t *levels, size_t steps, int shift,
-                              uint32_t mask) {
-    vu16 sum = {0};
-    SB_UNROLL
-    for (size_t s = 0; s < steps; s++)
-        sum += (vu16)vi16_multiply_pairs(codes[s] >> shift & mask,
-                                         vu_splat(sb_load_u32(levels + 4 * s)));
-    return sum;
+#define SB_HAVE_WORD_CODES
+enum { SB_DOT_STEPS = 1, SB_BYTE_ZERO_CODE = 128 };
+
+SB_INLINE bool takes_words(quantised_form form) {
+    return form.bits == 8;
 }
 
-SB_INLINE vi vi_dot(const vu *codes, const int8_t *levels, size_t steps, int code_bits) {
-    if (code_bits == 8)
-        return vi_add_pairs((vi16)dot_in_16_bits(codes, levels, steps, 0, 0x0F0F0F0F), 1) +
-               vi_add_pairs((vi16)dot_in_16_bits(codes, levels, steps, 4, 0x0F0F0F0F), 16);
-    size_t safe_steps = (size_t)1 << (7 - code_bits); /* each adds under 2 × 2^code_bits × 2^7 */
-    vi dot = {0};
+/* 5-bit codes fit only when they count from the middle of their range, so a type without a zero
+ * code borrows one. The partial sums may wrap. */
+SB_INLINE int borrowed_zero(quantised_form form) {
+    return form.bits == 5 && !form.has_zero ? 16 : 0;
+}
+
+SB_INLINE vi vi_dot_start(quantised_form form, int zero_code, const sb_int8_group *x, size_t run) {
+    if (!form.has_zero && !borrowed_zero(form))
+        return (vi){0};
+    int16_t factor = (int16_t)(form.has_zero ? -zero_code : -borrowed_zero(form));
+    vi16 sums = (vi16)vu_splat_at(x->pair_sums[sum_index(form, run)]);
+    return takes_words(form) ? vi_multiply_words(sums, factor + (vi16){0})
+                             : (vi)((vu16)sums * (uint16_t)factor);
+}
+
+SB_INLINE vi vi_dot_add(quantised_form form, vi dot, const vu *codes, const sb_int8_group *x,
+                        size_t step) {
+    if (!takes_words(form)) {
+        vi16 pairs = vi16_multiply_bytes(codes[0], vu_splat_at(&x->levels[4 * step]));
+        return (vi)vu_pin((vu)((vu16)dot + (vu16)pairs));
+    }
     SB_UNROLL
-    for (size_t s = 0; s < steps; s += safe_steps)
-        dot += vi_add_pairs(
-            (vi16)dot_in_16_bits(codes + s, levels + 4 * s, safe_steps, 0, UINT32_MAX), 1);
+    for (size_t parity = 0; parity < 2; parity++) {
+        vi16 words = (vi16)vu_splat_at(&sb_words_of(x)->by_parity[parity][2 * step]);
+        dot = (vi)vu_pin((vu)(dot + vi_multiply_words((vi16)codes[parity], words)));
+    }
     return dot;
 }
 
-/* The same with codes counted from the middle of their range. Twice as many of those fit 16 bits,
- * however the partial sums wrap, which saves a widening. */
-SB_INLINE vi vi_dot_centred(const vu *codes, const int8_t *levels, size_t steps, int code_bits,
-                            const int16_t *pair_sums) {
-    vu16 middles = (vu16)vu_splat(sb_load_u32(pair_sums)) << (code_bits - 1);
-    return vi_add_pairs((vi16)(dot_in_16_bits(codes, levels, steps, 0, UINT32_MAX) - middles), 1);
+SB_INLINE vi vi_dot_finish(quantised_form form, vi dot, const sb_int8_group *x, size_t run) {
+    if (takes_words(form))
+        return dot;
+    return vi_multiply_words((vi16)dot, 1 + (vi16){0}) +
+           (vi)vu_splat_at(&x->sums[sum_index(form, run)]) * borrowed_zero(form);
 }
 
 #endif

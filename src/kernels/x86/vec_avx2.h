@@ -6,9 +6,13 @@
 #define SB_LANES 8
 #include "kernels/simd/vector.h"
 
-enum { SB_ACCUMULATORS = 12, SB_WIDEN_FROM_ROWS = 10, SB_BYTE_ZERO_CODE = 128 };
+enum { SB_ACCUMULATORS = 12, SB_WIDEN_FROM_ROWS = 10 };
+enum { SB_DOT_ROWS = 2, SB_DOT_VECTORS = 4 };
 
-typedef int16_t vi16 __attribute__((vector_size(sizeof(vi))));
+SB_INLINE vu vu_pin(vu x) {
+    __asm__("" : "+x"(x));
+    return x;
+}
 
 SB_INLINE vf vf_fma(vf a, vf b, vf c) {
     return _mm256_fmadd_ps(a, b, c);
@@ -68,12 +72,12 @@ SB_INLINE vu vu_byte_codes(vu codes) {
     return codes;
 }
 
-SB_INLINE vi16 vi16_multiply_pairs(vu unsigned_bytes, vu signed_bytes) {
+SB_INLINE vi16 vi16_multiply_bytes(vu unsigned_bytes, vu signed_bytes) {
     return (vi16)_mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes);
 }
 
-SB_INLINE vi vi_add_pairs(vi16 x, int16_t weight) {
-    return (vi)_mm256_madd_epi16((__m256i)x, _mm256_set1_epi16(weight));
+SB_INLINE vi vi_multiply_words(vi16 a, vi16 b) {
+    return (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
 
 #include "kernels/x86/dot_by_pairs.h"

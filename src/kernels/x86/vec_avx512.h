@@ -8,7 +8,15 @@
 #include "kernels/simd/vector.h"
 
 /* With 12 rows to a patch, widening bf16 in registers costs little. */
-enum { SB_ACCUMULATORS = 24, SB_WIDEN_FROM_ROWS = INT32_MAX, SB_BYTE_ZERO_CODE = 128 };
+enum { SB_ACCUMULATORS = 24, SB_WIDEN_FROM_ROWS = INT32_MAX };
+enum { SB_DOT_ROWS = 6, SB_DOT_VECTORS = 2 };
+
+SB_INLINE vu vu_pin(vu x) {
+#ifndef SB_EMULATE_AVX512
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
 
 SB_INLINE vf vf_fma(vf a, vf b, vf c) {
     return _mm512_fmadd_ps(a, b, c);
@@ -78,24 +86,23 @@ SB_INLINE vf vf_dot_bf16(vf x_pairs, vf w_pairs, vf sum) {
 #endif
 
 #ifdef SB_HAVE_VNNI
-SB_INLINE vi vi_dot(const vu *codes, const int8_t *levels, size_t steps, int code_bits) {
-    (void)code_bits;
-    __m512i dot = {0};
-    SB_UNROLL
-    for (size_t s = 0; s < steps; s++)
-        dot = _mm512_dpbusd_epi32(dot, (__m512i)codes[s],
-                                  (__m512i)vu_splat(sb_load_u32(levels + 4 * s)));
-    return (vi)dot;
+#include "kernels/simd/dot_in_32_bits.h"
+
+enum { SB_DOT_STEPS = 1, SB_BYTE_ZERO_CODE = 128 };
+
+SB_INLINE vi vi_dot_add(quantised_form form, vi dot, const vu *codes, const sb_int8_group *x,
+                        size_t step) {
+    (void)form;
+    return (vi)_mm512_dpbusd_epi32((__m512i)dot, (__m512i)codes[0],
+                                   (__m512i)vu_splat_at(&x->levels[4 * step]));
 }
 #else
-typedef int16_t vi16 __attribute__((vector_size(sizeof(vi))));
-
-SB_INLINE vi16 vi16_multiply_pairs(vu unsigned_bytes, vu signed_bytes) {
+SB_INLINE vi16 vi16_multiply_bytes(vu unsigned_bytes, vu signed_bytes) {
     return (vi16)_mm512_maddubs_epi16((__m512i)unsigned_bytes, (__m512i)signed_bytes);
 }
 
-SB_INLINE vi vi_add_pairs(vi16 x, int16_t weight) {
-    return (vi)_mm512_madd_epi16((__m512i)x, (__m512i)(weight + (vi16){0}));
+SB_INLINE vi vi_multiply_words(vi16 a, vi16 b) {
+    return (vi)_mm512_madd_epi16((__m512i)a, (__m512i)b);
 }
 
 #include "kernels/x86/dot_by_pairs.h"
