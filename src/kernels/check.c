@@ -83,9 +83,7 @@ static void make_panel(workbench *bench, sb_type type, size_t inputs, flavour ki
         for (size_t at = 0; at < sb_type_bytes(type, count); at += block_bytes) {
             static const uint8_t limits[] = {0xFF, 0x00, 0x7F, 0x80};
             memset(stored + at, limits[sb_random_below(&bench->random, 4)], block_bytes);
-            sb_store_u16(stored + at + sb_quant_scale_offset(type), sb_f16_from_f32(0.3f));
-            if (sb_quant_schemes[type].has_minimum)
-                sb_store_u16(stored + at + 2, sb_f16_from_f32(0.7f));
+            sb_quant_set_scales(type, stored + at, 0.3f, 0.7f);
         }
     } else {
         sb_type_generate(type, &bench->random, kind == WIDE ? 0x1p-12f : 1, count, stored);

@@ -17,54 +17,92 @@ static uint8_t *line_of(const uint8_t *codes, size_t line, size_t output) {
     return (uint8_t *)codes + line * SB_LINE_BYTES + 4 * output;
 }
 
-/* The bits above the nibble: how many, and their mask in each byte of a word. */
-static size_t high_bits_of(sb_type type, uint32_t *mask) {
-    size_t high_bits = SB_MAX(sb_quant_schemes[type].code_bits, 4u) - 4u;
-    *mask = 0x01010101u * ((1u << high_bits) - 1);
-    return high_bits;
+/* The lowest `bits` bits of each byte of a word. */
+static uint32_t field_mask(size_t bits) {
+    return 0x01010101u * ((1u << bits) - 1);
+}
+
+SB_ALWAYS_INLINE void pack_codes(const sb_quant_scheme *scheme, uint8_t *codes, size_t output,
+                                 const sb_quant_group *group) {
+    size_t low = sb_panel_low_bits(scheme), high = scheme->code_bits - low;
+    uint32_t steps[SB_STEPS], lines[SB_STEPS] = {0};
+    memcpy(steps, group->codes, sizeof steps);
+    for (size_t step = 0; step < SB_STEPS; step++) {
+        lines[step * low / 8] |= (steps[step] & field_mask(low)) << step * low % 8;
+        if (high)
+            lines[low + step * high / 8] |= (steps[step] >> low & field_mask(high))
+                                            << step * high % 8;
+    }
+    for (size_t line = 0; line < scheme->code_bits; line++)
+        sb_store_u32(line_of(codes, line, output), lines[line]);
+}
+
+static void read_codes(const sb_quant_scheme *scheme, const uint8_t *codes, size_t output,
+                       sb_quant_group *group) {
+    size_t low = sb_panel_low_bits(scheme), high = scheme->code_bits - low;
+    for (size_t step = 0; step < SB_STEPS; step++) {
+        uint32_t line = sb_load_u32(line_of(codes, step * low / 8, output));
+        uint32_t four = line >> step * low % 8 & field_mask(low);
+        if (high) {
+            line = sb_load_u32(line_of(codes, low + step * high / 8, output));
+            four |= (line >> step * high % 8 & field_mask(high)) << low;
+        }
+        sb_store_u32(group->codes + 4 * step, four);
+    }
+}
+
+SB_ALWAYS_INLINE void pack_indices(const sb_grid *grid, uint8_t *codes, size_t output,
+                                   const sb_quant_group *group) {
+    size_t count = grid->indices, signs = sb_panel_signs_offset(grid);
+    uint32_t high = 0;
+    for (size_t i = 0; i < count; i++) {
+        codes[i * SB_PANEL + output] = (uint8_t)group->indices[i];
+        high |= (uint32_t)(group->indices[i] >> 8) << i * grid->high_bits;
+    }
+    for (size_t row = count; row < signs / SB_PANEL; row++, high >>= 8)
+        codes[row * SB_PANEL + output] = (uint8_t)high;
+    if (grid->has_signs)
+        sb_store_u32(line_of(codes + signs, 0, output), group->signs);
+}
+
+static void read_grid_indices(const sb_grid *grid, const uint8_t *codes, size_t output,
+                              sb_quant_group *group) {
+    for (size_t i = 0; i < grid->indices; i++)
+        group->indices[i] = sb_panel_index(grid, codes, i, output);
+    if (grid->has_signs)
+        group->signs = sb_load_u32(line_of(codes + sb_panel_signs_offset(grid), 0, output));
 }
 
 SB_ALWAYS_INLINE void pack_group(sb_type type, uint8_t *panel, size_t output, sb_group_place place,
                                  const sb_quant_group *group) {
     const sb_quant_scheme *scheme = &sb_quant_schemes[type];
-    sb_store_u16(panel + place.d + 2 * output, group->d);
+    if (sb_quant_has_d(scheme))
+        sb_store_u16(panel + place.d + 2 * output, group->d);
     if (scheme->has_minimum)
         sb_store_u16(panel + place.m + 2 * output, group->m);
-    for (size_t i = 0; scheme->has_subscales && i < 2; i++)
-        panel[place.sub + i * SB_PANEL + output] = (uint8_t)group->sub[i];
-
-    uint32_t steps[SB_STEPS], lines[SB_STEPS] = {0}, high_mask;
-    memcpy(steps, group->codes, sizeof steps);
-    size_t high_bits = high_bits_of(type, &high_mask);
-    for (size_t step = 0; scheme->code_bits < 8 && step < SB_STEPS; step++) {
-        lines[step / 2] |= (steps[step] & 0x0F0F0F0F) << 4 * (step % 2);
-        lines[4 + step * high_bits / 8] |= (steps[step] >> 4 & high_mask) << step * high_bits % 8;
-    }
-    for (size_t line = 0; line < scheme->code_bits; line++)
-        sb_store_u32(line_of(panel + place.codes, line, output),
-                     scheme->code_bits < 8 ? lines[line] : steps[line]);
+    for (size_t i = 0; i < sb_quant_sub_bytes(scheme); i++)
+        panel[place.sub + i * SB_PANEL + output] = group->sub[i];
+    if (scheme->grid.indices)
+        pack_indices(&scheme->grid, panel + place.codes, output, group);
+    else
+        pack_codes(scheme, panel + place.codes, output, group);
 }
 
 void sb_panel_read_group(sb_type type, const uint8_t *panel, size_t output, size_t index,
                          sb_quant_group *group) {
     const sb_quant_scheme *scheme = &sb_quant_schemes[type];
     sb_group_place place = sb_panel_place(type, index);
-    *group = (sb_quant_group){.d = sb_load_u16(panel + place.d + 2 * output)};
+    *group = (sb_quant_group){0};
+    if (sb_quant_has_d(scheme))
+        group->d = sb_load_u16(panel + place.d + 2 * output);
     if (scheme->has_minimum)
         group->m = sb_load_u16(panel + place.m + 2 * output);
-    for (size_t i = 0; scheme->has_subscales && i < 2; i++)
-        group->sub[i] = (int8_t)panel[place.sub + i * SB_PANEL + output];
-
-    uint32_t lines[SB_STEPS] = {0}, high_mask;
-    for (size_t line = 0; line < scheme->code_bits; line++)
-        lines[line] = sb_load_u32(line_of(panel + place.codes, line, output));
-    size_t high_bits = high_bits_of(type, &high_mask);
-    for (size_t step = 0; step < SB_STEPS; step++) {
-        uint32_t low = lines[step / 2] >> 4 * (step % 2) & 0x0F0F0F0F;
-        uint32_t high = lines[4 + step * high_bits / 8] >> step * high_bits % 8 & high_mask;
-        sb_store_u32(group->codes + 4 * step,
-                     scheme->code_bits < 8 ? low | high << 4 : lines[step]);
-    }
+    for (size_t i = 0; i < sb_quant_sub_bytes(scheme); i++)
+        group->sub[i] = panel[place.sub + i * SB_PANEL + output];
+    if (scheme->grid.indices)
+        read_grid_indices(&scheme->grid, panel + place.codes, output, group);
+    else
+        read_codes(scheme, panel + place.codes, output, group);
 }
 
 float sb_panel_read_float(sb_type type, const uint8_t *panel, size_t output, size_t input) {
@@ -91,7 +129,7 @@ static void pack_floats(sb_type type, uint8_t *panel, size_t first_output, size_
 
 SB_ALWAYS_INLINE void pack_blocks(sb_type type, uint8_t *panel, size_t first_output, size_t count,
                                   size_t inputs, const uint8_t *stored) {
-    size_t row_bytes = sb_type_bytes(type, inputs), groups = sb_quant_groups_a_block(type);
+    size_t row_bytes = sb_type_bytes(type, inputs), groups = sb_quant_schemes[type].groups;
     size_t block_bytes = sb_type_describe(type)->block_bytes;
     for (size_t index = 0; index < inputs / SB_GROUP; index++) {
         sb_group_place place = sb_panel_place(type, index);

@@ -7,12 +7,32 @@
 #include <math.h>
 
 static const sb_type_info types[SB_TYPE_COUNT] = {
-    [SB_TYPE_F32] = {"f32", 1, 4},         [SB_TYPE_F16] = {"f16", 1, 2},
-    [SB_TYPE_BF16] = {"bf16", 1, 2},       [SB_TYPE_Q8_0] = {"q8_0", 32, 34},
-    [SB_TYPE_Q4_0] = {"q4_0", 32, 18},     [SB_TYPE_Q4_1] = {"q4_1", 32, 20},
-    [SB_TYPE_Q5_0] = {"q5_0", 32, 22},     [SB_TYPE_Q5_1] = {"q5_1", 32, 24},
-    [SB_TYPE_IQ4_NL] = {"iq4_nl", 32, 18}, [SB_TYPE_Q4_K] = {"q4_k", 256, 144},
-    [SB_TYPE_Q5_K] = {"q5_k", 256, 176},   [SB_TYPE_Q6_K] = {"q6_k", 256, 210},
+    [SB_TYPE_F32] = {"f32", 1, 4, 0, 0},
+    [SB_TYPE_F16] = {"f16", 1, 2, 0, 0},
+    [SB_TYPE_BF16] = {"bf16", 1, 2, 0, 0},
+    [SB_TYPE_Q8_0] = {"q8_0", 32, 34, 128, 1},
+    [SB_TYPE_Q4_0] = {"q4_0", 32, 18, 8, 1},
+    [SB_TYPE_Q4_1] = {"q4_1", 32, 20, 8, 1},
+    [SB_TYPE_Q5_0] = {"q5_0", 32, 22, 16, 1},
+    [SB_TYPE_Q5_1] = {"q5_1", 32, 24, 16, 1},
+    [SB_TYPE_IQ4_NL] = {"iq4_nl", 32, 18, 128, 1},
+    [SB_TYPE_Q4_K] = {"q4_k", 256, 144, 8, 48},
+    [SB_TYPE_Q5_K] = {"q5_k", 256, 176, 16, 48},
+    [SB_TYPE_Q6_K] = {"q6_k", 256, 210, 32, 64},
+    [SB_TYPE_IQ4_XS] = {"iq4_xs", 256, 136, 128, 32},
+    [SB_TYPE_Q3_K] = {"q3_k", 256, 110, 4, 32},
+    [SB_TYPE_Q2_K] = {"q2_k", 256, 84, 2, 12},
+    [SB_TYPE_IQ3_S] = {"iq3_s", 256, 110, 12, 24},
+    [SB_TYPE_IQ3_XXS] = {"iq3_xxs", 256, 98, 48, 6},
+    [SB_TYPE_IQ2_XXS] = {"iq2_xxs", 256, 66, 32, 3},
+    [SB_TYPE_IQ2_XS] = {"iq2_xs", 256, 74, 32, 3},
+    [SB_TYPE_IQ2_S] = {"iq2_s", 256, 82, 32, 3},
+    [SB_TYPE_IQ1_S] = {"iq1_s", 256, 50, 12, 1.5f},
+    [SB_TYPE_IQ1_M] = {"iq1_m", 256, 56, 12, 1.5f},
+    [SB_TYPE_MXFP4] = {"mxfp4", 32, 17, 8, 1},
+    [SB_TYPE_NVFP4] = {"nvfp4", 64, 36, 8, 1},
+    [SB_TYPE_TQ1_0] = {"tq1_0", 256, 54, 1.5f, 1},
+    [SB_TYPE_TQ2_0] = {"tq2_0", 256, 66, 2, 1},
 };
 
 const sb_type_info *sb_type_describe(sb_type type) {
@@ -78,14 +98,6 @@ void sb_type_from_f32(sb_type type, const float *values, size_t count, void *sto
     }
 }
 
-static inline bool halves_are_finite(const uint8_t *bytes, size_t count, size_t stride,
-                                     uint16_t exponent_bits) {
-    uint16_t faults = 0;
-    for (size_t i = 0; i < count; i++)
-        faults |= (sb_load_u16(bytes + i * stride) & exponent_bits) == exponent_bits;
-    return !faults;
-}
-
 bool sb_type_all_finite(sb_type type, const void *stored, size_t count) {
     enum { F16_EXPONENT = 0x7C00, BF16_EXPONENT = 0x7F80 };
     const uint8_t *bytes = stored;
@@ -95,29 +107,25 @@ bool sb_type_all_finite(sb_type type, const void *stored, size_t count) {
             faults |= (sb_load_u32(bytes + 4 * i) & SB_F32_INFINITY) == SB_F32_INFINITY;
         return !faults;
     }
-    if (!sb_type_is_quantised(type))
-        return halves_are_finite(bytes, count, 2,
-                                 type == SB_TYPE_F16 ? F16_EXPONENT : BF16_EXPONENT);
-    size_t blocks = count / types[type].block_elements, stride = types[type].block_bytes;
-    return halves_are_finite(bytes + sb_quant_scale_offset(type), blocks, stride, F16_EXPONENT) &&
-           (!sb_quant_schemes[type].has_minimum ||
-            halves_are_finite(bytes + 2, blocks, stride, F16_EXPONENT));
+    if (sb_type_is_quantised(type))
+        return sb_quant_all_finite(type, bytes, count / types[type].block_elements);
+    uint16_t exponent = type == SB_TYPE_F16 ? F16_EXPONENT : BF16_EXPONENT, faults = 0;
+    for (size_t i = 0; i < count; i++)
+        faults |= (sb_load_u16(bytes + 2 * i) & exponent) == exponent;
+    return !faults;
 }
 
 /* Random codes and sub-scales, under a d and an m that centre them on zero. */
 static void generate_block(sb_type type, uint64_t *random_state, float magnitude, uint8_t *block) {
-    const sb_quant_scheme *scheme = &sb_quant_schemes[type];
-    for (uint32_t i = 0; i < types[type].block_bytes; i += 2)
+    const sb_type_info *info = &types[type];
+    for (uint32_t i = info->block_bytes % 2; i < info->block_bytes; i += 2)
         sb_store_u16(block + i, (uint16_t)sb_random_next(random_state));
-    float middle_level = scheme->has_table ? 128 : (float)(1 << scheme->code_bits) / 2;
-    float typical_sub = scheme->has_two_scales ? 64.0f : scheme->has_subscales ? 48.0f : 1;
-    float d = magnitude * (1 + sb_random_signed(random_state) / 4) / (middle_level * typical_sub);
+    float d = magnitude * (1 + sb_random_signed(random_state) / 4) /
+              (info->usual_level * info->usual_sub);
     if (sb_random_next(random_state) & 1)
         d = -d;
-    sb_store_u16(block + sb_quant_scale_offset(type), sb_f16_from_f32(d));
-    float m = d * (middle_level - 0.5f);
-    if (scheme->has_minimum)
-        sb_store_u16(block + 2, sb_f16_from_f32(scheme->has_subscales ? m : -m));
+    float m = d * (info->usual_level - 0.5f);
+    sb_quant_set_scales(type, block, d, sb_quant_schemes[type].scale == SB_SCALE_D ? -m : m);
 }
 
 void sb_type_generate(sb_type type, uint64_t *random_state, float magnitude, size_t count,

@@ -17,12 +17,27 @@ typedef enum {
     SB_TYPE_Q4_K,
     SB_TYPE_Q5_K,
     SB_TYPE_Q6_K,
+    SB_TYPE_IQ4_XS,
+    SB_TYPE_Q3_K,
+    SB_TYPE_Q2_K,
+    SB_TYPE_IQ3_S,
+    SB_TYPE_IQ3_XXS,
+    SB_TYPE_IQ2_XXS,
+    SB_TYPE_IQ2_XS,
+    SB_TYPE_IQ2_S,
+    SB_TYPE_IQ1_S,
+    SB_TYPE_IQ1_M,
+    SB_TYPE_MXFP4,
+    SB_TYPE_NVFP4,
+    SB_TYPE_TQ1_0,
+    SB_TYPE_TQ2_0,
     SB_TYPE_COUNT,
 } sb_type;
 
 typedef struct {
     const char *name; /* in lower case, as "q4_k" */
     uint32_t block_elements, block_bytes;
+    float usual_level, usual_sub; /* roughly the largest in a random block, to generate weights */
 } sb_type_info;
 
 const sb_type_info *sb_type_describe(sb_type type);

@@ -33,17 +33,21 @@ static void multiply_float(sb_type type, const sb_tile *tile) {
 
 static float add_group(const sb_quant_scheme *scheme, const sb_quant_values *w,
                        const sb_int8_group *x, float sum) {
-    int run = scheme->has_two_scales ? SB_GROUP / 2 : SB_GROUP;
-    for (int first = 0; first < SB_GROUP; first += run) {
-        int32_t dot = 0;
-        for (int i = first; i < first + run; i++)
+    size_t length = SB_GROUP / scheme->runs;
+    for (size_t run = 0; run < scheme->runs; run++) {
+        int32_t dot = 0, total = 0;
+        for (size_t i = run * length; i < (run + 1) * length; i++) {
             dot += w->levels[i] * x->levels[i];
-        sum = fmaf((float)dot, w->scales[first / run] * x->scale, sum);
+            total += x->levels[i];
+        }
+        sum = fmaf((float)dot, w->scales[run] * x->scale, sum);
+        if (scheme->has_minimum)
+            sum = fmaf(w->minimums[run], x->scale * (float)total, sum);
     }
-    return scheme->has_minimum ? fmaf(w->minimum, x->scaled_sum, sum) : sum;
+    return sum;
 }
 
-static void multiply_quantised(sb_type type, const sb_tile *tile) {
+static __attribute__((noinline)) void multiply_quantised(sb_type type, const sb_tile *tile) {
     size_t groups = tile->depth / SB_GROUP;
     for (size_t output = 0; output < SB_PANEL; output++) {
         sb_quant_values w[SB_BLOCK / SB_GROUP];

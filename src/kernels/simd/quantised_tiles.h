@@ -35,6 +35,7 @@ typedef struct {
  * that memory is busy all the time. */
 typedef struct {
     const sb_tile *tile;
+    const grid_entries *entries;
     unpacked_group *kept;
     size_t row;
     uintptr_t ahead;
@@ -43,9 +44,9 @@ typedef struct {
 
 /* One group of a patch. */
 typedef struct {
-    const uint8_t *x, *panel;
+    const uint8_t *x;
     size_t x_stride, first_vector;
-    sb_group_place place;
+    packed_group packed;
     unpacked_group *kept;
 } patch_group;
 
@@ -56,7 +57,7 @@ SB_INLINE const sb_int8_group *activations(patch_group at, size_t row) {
 SB_INLINE void fetch_step(weight_source w, patch_group at, size_t step, size_t vector, vu *codes) {
     size_t parts = takes_words(w.form) ? 2 : 1;
     if (w.access != READ_KEPT) {
-        codes[0] = unpack_step(w.type, at.panel, at.place, step, vector);
+        codes[0] = unpack_step(w.type, at.packed, step, vector);
         if (takes_words(w.form)) {
             codes[0] = vu_pin(codes[0]); /* loaded once */
             codes[1] = (vu)((vu16)codes[0] >> 8);
@@ -77,7 +78,7 @@ SB_INLINE run_factors fetch_factors(weight_source w, patch_group at, size_t run,
     run_factors *kept = &at.kept->factors[run][vector];
     if (w.access == READ_KEPT)
         return *kept;
-    run_factors factors = unpack_factors(w.type, at.panel, at.place, run, vector);
+    run_factors factors = unpack_factors(w.type, at.packed, run, vector);
     if (w.access == UNPACK_AND_KEEP) {
         kept->scale = factors.scale;
         if (w.form.has_minimum)
@@ -108,6 +109,11 @@ SB_INLINE void dot_run(weight_source w, size_t rows, size_t vectors, patch_group
     }
 }
 
+SB_INLINE vf scaled_sum(quantised_form form, const sb_int8_group *x, size_t run) {
+    return form.runs == 1 ? vf_splat(x->scaled_sum)
+                          : x->scale * vf_from_vi((vi)vu_splat_at(&x->sums[run]));
+}
+
 SB_INLINE void add_run(weight_source w, size_t rows, size_t vectors, patch_group at, size_t run,
                        vf *sums) {
     vi dots[MOST_DOTS];
@@ -121,7 +127,7 @@ SB_INLINE void add_run(weight_source w, size_t rows, size_t vectors, patch_group
             vf dot = vf_from_vi(vi_dot_finish(w.form, dots[i], x, run));
             sums[i] = vf_fma(dot, factors.scale * x->scale, sums[i]);
             if (w.form.has_minimum)
-                sums[i] = vf_fma(factors.minimum, vf_splat(x->scaled_sum), sums[i]);
+                sums[i] = vf_fma(factors.minimum, scaled_sum(w.form, x, run), sums[i]);
         }
     }
 }
@@ -137,7 +143,7 @@ SB_INLINE void multiply_quantised_patch(weight_source w, size_t rows, size_t vec
         for (size_t i = 0; i < rows * vectors; i++)
             sums[i] = vf_splat(0);
         patch_group at = {.x = (const uint8_t *)tile->x + progress->row * tile->x_stride,
-                          .panel = tile->panel,
+                          .packed.panel = tile->panel,
                           .x_stride = tile->x_stride,
                           .first_vector = vector,
                           .kept = progress->kept};
@@ -147,8 +153,10 @@ SB_INLINE void multiply_quantised_patch(weight_source w, size_t rows, size_t vec
                     prefetch(progress->ahead + offset);
                 progress->ahead += progress->ahead_step;
             }
-            if (w.access != READ_KEPT)
-                at.place = sb_panel_place(w.type, tile->first / SB_GROUP + g);
+            if (w.access != READ_KEPT) {
+                at.packed.place = sb_panel_place(w.type, tile->first / SB_GROUP + g);
+                at.packed.entries = &progress->entries[g];
+            }
             SB_UNROLL
             for (size_t run = 0; run < w.form.runs; run++)
                 add_run(w, rows, vectors, at, run, sums);
@@ -184,8 +192,13 @@ static __attribute__((noinline)) void multiply_kept(quantised_form form, int zer
 
 SB_INLINE void multiply_quantised(sb_type type, const sb_tile *tile) {
     unpacked_group kept[SB_BLOCK_GROUPS];
+    grid_entries entries[SB_BLOCK_GROUPS];
+    const sb_grid *grid = &sb_quant_schemes[type].grid;
+    for (size_t g = 0; grid->indices && g < tile->depth / SB_GROUP; g++)
+        look_up_entries(grid, tile->panel + sb_panel_place(type, tile->first / SB_GROUP + g).codes,
+                        &entries[g]);
     size_t group_bytes = sb_panel_place(type, SB_BLOCK_GROUPS).d / SB_BLOCK_GROUPS;
-    tile_progress progress = {tile, kept, 0, (uintptr_t)tile->next, group_bytes};
+    tile_progress progress = {tile, entries, kept, 0, (uintptr_t)tile->next, group_bytes};
     weight_source w = {UNPACK, type, form_of(type), zero_code_of(type)};
     if (tile->rows == 1) {
         multiply_quantised_patch(w, 1, SB_PANEL_VECTORS, &progress);
