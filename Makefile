@@ -82,8 +82,8 @@ lint:
 
 bench: all
 	@scripts/install bench
-	@SAMEBITS_BUILD=$(BUILD) $(SAMEBITS_CACHE)/bench-venv/bin/python -m bench.speed.against_llama_cpp \
-	    --chart $(BUILD)/speed.svg --save $(BUILD)/speed.json
+	@SAMEBITS_BUILD=$(BUILD) $(SAMEBITS_CACHE)/bench-venv/bin/python -m bench.speed.against_peers \
+	    --chart $(BUILD)/speed.svg --save $(BUILD)/speed.json $(if $(IK),--ik $(IK))
 
 wheel:
 	@scripts/install wheel

@@ -42,6 +42,14 @@ QWEN3_MOE = QWEN3_0_6B | {
     "num_experts": 64,
     "num_experts_per_tok": 8,
 }
+# Three layers of Qwen3-8B, with a small vocabulary so that the head does not outweigh them.
+QWEN3_8B_WIDE = QWEN3_0_6B | {
+    "vocab_size": 16_384,
+    "hidden_size": 4096,
+    "intermediate_size": 12_288,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 32,
+}
 
 
 def add_tokenizer(writer: gguf.GGUFWriter, size: int) -> None:
@@ -66,7 +74,7 @@ def write(
 ) -> None:
     # Every matrix is a window on one pool of numbers, which saves time and memory.
     random = np.random.default_rng(0)
-    numbers = random.standard_normal(VOCABULARY * config["hidden_size"], dtype=np.float32)
+    numbers = random.standard_normal(config["vocab_size"] * config["hidden_size"], dtype=np.float32)
     pool = ((numbers * np.float32(0.02)).view(np.uint32) >> 16).astype(np.uint16)
 
     def values(name: str, shape: tuple[int, ...]) -> Any:

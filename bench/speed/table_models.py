@@ -5,11 +5,12 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import gguf
 
-from bench.programs import CACHE
+from bench.programs import CACHE, Json
 from bench.speed import demo_model, shaped_model
 
 
@@ -18,17 +19,17 @@ def quantise(source: Path, path: Path, recipe: str) -> None:
 
     settings = llama_cpp.llama_model_quantize_default_params()
     settings.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{recipe}")
-    partial = path.with_suffix(".partial")
-    if llama_cpp.llama_model_quantize(bytes(source), bytes(partial), ctypes.byref(settings)):
+    unfinished = path.with_suffix(".partial")
+    if llama_cpp.llama_model_quantize(bytes(source), bytes(unfinished), ctypes.byref(settings)):
         raise SystemExit(f"llama.cpp cannot quantise {source}")
-    partial.rename(path)
+    unfinished.rename(path)
 
 
-def write_experts(path: Path) -> None:
+def write_quantised(config: Json, recipe: str, path: Path) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         source = Path(folder, "bf16.gguf")
-        shaped_model.write(source, config=shaped_model.QWEN3_MOE)
-        quantise(source, path, "Q8_0")
+        shaped_model.write(source, config=config)
+        quantise(source, path, recipe)
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,18 @@ def quantised_dense(recipe: str) -> Model:
     )
 
 
+def quantised_shape(title: str, shape: str, config: Json, recipe: str) -> Model:
+    file_name = f"{shape}-shape-{recipe.lower()}.gguf"
+    return Model(f"{title} {recipe}", file_name, partial(write_quantised, config, recipe))
+
+
 MODELS: dict[str, Model] = {
     "bf16": Model("0.6B BF16", "qwen3-0.6b-shape-bf16.gguf", shaped_model.write),
     "q8_0": quantised_dense("Q8_0"),
     "q4_k_m": quantised_dense("Q4_K_M"),
     "demo": Model("SmolLM2 BF16", "smollm2-135m-instruct-bf16.gguf", demo_model.write),
-    "moe": Model("MoE Q8_0", "qwen3-moe-shape-q8_0.gguf", write_experts),
+    "moe": quantised_shape("MoE", "qwen3-moe", shaped_model.QWEN3_MOE, "Q8_0"),
+    "wide": quantised_shape("8B-wide", "qwen3-8b-wide", shaped_model.QWEN3_8B_WIDE, "Q8_0"),
 }
 
 
@@ -73,6 +80,7 @@ class Costs:
     attention_flops_per_key: int
     weight_bytes: float
     kv_bytes_per_key: int
+    has_experts: bool
 
 
 def costs_of(path: Path) -> Costs:
@@ -106,4 +114,5 @@ def costs_of(path: Path) -> Costs:
         attention_flops_per_key=4 * outputs("attn_q.weight"),
         weight_bytes=int(head.n_bytes) + sum(int(each.n_bytes) * share for each, share in body),
         kv_bytes_per_key=4 * outputs("attn_k.weight"),
+        has_experts=active < 1,
     )

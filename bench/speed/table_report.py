@@ -5,16 +5,30 @@ from statistics import median
 from typing import Any
 
 Report = dict[str, Any]
-COLOURS = ("#2f6fde", "#e0852b", "#2e9e6b", "#a35bd6", "#d1495b")
+COLOURS = ("#2f6fde", "#e0852b", "#2e9e6b", "#a35bd6", "#d1495b", "#2aa7b8", "#b39b26", "#888")
 GIGA, MEGA = 1e9, 1e6
 
 
-def ratios(row: Report) -> list[float]:
-    return [ours / theirs for ours, theirs in zip(row["ours"], row["theirs"], strict=True)]
+def ratios(row: Report, peer: str) -> list[float]:
+    rounds = row["peers"][peer]
+    return [ours / theirs for ours, theirs in zip(rounds["ours"], rounds["theirs"], strict=True)]
 
 
 def works_of(report: Report) -> list[str]:
     return list(next(iter(report["models"].values()))["rows"])
+
+
+def peers_of(report: Report) -> list[str]:
+    rows = (row for model in report["models"].values() for row in model["rows"].values())
+    return list(dict.fromkeys(peer for row in rows for peer in row["peers"]))
+
+
+def compare(row: Report, peer: str) -> str:
+    if peer not in row["peers"]:
+        return ""
+    each = ratios(row, peer)
+    spread = f" ({min(each):.2f}–{max(each):.2f})" if len(each) > 1 else ""
+    return f"**{median(each):.2f}**{spread}"
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:
@@ -23,20 +37,19 @@ def markdown(header: list[str], rows: list[list[str]]) -> str:
 
 
 def describe_speeds(report: Report, flops: float, bandwidth: float) -> str:
-    lines = []
+    lines, peers = [], peers_of(report)
     for work in works_of(report):
         for index, (title, model) in enumerate(report["models"].items()):
             row = model["rows"][work]
-            ours, each = median(row["ours"]), ratios(row)
+            ours = median(row["peers"][peers[0]]["ours"])
             share = (
                 f"{ours * row['bytes'] / bandwidth:.0%} of bandwidth"
                 if row["is_memory_bound"]
                 else f"{ours * row['flops'] / flops:.0%} of FMA peak"
             )
-            speeds = [f"{ours:.1f}", f"{median(row['theirs']):.1f}"]
-            ratio = f"**{median(each):.2f}** ({min(each):.2f} to {max(each):.2f})"
-            lines.append(["" if index else work, title, *speeds, ratio, share])
-    return markdown(["Tokens/s", "Model", "samebits", "llama.cpp", "Ratio", "We reach"], lines)
+            cells = [compare(row, peer) for peer in peers]
+            lines.append(["" if index else work, title, f"{ours:.1f}", *cells, share])
+    return markdown(["Work", "Model", "Tokens/s", *(f"÷ {p}" for p in peers), "We reach"], lines)
 
 
 def describe_starts(models: dict[str, Report]) -> str:
@@ -71,7 +84,7 @@ def describe(report: Report) -> str:
     machine = (
         f"{report['cpu']}, {report['threads']} threads: FMA peak {spread(flops, 'GFLOPS')}, "
         f"memory bandwidth {spread(bandwidths, 'GB/s')}\n"
-        f"llama-cpp-python {report['peer']['version']}, {report['peer']['system_info']}\n"
+        f"llama-cpp-python {report['peer']}\n"
     )
     parts = (
         machine,
@@ -86,13 +99,14 @@ def draw(report: Report) -> str:
     """Grey text and no background, so that it reads on a light page and on a dark one."""
     models, works = report["models"], works_of(report)
     medians = {
-        (work, title): median(ratios(model["rows"][work]))
+        (work, title): median(ratios(model["rows"][work], peers_of(report)[0]))
         for work in works
         for title, model in models.items()
     }
-    width, height, left, top, bottom = 840, 320, 36, 64, 292
+    width, height, left, top, bottom = 960, 320, 36, 64, 292
     most = int(max(medians.values(), default=1)) + 1
     group_width = (width - left) / max(len(works), 1)
+    legend = (width - left) / len(models)
     bar_width = group_width / (len(models) + 1)
 
     def y_of(ratio: float) -> float:
@@ -113,12 +127,12 @@ def draw(report: Report) -> str:
         shapes.append(text(left - 8, y_of(tick) + 4, f"{tick}×", "end"))
     for column, title in enumerate(models):
         colour = COLOURS[column % len(COLOURS)]
-        shapes.append(box(left + 140 * column, 32, 12, 12, colour))
-        shapes.append(text(left + 140 * column + 17, 43, title, "start"))
+        shapes.append(box(left + legend * column, 32, 12, 12, colour))
+        shapes.append(text(left + legend * column + 17, 43, title, "start", 12))
         for group, work in enumerate(works):
             x, ratio = left + group * group_width + (column + 0.5) * bar_width, medians[work, title]
             shapes.append(box(x + 1, y_of(ratio), bar_width - 2, bottom - y_of(ratio), colour))
-            shapes.append(text(x + bar_width / 2, y_of(ratio) - 4, f"{ratio:.1f}", size=12))
+            shapes.append(text(x + bar_width / 2, y_of(ratio) - 4, f"{ratio:.1f}", size=11))
     shapes.append(box(left, y_of(1), width - left, 1.5, "#888"))
     for group, work in enumerate(works):
         shapes.append(text(left + (group + 0.5) * group_width, bottom + 19, work))

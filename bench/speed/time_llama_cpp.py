@@ -121,7 +121,6 @@ def main() -> None:
     say(
         {
             "seconds_until_ready": time.perf_counter() - start,
-            "version": llama_cpp.__version__,
             "system_info": llama_cpp.llama_print_system_info().decode(),
         }
     )

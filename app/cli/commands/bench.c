@@ -86,6 +86,8 @@ static const option options[] = {
      .count = &flags.work.generate, .max = MAX_TOKENS},
     {"parallel", "N", "streams that run at once (default 1)", .count = &flags.work.parallel,
      .min = 1, .max = SPEED_MAX_PARALLEL},
+    {"same-prompt", NULL, "give all streams one prompt, so that in an MoE model they share experts",
+     .flag = &flags.work.same_prompt},
     {"depth", "N",
      "tokens already in the context before each prompt, which are not timed (default 0)",
      .count = &flags.work.depth, .max = MAX_TOKENS},

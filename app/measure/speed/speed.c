@@ -6,6 +6,7 @@
 #include "base/util.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     WARM_UP_PROMPT = 64,
@@ -33,6 +34,10 @@ static void draw_tokens(benchmark *bench, uint32_t streams, size_t start, size_t
     uint32_t vocabulary_size = sb_model_describe(bench->session.model)->vocabulary_size;
     for (size_t stream = 0; stream < streams && start < end; stream++) {
         sb_token *tokens = bench->prompts + stream * bench->row_length;
+        if (stream && bench->work.same_prompt) {
+            memcpy(tokens, bench->prompts, end * sizeof *tokens);
+            continue;
+        }
         tokens[start] = (sb_token)(bench->serial++ % vocabulary_size);
         for (size_t i = start + 1; i < end; i++)
             tokens[i] = (sb_token)sb_random_below(&bench->random, vocabulary_size);

@@ -10,6 +10,7 @@ enum { SPEED_MAX_REPEAT = 100, SPEED_MAX_PARALLEL = 1024 };
 typedef struct {
     uint32_t prompt, generate, parallel, depth;
     double temperature, top_p;
+    bool same_prompt;
 } workload;
 
 typedef struct {
