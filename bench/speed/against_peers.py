@@ -143,7 +143,9 @@ def parse_arguments() -> argparse.Namespace:
 
 def measure(arguments: argparse.Namespace) -> Report:
     paths = dict(
-        (MODELS[name].title, MODELS[name].path()) if name in MODELS else (name, Path(name).resolve())
+        (MODELS[name].title, MODELS[name].path())
+        if name in MODELS
+        else (name, Path(name).resolve())
         for name in arguments.models
     )
     with tempfile.TemporaryDirectory() as folder:

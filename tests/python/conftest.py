@@ -4,6 +4,7 @@ import collections
 import functools
 import os
 import re
+import signal
 import subprocess
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from tiny_models import write_model
 
 # A key of the developer's own would lock the tests out of their servers.
 os.environ.pop("SAMEBITS_API_KEY", None)
+
+# Under nohup, every server would inherit that SIGHUP is ignored.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 # A sanitized build has no shared library for the Python package to load.
 if is_sanitized():

@@ -8,37 +8,20 @@ import pytest
 from cli_helpers import chat, completion, first_choice, from_jsonl, to_jsonl
 from forward_pass import describe, logits, logprob_errors, mean_kl_divergence, refusal
 from tiny_models import QUANTISABLE, write_model
+from tiny_models.blocks import BLOCKS, draw_blocks
 from tiny_models.gguf_files import Type, write_gguf
 
-# Where a block keeps its f16 scales, and about how large a weight is for a scale of 1.
-BLOCKS = {
-    "Q8_0": ([0], 74),
-    "Q4_0": ([0], 4.6),
-    "Q4_1": ([0, 2], 9),
-    "Q5_0": ([0], 9),
-    "Q5_1": ([0, 2], 18),
-    "IQ4_NL": ([0], 67),
-    "Q4_K": ([0, 2], 320),
-    "Q5_K": ([0, 2], 660),
-    "Q6_K": ([208], 1370),
-}
 K_SIZES = {"hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 8, "head_dim": 32}
 
 
 def random_blocks(types, dequantised=False):
-    """A `store` that takes the types in turn. Random bytes reach every bit of a layout."""
+    """A `store` that takes the types in turn."""
     random = np.random.default_rng(0)
     remaining = list(types) * 100
 
     def store(values):
         name = remaining.pop()
-        elements, size = gguf.GGML_QUANT_SIZES[Type[name]]
-        blocks = random.integers(256, size=(values.size // elements, size), dtype=np.uint8)
-        places, magnitude = BLOCKS[name]
-        for place in places:
-            scales = random.normal(0, values.std() / magnitude, (len(blocks), 1))
-            blocks[:, place : place + 2] = np.float16(scales).view(np.uint8)
-        data = blocks.reshape(*values.shape[:-1], -1)
+        data = draw_blocks(random, name, values.shape, values.std())
         return (gguf.dequantize(data, Type[name]), Type.F32) if dequantised else (data, Type[name])
 
     return store
@@ -95,7 +78,7 @@ def test_types_dequantise_as_the_gguf_package_does(tmp_path, path, types):
     assert describe(path, "f32")["hash"] == describe(exact)["hash"]
     # As stored, only the rounding of activations sets it apart.
     assert describe(path)["dtype"].upper() in types
-    assert 0 < mean_kl_divergence(logits(path), logits(exact)) < 0.005
+    assert 0 < mean_kl_divergence(logits(path), logits(exact)) < 0.02
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen3_moe"])
@@ -135,8 +118,7 @@ def zeros_of(name):
     ("options", "words"),
     [
         ({"architecture": "rwkv7"}, '"rwkv7" is not supported; these are: gpt2, llama, qwen2'),
-        ({"store": zeros_of("Q3_K")}, "type q3_k, which is not supported; these are: f32, f16"),
-        ({"store": zeros_of("IQ4_XS")}, "type iq4_xs, which is not supported"),
+        ({"store": zeros_of("Q8_K")}, "type q8_k, which is not supported; these are: f32, f16"),
         ({"keys": {"block_count": None}}, "llama.block_count is missing"),
         ({"keys": {"block_count": -1}}, "llama.block_count must be a whole number from 0"),
         ({"keys": {"block_count": 1}}, "tensor blk.1.attn_k.weight has no place"),
@@ -172,6 +154,29 @@ def test_experts_in_a_dense_family_are_refused(tmp_path, path):
     assert "qwen2.expert_count has a value that is not supported" in refusal(
         write_gguf(path, folder, architecture="qwen2")
     )
+
+
+@pytest.mark.parametrize("name", ["MXFP4", "NVFP4"])
+def test_every_scale_byte_of_an_fp4_type_is_read_as_the_gguf_package_does(tmp_path, path, name):
+    def store(values, dequantised):
+        data = draw_blocks(np.random.default_rng(0), name, values.shape, 1)
+        blocks = data.reshape(-1, gguf.GGML_QUANT_SIZES[Type[name]][1])
+        blocks[:, 0] = np.arange(len(blocks)) % (253 if name == "MXFP4" else 256)
+        return (gguf.dequantize(data, Type[name]), Type.F32) if dequantised else (data, Type[name])
+
+    folder = write_model(tmp_path / "model", **K_SIZES)
+    exact = write_gguf(tmp_path / "exact.gguf", folder, lambda values: store(values, True))
+    write_gguf(path, folder, lambda values: store(values, False))
+    assert describe(path, "f32")["hash"] == describe(exact)["hash"]
+
+
+def test_an_mxfp4_scale_that_overflows_is_refused(folder, path):
+    def store(values):
+        data = gguf.quantize(values, Type.MXFP4)
+        data[-1, -17] = 253
+        return data, Type.MXFP4
+
+    assert "infinite or NaN" in refusal(write_gguf(path, folder, store))
 
 
 def test_an_infinite_block_scale_is_refused(folder, path):

@@ -24,6 +24,7 @@ OPTIONS = {
 # About twice the KL divergence that each recipe causes in the tiny Llama.
 RECIPES = {"Q8_0": 0.005, "Q6_K": 0.03, "Q5_K_M": 0.1, "Q5_0": 0.15, "Q5_1": 0.12}
 RECIPES |= {"Q4_K_M": 0.4, "Q4_0": 0.55, "Q4_1": 0.5, "IQ4_NL": 0.4}
+RECIPES |= {"IQ4_XS": 0.4, "Q3_K_S": 2, "IQ3_S": 2, "Q2_K": 5}
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +99,7 @@ def test_every_recipe_of_supported_types_answers(tools, convert, tmp_path):
     exact = logits(source, dtype="f32")
     for recipe, limit in RECIPES.items():
         path = quantise(tools, source, recipe)
-        assert describe(path)["dtype"] == recipe.removesuffix("_M").lower()
+        assert describe(path)["dtype"] == recipe.replace("K_M", "K").replace("K_S", "K").lower()
         assert 0 < mean_kl_divergence(logits(path), exact) < limit, recipe
 
 

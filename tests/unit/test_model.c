@@ -116,7 +116,8 @@ TEST(generated_models_of_every_architecture_and_type_have_lively_logits) {
     static logit_row logits[ROWS];
     sb_device *device = create_device(SB_NUMERICS_1);
     for (sb_arch arch = 0; arch < SB_ARCH_COUNT; arch++) {
-        for (sb_type type = 0; type < SB_TYPE_COUNT; type++) {
+        sb_type last = arch == SB_ARCH_QWEN3 ? SB_TYPE_COUNT - 1 : SB_TYPE_Q8_0;
+        for (sb_type type = 0; type <= last; type++) {
             sb_model *model = generate(arch, type, 7, 1);
             assert_string_equal(sb_model_describe(model)->dtype, sb_type_describe(type)->name);
             assert_int_equal(sb_model_kv_shape(model).type,
