@@ -71,6 +71,7 @@ def write(
     path: Path,
     tokenizer: Callable[[gguf.GGUFWriter, int], None] = add_tokenizer,
     config: Json = QWEN3_0_6B,
+    store: Callable[[Any], tuple[Any, Any]] = lambda bits: (bits, Type.BF16),
 ) -> None:
     # Every matrix is a window on one pool of numbers, which saves time and memory.
     random = np.random.default_rng(0)
@@ -88,5 +89,5 @@ def write(
     weights = {name: values(name, tensor.shape) for name, tensor in tensors_of(config).items()}
     tensors = gguf_tensors(config, weights)
     partial = path.with_suffix(".partial")
-    write_tensors(partial, config, tensors, lambda bits: (bits, Type.BF16), add_tokenizer=tokenizer)
+    write_tensors(partial, config, tensors, store, add_tokenizer=tokenizer)
     partial.rename(path)
