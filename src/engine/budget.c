@@ -13,7 +13,7 @@ enum {
     LEAST_CACHE_BYTES = 256 << 20,
     WORKING_BYTES = 64 << 20, /* beside the weights, the KV pool and the activations */
     BOOKKEEPING_BYTES = 256,  /* what a page costs even if all layers have a window, or no keys */
-    LEAST_SNAPSHOTS = 24,     /* those of a long prompt, or of several chats */
+    LEAST_SNAPSHOTS = 48,     /* those of a long prompt, and the last turns of a dozen chats */
     MOST_SNAPSHOTS = 4096,
     SNAPSHOTS_WITHOUT_CACHE = 8, /* for other choices, and for sequences that were preempted */
     JOURNAL_SLOTS = 2,           /* about what the inputs of a step's guesses take */

@@ -49,18 +49,11 @@ void sb_table_shrink(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t co
     sequence->rows = sequence->rows_done = 0;
 }
 
-/* Other texts branch off from a prompt, or go on from an answer's end. So a long answer's pages
- * must not push those of its prompt out of the cache. */
 void sb_table_slide(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t position) {
     sb_page_table *table = &sequence->tables[SB_KV_WINDOWS];
-    sb_pages *pool = scheduler->pools[SB_KV_WINDOWS];
     uint32_t first = sb_first_page(scheduler, SB_KV_WINDOWS, position);
-    for (uint32_t index = table->first; index < SB_MIN(first, table->end); index++) {
-        if (index < sb_pages_for(sequence->prompt_count))
-            sb_pages_release(pool, table->pages[index]);
-        else
-            sb_pages_release_unlikely(pool, table->pages[index]);
-    }
+    for (uint32_t index = table->first; index < SB_MIN(first, table->end); index++)
+        sb_pages_release(scheduler->pools[SB_KV_WINDOWS], table->pages[index]);
     table->first = SB_MAX(table->first, first);
     table->end = SB_MAX(table->end, first);
 }
@@ -92,6 +85,9 @@ void sb_table_record(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t in
             *page = twin.page;
         } else {
             sb_pages_record(pool, *page, place, tokens, count);
+            /* A long answer must not push its prompt's window out of the cache. */
+            if (kind == SB_KV_WINDOWS && index >= sb_pages_for(sequence->prompt_count))
+                sb_pages_mark_transient(pool, *page);
         }
     }
 }

@@ -13,7 +13,8 @@ struct page_entry {
     sb_place place;
     uint64_t serial; /* of the place after it */
     uint32_t number, holders;
-    uint32_t count;            /* of tokens; a page with any is in the tree */
+    uint32_t count; /* of tokens; a page with any is in the tree */
+    bool transient;
     page_entry *children[2];   /* those before it, and those after */
     page_entry *older, *newer; /* while nobody holds it */
     sb_token tokens[SB_PAGE_TOKENS];
@@ -31,11 +32,11 @@ struct sb_pages {
     /* A treap, ordered by place and then as in a dictionary. The page that shares most with a text
      * is its neighbour in that order, however many others begin the same way. */
     page_entry *root;
-    uint32_t count, backed, touched, held, idle, idle_limit;
+    uint32_t count, backed, touched, held, idle_limit;
     uint64_t last_serial;
-    /* A ring of the pages that were used and are not held: empty ones, then idle ones by age. */
-    page_entry released;
-    page_entry unlikely; /* a ring of idle ones that go before those */
+    /* Rings of the pages that were used and are not held, oldest first */
+    page_entry empty, idle[2]; /* by whether they are transient */
+    uint32_t idle_counts[2];
 };
 
 sb_pages *sb_pages_create(uint32_t count, uint32_t idle_limit) {
@@ -44,8 +45,9 @@ sb_pages *sb_pages_create(uint32_t count, uint32_t idle_limit) {
         return NULL;
     pages->count = count;
     pages->idle_limit = idle_limit;
-    pages->released.older = pages->released.newer = &pages->released;
-    pages->unlikely.older = pages->unlikely.newer = &pages->unlikely;
+    page_entry *rings[] = {&pages->empty, &pages->idle[false], &pages->idle[true]};
+    for (size_t i = 0; i < SB_COUNT(rings); i++)
+        rings[i]->older = rings[i]->newer = rings[i];
     return pages;
 }
 
@@ -178,46 +180,45 @@ void sb_pages_hold(sb_pages *pages, uint32_t page) {
     entry->older->newer = entry->newer;
     entry->newer->older = entry->older;
     pages->held++;
-    pages->idle -= entry->count > 0;
+    pages->idle_counts[entry->transient] -= entry->count > 0;
 }
 
-static void release(sb_pages *pages, uint32_t page, page_entry *ring) {
+void sb_pages_release(sb_pages *pages, uint32_t page) {
     page_entry *entry = pages->entries[page];
     assert(entry->holders > 0);
     if (--entry->holders)
         return;
-    entry->older = entry->count ? ring->older : &pages->released;
+    entry->older = entry->count ? pages->idle[entry->transient].older : &pages->empty;
     entry->newer = entry->older->newer;
     entry->older->newer = entry->newer->older = entry;
     pages->held--;
-    pages->idle += entry->count > 0;
+    pages->idle_counts[entry->transient] += entry->count > 0;
 }
 
-void sb_pages_release(sb_pages *pages, uint32_t page) {
-    release(pages, page, &pages->released);
+void sb_pages_mark_transient(sb_pages *pages, uint32_t page) {
+    assert(pages->entries[page]->holders > 0);
+    pages->entries[page]->transient = true;
 }
 
-void sb_pages_release_unlikely(sb_pages *pages, uint32_t page) {
-    release(pages, page, &pages->unlikely);
-}
-
-/* Of the pages that were used and are not held, or NULL. */
-static page_entry *first_to_go(sb_pages *pages) {
-    page_entry *usual = pages->released.newer == &pages->released ? NULL : pages->released.newer;
-    bool is_empty = usual && !usual->count;
-    return is_empty || pages->unlikely.newer == &pages->unlikely ? usual : pages->unlikely.newer;
+/* The used page to take next, or NULL for one that is still untouched. */
+static const page_entry *next_to_recycle(const sb_pages *pages) {
+    if (pages->empty.newer != &pages->empty)
+        return pages->empty.newer;
+    const uint32_t *idle = pages->idle_counts;
+    if (pages->touched < pages->backed && idle[false] + idle[true] <= pages->idle_limit)
+        return NULL;
+    return pages->idle[idle[true] > idle[false]].newer;
 }
 
 uint32_t sb_pages_take(sb_pages *pages) {
     if (pages->held == pages->backed)
         return SB_NO_PAGE;
-    page_entry *oldest = first_to_go(pages);
-    bool recycle = oldest && (!oldest->count || pages->touched == pages->backed ||
-                              pages->idle > pages->idle_limit);
-    uint32_t page = recycle ? oldest->number : pages->touched++;
-    if (recycle) {
+    const page_entry *used = next_to_recycle(pages);
+    uint32_t page = used ? used->number : pages->touched++;
+    if (used) {
         sb_pages_hold(pages, page);
         sb_pages_forget(pages, page);
+        pages->entries[page]->transient = false;
     } else {
         *pages->entries[page] = (page_entry){.number = page, .holders = 1};
         pages->held++;

@@ -45,8 +45,9 @@ uint32_t sb_pages_take(sb_pages *pages);
 void sb_pages_hold(sb_pages *pages, uint32_t page);
 void sb_pages_release(sb_pages *pages, uint32_t page);
 
-/* If that leaves it idle, it is recycled before those that were released in the usual way. */
-void sb_pages_release_unlikely(sb_pages *pages, uint32_t page);
+/* For a held page of a sort that comes in numbers and is soon out of date. The next idle page to be
+ * recycled is the oldest of the sort that has more, so that neither drives the other out. */
+void sb_pages_mark_transient(sb_pages *pages, uint32_t page);
 
 /* Says that the page now holds these tokens, which extend any that it held before. */
 void sb_pages_record(sb_pages *pages, uint32_t page, sb_place place, const sb_token *tokens,

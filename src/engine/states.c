@@ -33,6 +33,19 @@ static uint32_t find_and_hold(sb_pages *slots, snapshot_key key) {
     return match.page;
 }
 
+static bool is_regular(uint32_t position) {
+    uint32_t spacing = SB_SNAPSHOT_SPACING;
+    while (position > EVENLY_SPACED && spacing <= position / 8)
+        spacing *= 2;
+    return position % spacing == 0;
+}
+
+/* Other texts branch off there. The rest end a prompt or an answer, and the next turn has new ones.
+ */
+static bool is_lasting(const sb_sequence_state *state, uint32_t position) {
+    return position == state->fork || position == state->awaited || is_regular(position);
+}
+
 /* Lets go of a slot, which stays in the cache if it has a new snapshot, of `valid` tokens at most.
  */
 static void release(sb_scheduler *scheduler, const sb_sequence *sequence, sb_snapshot snapshot,
@@ -43,6 +56,8 @@ static void release(sb_scheduler *scheduler, const sb_sequence *sequence, sb_sna
         uint32_t known = find_and_hold(slots, key);
         if (known == SB_NO_PAGE) {
             sb_pages_record(slots, snapshot.slot, key.place, key.tokens, key.count);
+            if (!is_lasting(&sequence->state, snapshot.position))
+                sb_pages_mark_transient(slots, snapshot.slot);
             scheduler->snapshots_saved++;
         } else {
             sb_pages_release(slots, known); /* which now counts as just used */
@@ -97,13 +112,6 @@ void sb_state_await(const sb_sequence *sequence, sb_sequence *twin) {
     twin->state.awaited = common;
 }
 
-static bool is_regular(uint32_t position) {
-    uint32_t spacing = SB_SNAPSHOT_SPACING;
-    while (position > EVENLY_SPACED && spacing <= position / 8)
-        spacing *= 2;
-    return position % spacing == 0;
-}
-
 /* Nothing tells where the next request will part from this prompt. Regular snapshots bound what it
  * computes again, and it leaves one at that fork for those after it. */
 static bool is_due(const sb_scheduler *scheduler, const sb_sequence *sequence, uint32_t position) {
@@ -132,14 +140,13 @@ void sb_state_plan_snapshots(sb_scheduler *scheduler, sb_sequence *sequence) {
         if (state->snapshot_count)
             state->snapshots[state->snapshot_count - 1].position = position;
     }
-    state->awaited = 0;
 }
 
 void sb_state_record_snapshots(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t position) {
     sb_sequence_state *state = &sequence->state;
     for (uint32_t i = 0; i < state->snapshot_count; i++)
         release(scheduler, sequence, state->snapshots[i], position);
-    state->snapshot_count = 0;
+    state->snapshot_count = state->awaited = 0;
 }
 
 bool sb_state_is_lost(const sb_sequence *sequence) {

@@ -3,7 +3,7 @@
 #include "engine/states.h"
 #include "support/world.h"
 
-enum { ALL = MOST_TOKENS, SNAPSHOTS = 24 };
+enum { ALL = MOST_TOKENS, SNAPSHOTS = 48 };
 
 static uint32_t below(uint64_t *random, uint32_t limit) {
     return sb_random_below(random, limit);
@@ -139,6 +139,16 @@ TEST(test_a_chat_goes_on_from_its_last_answer_or_from_just_before_it) {
     end_world();
 }
 
+TEST(test_the_many_turns_of_a_chat_leave_its_system_prompt_cached) {
+    start_recurrent_world(1, 512);
+    for (uint32_t turn = 0; turn < 70; turn++) {
+        uint32_t prompt = 2050 + 60 * turn, again = computed_again(prompt, 30, prompt - 3);
+        assert_int_equal(again, turn ? 60 + 13 : prompt - 3);
+    }
+    assert_in_range(computed_again(2100, 1, 2000), 0, 255);
+    end_world();
+}
+
 TEST(test_prompts_that_arrive_together_share_one_state) {
     for (uint32_t chunk = 30; chunk < 2000; chunk *= 3) {
         start_recurrent_world(16, chunk);
@@ -224,6 +234,7 @@ int main(void) {
         cmocka_unit_test(
             test_the_second_request_repeats_under_300_shared_tokens_and_the_third_next_to_none),
         cmocka_unit_test(test_a_chat_goes_on_from_its_last_answer_or_from_just_before_it),
+        cmocka_unit_test(test_the_many_turns_of_a_chat_leave_its_system_prompt_cached),
         cmocka_unit_test(test_prompts_that_arrive_together_share_one_state),
         cmocka_unit_test(test_choices_and_wrong_proposals_return_to_the_prompts_last_row),
         cmocka_unit_test(test_neither_drafts_nor_giving_way_make_a_sequence_compute_a_token_twice),
