@@ -150,9 +150,9 @@ static sb_status sample_tiles(workbench *bench, sb_type type, sb_error *error) {
     return check_tile(bench, type, tile, WIDE, error);
 }
 
-static const char *const row_kernels[] = {"sum",     "sum of squares", "max",
-                                          "softmax", "silu",           "gelu",
-                                          "sigmoid", "clamped swiglu", "f16 rounding"};
+static const char *const row_kernels[] = {
+    "sum",     "sum of squares", "max",          "softmax",  "silu",       "gelu",
+    "sigmoid", "clamped swiglu", "f16 rounding", "softplus", "convolution"};
 
 static void run_row_kernel(const sb_kernels *table, size_t which, float *y, const float *x,
                            size_t count, float max) {
@@ -184,9 +184,15 @@ static void run_row_kernel(const sb_kernels *table, size_t which, float *y, cons
             y[i] = x[count - 1 - i];
         table->clamped_swiglu(y, x, count, 7, 1.702f);
         break;
-    default:
+    case 8:
         table->narrow_to_f16(halves, x, count);
         sb_type_to_f32(SB_TYPE_F16, halves, count + 1, y);
+        break;
+    case 9:
+        table->recurrence.softplus(memcpy(y, x, count * sizeof *x), count);
+        break;
+    default: /* the values serve as inputs and as the weights of two taps */
+        table->recurrence.convolve(y, (const float *[]){x + count / 2, x}, x, 2, count / 2);
     }
 }
 
@@ -278,6 +284,44 @@ static sb_status sweep_unpacked(workbench *bench, bool thorough, sb_error *error
     return SB_OK;
 }
 
+/* The outputs come first, and then the state. */
+static sb_status check_scan(workbench *bench, sb_scan scan, flavour kind, sb_error *error) {
+    size_t state = GUARD + scan.tokens * Y_STRIDE, count = state + scan.key_size * SB_PANEL + GUARD;
+    sb_series *inputs[] = {&scan.queries, &scan.keys, &scan.values, &scan.decays, &scan.steps};
+    for (size_t i = 0; i < SB_COUNT(inputs); i++) {
+        *inputs[i] = (sb_series){bench->x[i], SB_PANEL + i};
+        fill(bench, bench->x[i], scan.tokens * inputs[i]->stride, kind);
+    }
+    start_outputs(bench, count);
+    scan.y_stride = Y_STRIDE;
+    for (int side = 0; side < 2; side++) {
+        scan.y = bench->outputs[side] + GUARD;
+        scan.state = bench->outputs[side] + state;
+        bench->tables[side].recurrence.scan(&scan);
+    }
+    if (outputs_agree(bench, count))
+        return SB_OK;
+    return SB_FAIL(error, SB_ERR_NUMERIC,
+                   "the scan differs from scalar on %zu tokens of %zu by %zu", scan.tokens,
+                   scan.key_size, scan.columns);
+}
+
+static sb_status check_scans(workbench *bench, bool thorough, sb_error *error) {
+    for (size_t columns = thorough ? 1 : SB_PANEL - 1; columns <= SB_PANEL; columns++) {
+        for (flavour kind = ORDINARY; kind <= (thorough ? NON_FINITE : ORDINARY); kind++) {
+            sb_scan scan = {
+                .key_size = thorough ? 1 + sb_random_below(&bench->random, SB_PANEL) : 5,
+                .tokens = thorough ? 1 + sb_random_below(&bench->random, 6) : 3,
+                .columns = columns,
+            };
+            SB_TRY(check_scan(bench, scan, kind, error));
+            scan.delta_rule = true;
+            SB_TRY(check_scan(bench, scan, kind, error));
+        }
+    }
+    return SB_OK;
+}
+
 static sb_status check_all(workbench *bench, bool thorough, sb_error *error) {
     for (sb_type type = 0; type < SB_TYPE_COUNT; type++)
         SB_TRY(thorough ? sweep_tiles(bench, type, error) : sample_tiles(bench, type, error));
@@ -289,7 +333,8 @@ static sb_status check_all(workbench *bench, bool thorough, sb_error *error) {
          count += 1 + count / 4)
         for (flavour kind = ORDINARY; kind < FLAVOURS; kind++)
             SB_TRY(check_elementary(bench, count, kind, error));
-    return sweep_unpacked(bench, thorough, error);
+    SB_TRY(sweep_unpacked(bench, thorough, error));
+    return check_scans(bench, thorough, error);
 }
 
 sb_status sb_kernels_check(const sb_kernels *kernels, bool thorough, sb_error *error) {

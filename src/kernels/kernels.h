@@ -5,6 +5,7 @@
 #define SB_KERNELS_KERNELS_H
 
 #include "kernels/panel.h"
+#include "kernels/recurrence.h"
 
 enum {
     SB_BLOCK = 256, /* the longest chain of a matmul */
@@ -128,6 +129,7 @@ typedef struct {
     void (*power)(float *x, const float *exponents, size_t count);
     void (*gelu_erf)(float *x, size_t count);
     void (*gelu_erf_f32)(float *x, size_t count);
+    sb_recurrence_kernels recurrence;
 } sb_kernels;
 
 /* Each overwrites the slots that it improves. */

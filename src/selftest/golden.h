@@ -51,5 +51,6 @@ sb_status sb_golden_check_models(sb_golden *self);
 sb_status sb_golden_check_sampling(sb_golden *self);
 sb_status sb_golden_check_operations(sb_golden *self);
 sb_status sb_golden_check_steps(sb_golden *self);
+sb_status sb_golden_check_recurrences(sb_golden *self);
 
 #endif

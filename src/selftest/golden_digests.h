@@ -174,6 +174,11 @@ static const struct {
     {"nvfp4-as-f32", "e604db4d9a4c71b2ae4bf3ab8f80fcbf"},
     {"tq1_0-as-f32", "805baf64cdc66161bc684ac473cc567d"},
     {"tq2_0-as-f32", "41534173a33abd12d6cccf4b00f57be3"},
+    {"softplus", "5da649cef3246d28981cf8b93725e09a"},
+    {"decay", "9036d30460e12960915b847e30c24279"},
+    {"convolution", "b7aee25c2dc8e1128fd6b4e978202972"},
+    {"delta-rule", "b486104b58c51c60ee7c05e44f8d5f87"},
+    {"mamba-2", "413fbb38ae9d1fb508deed5e10142ef4"},
 };
 
 #endif

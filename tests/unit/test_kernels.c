@@ -59,6 +59,44 @@ TEST(test_check_sees_a_reordered_sum_a_stray_write_and_a_lost_nan) {
     assert_fails(sb_kernels_check(&kernels, false, &error), SB_ERR_NUMERIC, "f32 matmul");
 }
 
+/* As if a prompt's last token were left for the next chunk. */
+static void scan_all_but_the_last(const sb_scan *scan) {
+    sb_scan shorter = *scan;
+    shorter.tokens--;
+    sb_scalar_scan(&shorter);
+}
+
+TEST(test_the_check_at_start_up_covers_the_scan) {
+    sb_error error;
+    sb_kernels kernels;
+    sb_kernels_install_scalar(&kernels);
+    kernels.recurrence.scan = scan_all_but_the_last;
+    assert_fails(sb_kernels_check(&kernels, false, &error), SB_ERR_NUMERIC, "scan");
+}
+
+TEST(test_a_state_that_only_decays_never_becomes_subnormal) {
+    static const float decays[] = {0.9f, 0.5f, 0x1p-64f, 0}, zeros[SB_PANEL];
+    for (size_t i = 0; i < sizeof decays / sizeof *decays; i++) {
+        float panel[SB_PANEL] = {1, -1, 0x1p-50f, -0x1p-55f}, y[SB_PANEL];
+        sb_scan scan = {panel,
+                        .key_size = 1,
+                        .tokens = 1,
+                        .columns = SB_PANEL,
+                        .queries = {zeros},
+                        .keys = {zeros},
+                        .values = {zeros},
+                        .decays = {&decays[i]},
+                        .steps = {zeros},
+                        .y = y};
+        for (int token = 0; token < 1500; token++) {
+            sb_scalar_scan(&scan);
+            for (size_t j = 0; j < SB_PANEL; j++)
+                assert_int_not_equal(fpclassify(panel[j]), FP_SUBNORMAL);
+        }
+        assert_true(fabsf(panel[0]) < 0x1p-50f);
+    }
+}
+
 TEST(test_a_table_that_disagrees_is_passed_over_with_a_warning) {
     const sb_kernel_table tables[] = {{"broken", SB_ISA_AVX2, 0, {install_reordered_sum}},
                                       {"scalar", SB_ISA_SCALAR, 0, {NULL}}};
@@ -88,12 +126,14 @@ TEST(test_options_select_each_table_and_a_missing_instruction_set_is_an_error) {
 
 int main(void) {
     static size_t indices[8];
-    struct CMUnitTest tests[3 + SB_COUNT(indices)] = {
+    struct CMUnitTest tests[5 + SB_COUNT(indices)] = {
         cmocka_unit_test(test_check_sees_a_reordered_sum_a_stray_write_and_a_lost_nan),
+        cmocka_unit_test(test_the_check_at_start_up_covers_the_scan),
+        cmocka_unit_test(test_a_state_that_only_decays_never_becomes_subnormal),
         cmocka_unit_test(test_a_table_that_disagrees_is_passed_over_with_a_warning),
         cmocka_unit_test(test_options_select_each_table_and_a_missing_instruction_set_is_an_error),
     };
-    size_t count = 3;
+    size_t count = 5;
     for (size_t i = 0; sb_kernel_table_at(i)->isa != SB_ISA_SCALAR; i++) {
         indices[i] = i;
         tests[count++] = (struct CMUnitTest){.name = sb_kernel_table_at(i)->name,

@@ -6,6 +6,7 @@
 #include "kernels/simd/elementary.h"
 #include "kernels/simd/float_tiles.h"
 #include "kernels/simd/quantised_tiles.h"
+#include "kernels/simd/recurrence.h"
 #include "kernels/simd/rows.h"
 #include "kernels/simd/unpacked_tiles.h"
 
@@ -18,6 +19,7 @@ static void install_simd(sb_kernels *kernels) {
     install_rows(kernels);
     install_elementary(kernels);
     kernels->multiply_unpacked = multiply_unpacked;
+    install_recurrence(kernels);
 }
 
 #endif
