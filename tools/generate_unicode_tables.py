@@ -2,23 +2,27 @@
 
 Models were trained on what the `tokenizers` package makes of a text, and that package mixes
 Unicode versions: one in its regex engine, others in Rust's libraries, and 9.0 for NFC. So the
-package itself is asked about every code point. It shows no grapheme properties, so those come from
-`regex`, and a test compares their effect.
+package itself is asked about every code point.
 
 The tables decide token ids, so tables that differ raise the number of the text rules.
 """
 
+import re
+import struct
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import regex
 import tokenizers
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 FOLDER = Path(__file__).resolve().parents[1] / "src/text/unicode"
 CHARACTERS = [chr(code) for code in range(0x110000) if not 0xD800 <= code <= 0xDFFF]
+
+# The enum of graphemes.c.
+OTHER, CONTROL, PREPEND, SPACING_MARK, EXTEND, CONJUNCT_EXTEND, LINKER, JOINER = range(8)
+CONSONANT, PICTOGRAPH, LEAD, VOWEL, TRAIL, OPEN_SYLLABLE, CLOSED_SYLLABLE = range(8, 15)
 
 # The marks of the lowest and the highest combining class.
 LOWEST_MARK, HIGHEST_MARK = "\u0334", "\u0345"
@@ -85,7 +89,7 @@ def trait_bits() -> dict[str, int]:
     decomposed = normalizers.NFD().normalize_str("".join(CHARACTERS))
     traits = [
         set(CHARACTERS) - set(cleaned) - spaces,
-        set(regex.findall(" (.) ", bert_step("handle_chinese_chars"))),
+        set(re.findall(" (.) ", bert_step("handle_chinese_chars"))),
         set(decomposed) - set(bert_step("strip_accents")),
         bert_punctuation(),
         matching(r"\p{P}\p{S}"),
@@ -94,15 +98,46 @@ def trait_bits() -> dict[str, int]:
     return as_bits(traits)
 
 
+def counting_map() -> bytes:
+    """A character map in which every first byte is a key. It writes one "x" for a grapheme of up to
+    five bytes, and one for each character of a longer one."""
+    keys = [(256 ^ byte ^ 512) << 10 | 1 << 8 | byte for byte in range(256)]
+    units = [256 << 10, *[0] * 255, *keys, *[1 << 31] * 256]
+    return struct.pack(f"<I{len(units)}I", 4 * len(units), *units) + b"x\0"
+
+
 def grapheme_kinds() -> dict[str, int]:
-    """As in the enum of graphemes.c. A later property overrides an earlier one."""
-    properties = ["GCB=Control", "GCB=Prepend", "GCB=SpacingMark", "GCB=Extend", "InCB=Extend"]
-    properties += ["InCB=Linker", "GCB=ZWJ", "InCB=Consonant", "Extended_Pictographic"]
-    properties += ["GCB=L", "GCB=V", "GCB=T", "GCB=LV", "GCB=LVT"]
-    everything = "".join(CHARACTERS)
-    kinds = dict.fromkeys("\r\n", 1)
-    for kind, name in enumerate(properties, start=1):
-        kinds |= dict.fromkeys(regex.findall(rf"\p{{{name}}}", everything), kind)
+    """As far as a character map can tell them apart."""
+    count = normalizers.Precompiled(counting_map()).normalize_str
+    consonant, linker, joiner, pictograph, mark = "\u0915", "\u094d", "\u200d", "\u00a9", "\u0301"
+
+    def joins_last(text: str) -> bool:
+        """A short last grapheme would take the mark in, and a long one counts it."""
+        return len(count(text + mark)) > len(count(text))
+
+    def kind(c: str) -> int:
+        if len(count("a" + c)) == 1:
+            if joins_last(consonant + c + consonant):
+                return LINKER
+            if joins_last(consonant + linker + c + consonant):
+                return JOINER if c == joiner else CONJUNCT_EXTEND
+            return EXTEND if joins_last(pictograph + c + joiner + pictograph) else SPACING_MARK
+        if len(count(c + "a")) == 1:
+            return PREPEND
+        if len(count("\u0600" + c)) == 2 and len(c.encode()) < 4:
+            return CONTROL
+        if joins_last(c + linker + consonant):
+            return CONSONANT
+        return PICTOGRAPH if joins_last(c + joiner + pictograph) else OTHER
+
+    kinds = {
+        c: kind(c) for c in CHARACTERS[1:] if c < "\U00020000" or "\U000e0000" <= c < "\U000e1000"
+    }
+    jamo = {"HANGUL CHOSEONG": LEAD, "HANGUL JUNGSEONG": VOWEL, "HANGUL JONGSEONG": TRAIL}
+    for c in CHARACTERS[:0xD800]:
+        if "가" <= c <= "힣":
+            kinds[c] = CLOSED_SYLLABLE if (ord(c) - ord("가")) % 28 else OPEN_SYLLABLE
+        kinds[c] = jamo.get(" ".join(unicodedata.name(c, "").split()[:2]), kinds.get(c, CONTROL))
     return kinds
 
 

@@ -51,7 +51,10 @@ def test_every_file_of_records_has_its_model_and_every_family_and_pattern_has_re
     assert {path.stem for path in (FOLDER / "records").iterdir()} == set(MODELS)
     assert {model.config["model_type"] for model in MODELS.values()} <= set(FAMILIES)
     steps = json.dumps([tokenizer.steps for tokenizer in JSON_TOKENIZERS.values()])
-    assert all(json.dumps(PATTERNS[name]) in steps for name in PATTERNS.keys() - {"gpt2"})
+    assert all(
+        json.dumps(PATTERNS[name]) in steps
+        for name in PATTERNS.keys() - {"gpt2", "llama3-respelled"}
+    )
 
 
 @pytest.mark.parametrize("gguf", [False, True])

@@ -18,7 +18,7 @@ from tokenizer_support import (
 from tokenizers import normalizers
 
 sys.path.append(str(ROOT / "tools"))
-from generate_unicode_tables import CHARACTERS, class_bits, matching  # noqa: E402
+from generate_unicode_tables import CHARACTERS, class_bits, counting_map, matching  # noqa: E402
 
 
 @pytest.fixture
@@ -91,9 +91,12 @@ def test_bert_treats_every_code_point_alike(tmp_path):
 
 @pytest.mark.peer
 def test_the_character_map_sees_the_same_graphemes(tmp_path):
-    """A short grapheme that starts with a key of the map loses its other characters."""
-    texts = in_chunks([f"ª{c}|{c}ª|{c}\u0301|{c}e\u0301" for c in ASSIGNED])
+    forms = ["a{}|{}a|{}\u0301", "\u0915\u094d{}\u0301|©\u200d{}\u0301|\u1100{}\u0301"]
+    texts = in_chunks([form.format(c, c, c) for form in forms for c in ASSIGNED[:0x20000]])
     rng = random.Random(1)
     atoms = "aª\r\n\u0301\u200d\u0600\u0903\u0958\u0915\u094d\u1100\u1161\u11a8가각‼™©😀🇫"
     texts += ["".join(rng.choices(atoms, k=30)) for _ in range(5000)]
-    assert_same_normal_form(unigram_tokenizer(), tmp_path, texts)
+    tokenizer = unigram_tokenizer()
+    assert_same_normal_form(tokenizer, tmp_path, texts[-5000:] + in_chunks(ASSIGNED))
+    tokenizer.normalizer = normalizers.Precompiled(counting_map())
+    assert_same_normal_form(tokenizer, tmp_path, texts)

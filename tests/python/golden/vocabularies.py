@@ -104,6 +104,20 @@ JSON_TOKENIZERS = {
         BYTE_LEVEL, _byte_level(_split(Regex=PATTERNS["qwen2"])) | {"normalizer": {"type": "NFC"}}
     ),
     "tekken": JsonTokenizer(BYTE_LEVEL, _byte_level(_split(Regex=PATTERNS["tekken"]))),
+    **{
+        name: JsonTokenizer(BYTE_LEVEL, _byte_level(*(_split(Regex=PATTERNS[p]) for p in patterns)))
+        for name, patterns in {
+            "qwen35": ["qwen35"],
+            "gpt-4o": ["gpt-4o"],
+            "kimi-k2": ["kimi-k2"],
+            "deepseek-v3": ["deepseek-numbers", "deepseek-cjk", "deepseek-words"],
+        }.items()
+    },
+    "bert-steps": JsonTokenizer(
+        BYTE_LEVEL,
+        _byte_level({"type": "BertPreTokenizer"}, _split(String=" "))
+        | {"normalizer": {"type": "BertNormalizer"}},
+    ),
     "prefix-space": JsonTokenizer(BYTE_LEVEL, _byte_level(prefix_space=True)),
     "llama2": JsonTokenizer(
         SENTENCEPIECE,
