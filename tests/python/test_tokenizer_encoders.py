@@ -262,6 +262,7 @@ def test_a_class_decides_the_steps_of_unigram(tmp_path, settings):
         "FacebookAI/xlm-roberta-base",
         "FacebookAI/roberta-base",
         "google-bert/bert-base-multilingual-cased",
+        "ibm-granite/granite-4.0-350m",
     ],
 )
 def test_real_tokenizers(test_data, name):

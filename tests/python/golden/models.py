@@ -102,7 +102,7 @@ ARCHITECTURES = {
     ),
     **{
         f"split-{name}": Model(config("llama"), JSON[name])
-        for name in ["qwen35", "gpt-4o", "kimi-k2", "deepseek-v3"]
+        for name in ["gpt-4o", "kimi-k2", "deepseek-v3"]
     },
     "gpt2.gguf": gguf(GPT2, "gpt-2", ("F16",)),
     "llama.gguf": gguf(config("llama", rope_scaling=LLAMA3), "llama-bpe", ("BF16",)),

@@ -15,7 +15,7 @@ from golden.cases import CASES
 from golden.vocabularies import unicode_sweep
 
 CHECKSUMS = FOLDER / "checksums.txt"
-SWEPT_TOKENIZERS = ["digits", "qwen2", "tekken", "deepseek-v3", "bert-steps"]
+SWEPT_TOKENIZERS = ["digits", "qwen2", "tekken", "qwen35", "deepseek-v3", "bert-steps"]
 
 
 def path_of(model):
