@@ -80,14 +80,22 @@ static const float *round_to_bf16(sb_device *device, const float *x, size_t coun
     return rounded;
 }
 
-void sb_multiply_unpacked(sb_device *device, float *y, const float *x, size_t rows,
+void sb_multiply_unpacked(sb_device *device, sb_tensor *y, const float *x, size_t rows,
                           const sb_stack *weight, const float *bias) {
     size_t outputs = weight->first.rows, inputs = weight->first.columns;
+    if (!sb_tensor_shape(device, y, weight->count * rows, outputs))
+        return;
     if (weight->first.element == SB_ELEMENT_BF16)
         x = round_to_bf16(device, x, weight->count * rows * inputs);
     size_t task_outputs = outputs_of_a_task(sb_pool_threads(device->pool), rows, weight);
-    unpacked_plan plan = {
-        device, weight, x, bias, y, rows, task_outputs, sb_divide_up(outputs, task_outputs)};
+    unpacked_plan plan = {.device = device,
+                          .weight = weight,
+                          .x = x,
+                          .bias = bias,
+                          .y = y->values,
+                          .rows = rows,
+                          .task_outputs = task_outputs,
+                          .tasks_a_matrix = sb_divide_up(outputs, task_outputs)};
     sb_device_for_rows(device, weight->count * plan.tasks_a_matrix,
                        SB_MIN(task_outputs, outputs) * inputs / 2, run_task, &plan);
 }

@@ -7,9 +7,9 @@
 
 bool sb_unpacked_suits(size_t rows, const sb_view *weight);
 
-/* y[i] = x[i] · weight[i]ᵀ + bias, where each y[i] and x[i] is `rows` plain rows. `bias` may be
- * NULL. */
-void sb_multiply_unpacked(sb_device *device, float *y, const float *x, size_t rows,
+/* y[i] = x[i] · weight[i]ᵀ + bias, where each x[i] is `rows` plain rows. It shapes y, whose
+ * rows may be wider than the outputs. `bias` may be NULL. */
+void sb_multiply_unpacked(sb_device *device, sb_tensor *y, const float *x, size_t rows,
                           const sb_stack *weight, const float *bias);
 
 #endif

@@ -57,8 +57,7 @@ static sb_device *create_device(sb_numerics numerics, uint32_t threads) {
     return device;
 }
 
-/* One output at a time takes neither the unpacked kernels, a fast way of packing, nor more than one
- * slab. */
+/* One output at a time takes neither the unpacked kernels nor a fast way of packing. */
 static void check_product(sb_device *device, sb_element element, bool transposed,
                           const size_t shape[4]) {
     size_t count = shape[0], rows = shape[1], outputs = shape[2], inputs = shape[3];
@@ -97,7 +96,8 @@ static void check_product(sb_device *device, sb_element element, bool transposed
 
 TEST(test_a_stack_of_products_equals_each_output_alone_in_any_layout) {
     static const size_t shapes[][4] = {{1, 2, 32, 8},     {70, 3, 33, 7},  {2, 5, 97, 531},
-                                       {1, 1, 420, 1030}, {2, 9, 97, 531}, {1, 8, 1100, 19}};
+                                       {1, 1, 420, 1030}, {2, 9, 97, 531}, {1, 8, 1100, 19},
+                                       {1, 9, 600, 259},  {1, 1100, 35, 5}};
     sb_device *device = create_device(SB_NUMERICS_1, 2);
     for (size_t s = 0; s < SB_COUNT(shapes); s++)
         for (sb_element element = 0; element <= SB_ELEMENT_BF16; element++)
