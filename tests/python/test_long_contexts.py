@@ -72,6 +72,28 @@ def test_a_model_runs_under_a_limit_that_holds_a_sliver_of_its_context(samebits,
 
 
 @needs_ulimit
+def test_sliding_layers_run_a_prompt_whose_keys_would_not_fit(tmp_path):
+    sizes = WIDE | {"num_hidden_layers": 8, "head_dim": 512, "sliding_window": 40}
+    model = with_heads(tmp_path, 2, family="mistral", **sizes)
+    info = json.loads(limited("-v 200000", "info", "-m", model, "--json").stdout)
+    assert info["kv_bytes"] < info["memory_bytes"] < 3200 * info["kv_bytes_per_token"]
+
+    run = [
+        "run",
+        "-m",
+        model,
+        "--raw",
+        "--json",
+        "--max-tokens=4",
+        "--prefill-chunk=64",
+        "x" * 3200,
+    ]
+    answer = limited("-v 200000", *run)
+    assert answer.returncode == 0, answer.stderr
+    assert json.loads(answer.stdout)["usage"]["prompt_tokens"] == 3200
+
+
+@needs_ulimit
 def test_a_limit_that_barely_holds_the_weights_leaves_a_pool_for_short_requests(tmp_path):
     sizes = {**NARROW, "intermediate_size": 4096}
     model = with_heads(tmp_path, 1, **sizes, edit=always_says(ord("z")))
