@@ -88,7 +88,7 @@ def time_model(options: argparse.Namespace) -> None:
     cache = model(tokens).past_key_values
 
     def prepare_step() -> Work:
-        return partial(model, tokens[:, -1:], past_key_values=copy.deepcopy(cache))
+        return partial(model, tokens[:, -1:], cache=copy.deepcopy(cache))
 
     compare("one more token, from the cache", prepare_step, options.seconds)
 
