@@ -60,6 +60,12 @@ static void append_model_flags(option_list *list, model_settings *flags) {
         {"speculate", "N",
          "the most tokens that speculative decoding drafts in a step; 0 turns it off (default 16)",
          .count = &flags->speculate, .max = SB_MAX_SPECULATION, .given = &flags->speculate_given},
+        {"draft", "MODEL",
+         "a smaller model with the same vocabulary, which guesses tokens to save steps; it changes "
+         "no answer",
+         .text = &flags->draft},
+        {"draft-dtype", NULL, "as --dtype, for the draft model", .choice = &flags->draft_dtype,
+         .choices = dtype_choices},
         {0},
     };
     size_t count = list->own_count;

@@ -28,6 +28,26 @@ static sb_status load_text(model_session *session, const model_settings *setting
     return settings->tokenizer_is_optional && status != SB_ERR_NOMEM ? SB_OK : status;
 }
 
+/* A model that is worked on without its tokenizer has no text to compare a draft model's with. */
+static sb_status load_draft(model_session *session, const model_settings *settings,
+                            sb_error *error) {
+    if (!settings->draft)
+        return settings->draft_dtype
+                   ? SB_FAIL(error, SB_ERR_ARGUMENT, "--draft-dtype needs --draft")
+                   : SB_OK;
+    hub_model source = {0};
+    sb_model_options weights = {.dtype = (sb_dtype)settings->draft_dtype,
+                                .threads = settings->threads};
+    sb_status status = hub_resolve(settings->draft, &(hub_options){.observer = settings->observer},
+                                   &source, error);
+    if (status == SB_OK && session->text)
+        status = sb_text_load(source.path, NULL, &session->draft_text, error);
+    if (status == SB_OK)
+        status = sb_model_load(source.path, &weights, &session->draft, error);
+    hub_model_free(&source);
+    return sb_error_in("the draft model", status, error);
+}
+
 static uint32_t chosen_context(const model_session *session, const model_settings *settings) {
     bool was_capped = settings->for_older_rules &&
                       sb_model_describe(session->model)->max_context > SB_RULES_1_CONTEXT;
@@ -45,9 +65,13 @@ sb_status session_add_engine(model_session *session, const model_settings *setti
         .kv_tokens = settings->kv_tokens,
         .no_prefix_cache = settings->no_prefix_cache,
         .speculate = never_drafts ? SB_NO_SPECULATION : (int32_t)settings->speculate,
+        .draft = session->draft,
+        .draft_vocabulary = session->draft_text ? sb_text_vocabulary(session->draft_text) : NULL,
     };
     const sb_vocabulary *vocabulary = session->text ? sb_text_vocabulary(session->text) : NULL;
     SB_TRY(sb_engine_create(session->model, vocabulary, &options, &session->engine, error));
+    sb_text_free(session->draft_text);
+    session->draft_text = NULL;
     const char *warning = sb_engine_describe(session->engine)->warning;
     if (warning)
         observer_note(settings->observer, "warning: %s", warning);
@@ -80,6 +104,8 @@ sb_status session_open(const model_settings *settings, session_stage stage, mode
     sb_model_options weights = {.dtype = (sb_dtype)settings->dtype, .threads = settings->threads};
     sb_status status = load_text(session, settings, stage, error);
     if (status == SB_OK && stage >= SESSION_MODEL)
+        status = load_draft(session, settings, error);
+    if (status == SB_OK && stage >= SESSION_MODEL)
         status = sb_model_load(session->source.path, &weights, &session->model, error);
     if (status == SB_OK && stage >= SESSION_ENGINE)
         status = session_add_engine(session, settings, error);
@@ -94,6 +120,8 @@ void session_close(model_session *session) {
     sb_openai_free(session->service);
     sb_engine_free(session->engine);
     sb_model_free(session->model);
+    sb_model_free(session->draft);
+    sb_text_free(session->draft_text);
     sb_text_free(session->text);
     sb_free(session->name);
     sb_free(session->chat_template);

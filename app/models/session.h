@@ -10,7 +10,8 @@ typedef struct {
     const char *model;           /* as hub_resolve() takes it */
     const char *chat_template;   /* the path of a template that replaces the model's */
     const char *template_source; /* such a template itself, used if there is no path */
-    int dtype;                   /* sb_dtype */
+    const char *draft;           /* a draft model, named like `model` */
+    int dtype, draft_dtype;      /* sb_dtype */
     int numerics;                /* sb_numerics */
     int isa;                     /* sb_isa */
     uint32_t context, threads, max_batch, prefill_chunk, kv_tokens, speculate;
@@ -34,7 +35,9 @@ typedef struct {
     char *chat_template; /* NULL unless it replaces the model's */
     sb_text *text;
     sb_model *model;
-    sb_engine *engine; /* has no thread of its own until sb_engine_start() */
+    sb_model *draft;     /* NULL without one */
+    sb_text *draft_text; /* until the engine has compared the vocabularies */
+    sb_engine *engine;   /* has no thread of its own until sb_engine_start() */
     sb_openai *service;
 } model_session;
 

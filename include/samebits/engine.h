@@ -27,6 +27,12 @@ typedef struct {
     uint32_t kv_tokens;     /* the most that the KV pool may grow to; by default what fits */
     bool no_prefix_cache;
     int32_t speculate; /* the most tokens to draft for a sequence in a step, or SB_NO_SPECULATION */
+
+    /* A smaller model that guesses tokens for the step to check, or NULL. It must outlive the
+     * engine. Its vocabulary, which is only read during creation, must be the model's; without one,
+     * only the sizes are compared. */
+    const sb_model *draft;
+    const sb_vocabulary *draft_vocabulary;
 } sb_engine_options;
 
 typedef struct {
@@ -52,6 +58,8 @@ typedef struct {
     uint64_t draft_tokens_accepted, draft_tokens_rejected; /* each accepted one saved a step */
     uint64_t snapshots_saved, snapshots_restored;          /* of recurrent layers' states */
     uint64_t kv_bytes_in_use;                              /* those states included */
+    uint64_t draft_model_tokens_accepted, draft_model_tokens_rejected; /* of those */
+    uint64_t draft_model_rows; /* that the draft model computed */
 } sb_engine_counters;
 
 /* `model` and `vocabulary` must outlive the engine. Without a vocabulary there is no text, no stop

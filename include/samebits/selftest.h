@@ -26,6 +26,7 @@ typedef struct {
     sb_compute_options compute;
     void (*report)(void *context, const sb_selftest_case *result); /* as each ends; may be NULL */
     void *context;
+    const sb_model *draft; /* adds a schedule in which it drafts; may be NULL */
 } sb_selftest_options;
 
 typedef struct {

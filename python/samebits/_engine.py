@@ -4,10 +4,10 @@ import os
 import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from samebits import errors
-from samebits._c import Handle, ffi, lib, string
+from samebits._c import Handle, ffi, lib, string, struct
 from samebits._tokens import Tokenizer
 
 # Python runs signal handlers only between calls into C, so this bounds the wait for Ctrl-C.
@@ -26,17 +26,37 @@ class Task(Protocol):
         """Cancels it if it is unfinished."""
 
 
+class Draft(NamedTuple):
+    model: Handle
+    tokenizer: Tokenizer | None
+
+
+def _vocabulary(tokenizer: Tokenizer | None) -> Any:
+    return lib.sb_text_vocabulary(tokenizer.handle.pointer) if tokenizer else ffi.NULL
+
+
 class Engine:
     """It computes on threads of its own, so it goes on while Python holds the GIL."""
 
     def __init__(
-        self, model: Handle, tokenizer: Tokenizer | None, options: Any, service_options: Any
+        self,
+        model: Handle,
+        tokenizer: Tokenizer | None,
+        draft: Draft | None,
+        options: Any,
+        service_options: Any,
     ) -> None:
         self._process = os.getpid()
         self._tokenizer = tokenizer
-        vocabulary = lib.sb_text_vocabulary(tokenizer.handle.pointer) if tokenizer else ffi.NULL
+        if draft:
+            guesser = {
+                "draft": draft.model.pointer,
+                "draft_vocabulary": _vocabulary(draft.tokenizer),
+            }
+            options = struct("sb_engine_options", options[0], **guesser)
+        arguments = model, _vocabulary(tokenizer), options
         self.handle = Handle(
-            lib.sb_engine_create, lib.sb_engine_free, model, vocabulary, options, keep=tokenizer
+            lib.sb_engine_create, lib.sb_engine_free, *arguments, keep=(tokenizer, draft)
         )
         self._service = None
         if tokenizer:

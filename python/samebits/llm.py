@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from samebits import _conversations, _hub, _inputs, _running, errors
 from samebits._arguments import choose_enum, compute_options, count_or_default, integer
 from samebits._c import Handle, lib, struct
-from samebits._engine import Engine
+from samebits._engine import Draft, Engine
 from samebits._exchanges import Chat, Exchange
 from samebits._inputs import Conversation, Prompt
 from samebits._jobs import Job, generation_request, scoring_request
@@ -36,6 +36,15 @@ def _speculation(tokens: int | None) -> int:
     if tokens is None:
         return 0
     return integer("speculate", tokens, most=lib.SB_MAX_SPECULATION) or lib.SB_NO_SPECULATION
+
+
+def _load(path: Path, options: Any) -> Handle:
+    return Handle(lib.sb_model_load, lib.sb_model_free, os.fsencode(path), options)
+
+
+def _load_draft(name: str | os.PathLike[str], options: Any, with_tokenizer: bool) -> Draft:
+    path = _hub.resolve(name).path
+    return Draft(_load(path, options), Tokenizer(path, None) if with_tokenizer else None)
 
 
 def _read_config(folder: Path) -> bytes:
@@ -78,7 +87,8 @@ class LLM:
     `model` is a Hugging Face folder, a GGUF file, "owner/name[@revision]" or "owner/name:Q4_K_M".
     The keywords are the command line's flags. Only `dtype`, `numerics`, `context`, `chat_template`
     (Jinja source) and `tokenizer` can change an answer. With `tokenizer=False` none is loaded:
-    prompts are token ids, and answers have no text and no end token.
+    prompts are token ids, and answers have no text and no end token. `draft` names a smaller
+    model with the same vocabulary, which guesses tokens to save steps.
     """
 
     def __init__(
@@ -97,6 +107,8 @@ class LLM:
         kv_tokens: int | None = None,
         prefix_cache: bool = True,
         speculate: int | None = None,
+        draft: str | os.PathLike[str] | None = None,
+        draft_dtype: Literal["auto", "f32", "bf16", "q8_0"] = "auto",
     ) -> None:
         self._engine_options = struct(
             "sb_engine_options",
@@ -113,6 +125,11 @@ class LLM:
             dtype=choose_enum("dtype", dtype),
             threads=count_or_default("threads", threads),
         )
+        draft_options = struct(
+            "sb_model_options", self._model_options[0], dtype=choose_enum("dtype", draft_dtype)
+        )
+        if draft is None and draft_dtype != "auto":
+            raise errors.ArgumentError("draft_dtype needs a draft")
         files = _hub.resolve(model)
         self.name = files.name
         template = None if chat_template is None else utf8(chat_template)
@@ -124,15 +141,14 @@ class LLM:
             chat_template=template,
         )
         self._tokenizer = Tokenizer(files.path, template) if tokenizer else None
-        self._current: Engine | None = self._start(
-            Handle(
-                lib.sb_model_load, lib.sb_model_free, os.fsencode(files.path), self._model_options
-            )
-        )
+        self._draft = None if draft is None else _load_draft(draft, draft_options, tokenizer)
+        self._current: Engine | None = self._start(_load(files.path, self._model_options))
         self._config = _read_config(files.path) if files.path.is_dir() else None
 
     def _start(self, model: Handle) -> Engine:
-        return Engine(model, self._tokenizer, self._engine_options, self._service_options)
+        return Engine(
+            model, self._tokenizer, self._draft, self._engine_options, self._service_options
+        )
 
     @property
     def _engine(self) -> Engine:
@@ -308,7 +324,7 @@ class LLM:
 
     def close(self) -> None:
         """Releases the weights and the threads, once calls that are under way have finished."""
-        self._current = self._tokenizer = None
+        self._current = self._tokenizer = self._draft = None
 
     def __enter__(self) -> Self:
         return self

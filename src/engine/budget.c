@@ -130,6 +130,8 @@ sb_status sb_budget_settle(const sb_model *model, const sb_engine_options *asked
     *budget = (sb_budget){0};
     needs need = {0};
     add_model(&need, model);
+    if (options->draft) /* it gets as many units of each kind that it needs */
+        add_model(&need, options->draft);
     uint64_t spare = spare_memory(&need);
     uint64_t for_states = share_states(&need, spare, asked, options, budget);
     SB_TRY(check_fit("the states for a max_batch", options->max_batch, for_states, error));

@@ -10,6 +10,8 @@
 #include "engine/scheduler.h"
 #include "engine/transcript.h"
 
+typedef struct sb_follower sb_follower;
+
 typedef struct {
     sb_sequence sequence; /* first, so that the scheduler's pointers are also choices */
     sb_job *job;
@@ -18,7 +20,9 @@ typedef struct {
     uint32_t length; /* of the prompt and the answer so far; guessed tokens may follow */
     uint32_t accepted, rejected; /* of the proposed tokens */
     sb_drafter drafter;
-    uint32_t drafted; /* rows in this step */
+    sb_follower *follower; /* in the draft model, or NULL */
+    uint32_t drafted;      /* rows in this step */
+    bool drafted_by_model;
     sb_digest history;
     sb_hasher hasher;        /* of the scored prompt, and then of the answer */
     sb_digest prompt_digest; /* once the prompt is scored */

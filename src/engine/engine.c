@@ -47,6 +47,17 @@ static sb_status settle_options(const sb_model *model, sb_engine_options *option
     return SB_OK;
 }
 
+static sb_status check_draft(const sb_model *model, const sb_vocabulary *vocabulary,
+                             const sb_engine_options *options, sb_error *error) {
+    if (!options->draft)
+        return SB_OK;
+    if (options->speculate == SB_NO_SPECULATION)
+        return SB_FAIL(error, SB_ERR_ARGUMENT,
+                       "there is a draft model, but speculate turns drafts off");
+    return sb_check_draft_vocabulary(model, vocabulary->count ? vocabulary : NULL, options->draft,
+                                     options->draft_vocabulary, error);
+}
+
 static sb_status list_textless_tokens(sb_terms *terms, sb_error *error) {
     const sb_vocabulary *vocabulary = terms->vocabulary;
     uint32_t count = SB_MIN(vocabulary->count, terms->row_size);
@@ -94,6 +105,7 @@ static sb_status set_up(sb_engine *engine, const sb_model *model, const sb_vocab
     sb_engine_options *options = &engine->info.options;
     *options = *asked;
     SB_TRY(settle_options(model, options, error));
+    SB_TRY(check_draft(model, vocabulary, options, error));
     SB_TRY(sb_device_create(&options->compute, &engine->device, error));
     /* Only now, since the threads' stacks count against a limit on address space. */
     sb_budget budget;
@@ -104,7 +116,8 @@ static sb_status set_up(sb_engine *engine, const sb_model *model, const sb_vocab
                                .context = options->context,
                                .kv_tokens = options->kv_tokens,
                                .kv_tokens_was_chosen = asked->kv_tokens != 0};
-    engine->speculation = sb_speculation_for(model_info, options);
+    SB_TRY(sb_speculation_init(&engine->speculation, model_info, engine->device, options, &budget,
+                               error));
     SB_TRY(list_textless_tokens(&engine->terms, error));
     describe(engine, model_info);
     return sb_lane_init(&engine->lane, model, engine->device, options, &budget, error);
@@ -166,6 +179,7 @@ void sb_engine_free(sb_engine *engine) {
         pthread_join(engine->thread, NULL);
     sb_engine_step(engine); /* lets go of the jobs that were freed since the last step */
 
+    sb_speculation_free(&engine->speculation);
     sb_lane_free(&engine->lane);
     sb_device_free(engine->device);
     sb_free((void *)engine->terms.textless.items);

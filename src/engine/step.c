@@ -36,6 +36,7 @@ static void send_events(sb_engine *engine, sb_choice *choice) {
 static void retire(sb_engine *engine, sb_choice *choice) {
     sb_job *job = choice->job;
     sb_scheduler_remove(&engine->lane.scheduler, &choice->sequence);
+    sb_speculation_forget(&engine->speculation, choice);
     sb_choice_retire(choice);
     choice->finish.event.cached_tokens = job->choices[0].sequence.hit_tokens;
     choice->finish.event.prompt_digest = job->choices[0].prompt_digest;
@@ -153,6 +154,10 @@ static void count_drafts(sb_engine *engine, sb_choice *choice) {
     uint32_t accepted = tokens ? tokens - 1 : 0;
     engine->tally.draft_tokens_accepted += accepted;
     engine->tally.draft_tokens_rejected += choice->drafted - accepted;
+    if (choice->drafted_by_model) {
+        engine->tally.draft_model_tokens_accepted += accepted;
+        engine->tally.draft_model_tokens_rejected += choice->drafted - accepted;
+    }
     choice->drafted = 0;
 }
 
@@ -189,10 +194,12 @@ static void publish(sb_engine *engine) {
     const sb_scheduler *scheduler = &engine->lane.scheduler;
     engine->tally.requests_running = scheduler->running.count;
     engine->tally.prefix_cache_hit_tokens = scheduler->hit_tokens;
+    engine->tally.draft_model_rows = engine->speculation.model.computed_rows;
     engine->tally.preemptions = scheduler->preemptions;
     engine->tally.kv_tokens_in_use =
         (uint64_t)sb_pages_held(scheduler->pools[SB_KV_PAGES]) * SB_PAGE_TOKENS;
-    engine->tally.kv_bytes_in_use = sb_lane_bytes_held(&engine->lane);
+    engine->tally.kv_bytes_in_use =
+        sb_lane_bytes_held(&engine->lane) + sb_lane_bytes_held(&engine->speculation.model.lane);
     engine->tally.snapshots_saved = scheduler->snapshots_saved;
     engine->tally.snapshots_restored = scheduler->snapshots_restored;
 

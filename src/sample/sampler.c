@@ -56,6 +56,10 @@ void sb_sampler_free(sb_sampler *sampler) {
     sb_free(sampler);
 }
 
+bool sb_sampling_is_greedy(const sb_sampling *sampling) {
+    return sampling->temperature < greedy_below;
+}
+
 static bool has_penalties(const sb_sampling *sampling) {
     return sampling->repetition_penalty != 1 || sampling->frequency_penalty != 0 ||
            sampling->presence_penalty != 0;
@@ -176,7 +180,7 @@ sb_status sb_sampler_load(sb_sampler *sampler, const float *logits, float max,
     if (sampler->max == INFINITY)
         return SB_FAIL(error, SB_ERR_NUMERIC, "logit_bias or a penalty made a logit infinite");
 
-    sampler->greedy = sampling->temperature < greedy_below;
+    sampler->greedy = sb_sampling_is_greedy(sampling);
     sampler->temperature = sampler->greedy ? 1 : sampling->temperature;
     sampler->filtered = false;
     if (!sampler->greedy) {

@@ -14,6 +14,8 @@ typedef struct sb_sampler sb_sampler;
 sb_sampler *sb_sampler_create(const sb_device *device, uint32_t row_size); /* NULL without memory */
 void sb_sampler_free(sb_sampler *sampler);
 
+bool sb_sampling_is_greedy(const sb_sampling *sampling);
+
 typedef struct {
     const sb_token *items;
     size_t count;

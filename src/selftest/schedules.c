@@ -173,8 +173,14 @@ static sb_status run_speculation(suite *self) {
     begin_case(self, (sb_engine_options){.speculate = SB_NO_SPECULATION});
     add_entry(self, LOOPING, 0);
     add_short_entries(self, 0, 1);
-    return run_case(self, "no-speculation", &self->trial.counters.batch_sequences_max,
-                    "sequences in a step");
+    SB_TRY(run_case(self, "no-speculation", &self->trial.counters.batch_sequences_max,
+                    "sequences in a step"));
+    if (!self->reporter.options.draft)
+        return SB_OK;
+    begin_case(self, (sb_engine_options){.draft = self->reporter.options.draft});
+    add_short_entries(self, 0, ANSWER_TOKENS / 2);
+    return run_case(self, "draft-model", &self->trial.counters.draft_model_rows,
+                    "rows of the draft model");
 }
 
 static sb_status run_known_answers(suite *self) {

@@ -1,12 +1,17 @@
 #include "support/engines.h"
 
-rig *rig_create(sb_arch arch, sb_type type, sb_numerics numerics) {
+static sb_model *generate(sb_config config, sb_type type, uint64_t seed, sb_dtype dtype) {
+    sb_error error;
+    sb_model *model;
+    sb_model_options options = {.dtype = dtype, .threads = 1};
+    assert_ok(sb_model_generate(&config, type, seed, &options, &model, &error));
+    return model;
+}
+
+static rig *create(sb_config config, sb_type type, sb_numerics numerics) {
     rig *self = calloc(1, sizeof *self);
     require(self);
-    sb_error error;
-    sb_config config = sb_config_small(arch, type);
-    assert_ok(sb_model_generate(&config, type, 5, &(sb_model_options){.threads = 1}, &self->model,
-                                &error));
+    self->model = generate(config, type, RIG_SEED, SB_DTYPE_AUTO);
     sb_small_vocabulary_init(&self->small);
     self->compute = (sb_compute_options){.numerics = numerics, .threads = 1};
     for (size_t i = 0; i < RIG_TEXTS; i++)
@@ -14,7 +19,24 @@ rig *rig_create(sb_arch arch, sb_type type, sb_numerics numerics) {
     return self;
 }
 
+rig *rig_create(sb_arch arch, sb_type type, sb_numerics numerics) {
+    return create(sb_config_small(arch, type), type, numerics);
+}
+
+rig *rig_create_with_draft(sb_arch arch) {
+    sb_config config = sb_config_small(arch, SB_TYPE_Q8_0);
+    rig *self = create(config, SB_TYPE_F32, SB_NUMERICS_1);
+    rig_set_draft(self, config, RIG_SEED);
+    return self;
+}
+
+void rig_set_draft(rig *self, sb_config config, uint64_t seed) {
+    sb_model_free(self->draft);
+    self->draft = generate(config, SB_TYPE_F32, seed, SB_DTYPE_Q8_0);
+}
+
 void rig_free(rig *self) {
+    sb_model_free(self->draft);
     sb_model_free(self->model);
     free(self);
 }
@@ -37,6 +59,7 @@ void make_repetitive(sb_request *request) {
 static sb_engine_options settle(const rig *self, sb_engine_options options) {
     options.compute = self->compute;
     options.speculate = options.speculate ? options.speculate : self->speculate;
+    options.draft = options.speculate == SB_NO_SPECULATION ? NULL : self->draft;
     return options;
 }
 
@@ -70,8 +93,7 @@ bool same_answer(const sb_answer *a, const sb_answer *b) {
     return sb_digest_equal(a->digest, b->digest) && sb_digest_equal(a->events, b->events);
 }
 
-void assert_only_drift_differs(sb_arch arch, sb_type type, size_t (*scenario)(rig *self)) {
-    rig *self = rig_create(arch, type, SB_NUMERICS_1);
+static void run_twins(rig *self, sb_arch arch, sb_type type, size_t (*scenario)(rig *self)) {
     size_t differing = scenario(self);
     self->compute = (sb_compute_options){.numerics = SB_NUMERICS_DRIFT, .threads = 1};
     size_t drifting = scenario(self);
@@ -79,6 +101,14 @@ void assert_only_drift_differs(sb_arch arch, sb_type type, size_t (*scenario)(ri
     if (differing || !drifting)
         fail_msg("%s-%s: %zu answers differ under contract 1, and %zu under drift",
                  sb_arch_name(arch), sb_type_describe(type)->name, differing, drifting);
+}
+
+void assert_only_drift_differs(sb_arch arch, sb_type type, size_t (*scenario)(rig *self)) {
+    run_twins(rig_create(arch, type, SB_NUMERICS_1), arch, type, scenario);
+}
+
+void assert_invariant_with_draft(sb_arch arch, size_t (*scenario)(rig *self)) {
+    run_twins(rig_create_with_draft(arch), arch, SB_TYPE_F32, scenario);
 }
 
 void assert_invariant(sb_arch arch, sb_type type, size_t (*scenario)(rig *self)) {

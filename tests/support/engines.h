@@ -9,10 +9,11 @@
 #include "selftest/vocabulary.h"
 #include "support/testing.h"
 
-enum { RIG_TEXTS = 3, RIG_TEXT_TOKENS = 900 };
+enum { RIG_TEXTS = 3, RIG_TEXT_TOKENS = 900, RIG_SEED = 5 };
 
 typedef struct {
     sb_model *model;
+    sb_model *draft; /* used wherever speculation is on; may be NULL */
     sb_small_vocabulary small;
     sb_compute_options compute;
     int32_t speculate;                          /* for options that leave it at zero */
@@ -21,6 +22,13 @@ typedef struct {
 } rig;
 
 rig *rig_create(sb_arch arch, sb_type type, sb_numerics numerics);
+
+/* In f32, with its own copy in Q8_0 as the draft model. */
+rig *rig_create_with_draft(sb_arch arch);
+
+/* Replaces the draft model with one in Q8_0. RIG_SEED gives it the model's own weights. */
+void rig_set_draft(rig *self, sb_config config, uint64_t seed);
+
 void rig_free(rig *self);
 
 /* Greedy, and it runs to `max_tokens` whatever it says. */
@@ -41,6 +49,9 @@ bool same_answer(const sb_answer *a, const sb_answer *b);
 /* A scenario counts the answers that differ from what they should be. It must find none under
  * contract 1, and some under drift, which shows that it can. */
 void assert_only_drift_differs(sb_arch arch, sb_type type, size_t (*scenario)(rig *self));
+
+/* The same, on a rig with a draft model. */
+void assert_invariant_with_draft(sb_arch arch, size_t (*scenario)(rig *self));
 
 /* The same, for a scenario that leaves speculation to the rig: it runs with it and without. */
 void assert_invariant(sb_arch arch, sb_type type, size_t (*scenario)(rig *self));

@@ -192,8 +192,7 @@ static uint32_t count_right_answers(sb_engine *engine, const sb_trial_entry *alo
     return right;
 }
 
-static void fail_each_allocation(sb_arch arch) {
-    rig *owner = rig_create(arch, SB_TYPE_BF16, SB_NUMERICS_1);
+static void fail_each_allocation(rig *owner) {
     sb_trial_entry alone = {.request = rig_request(owner, 0, 34, 12)};
     sb_request *request = &alone.request;
     request->choices = 2;
@@ -213,7 +212,7 @@ static void fail_each_allocation(sb_arch arch) {
         for (bool failed = true; failed; successes++) {
             sb_error error;
             sb_engine *engine;
-            sb_engine_options options = {.compute = owner->compute};
+            sb_engine_options options = {.compute = owner->compute, .draft = owner->draft};
             fail_allocation_after(successes, lasting);
             if (sb_engine_create(owner->model, &owner->small.vocabulary, &options, &engine, &error))
                 assert_int_equal(error.status, SB_ERR_NOMEM);
@@ -225,6 +224,7 @@ static void fail_each_allocation(sb_arch arch) {
                 sb_engine_counters counters = sb_engine_read_counters(engine);
                 assert_int_equal(counters.kv_bytes_in_use, 0);
                 assert_true(counters.draft_tokens_accepted > 0);
+                assert_int_equal(counters.draft_model_tokens_accepted > 0, owner->draft != NULL);
             }
             sb_engine_free(engine);
         }
@@ -234,8 +234,8 @@ static void fail_each_allocation(sb_arch arch) {
 }
 
 TEST(test_any_allocation_may_fail_without_a_leak_a_wrong_answer_or_a_broken_engine) {
-    fail_each_allocation(SB_ARCH_QWEN3_MOE);
-    fail_each_allocation(SB_ARCH_GEMMA3);
+    fail_each_allocation(rig_create(SB_ARCH_QWEN3_MOE, SB_TYPE_BF16, SB_NUMERICS_1));
+    fail_each_allocation(rig_create_with_draft(SB_ARCH_GEMMA3));
 }
 
 int main(void) {

@@ -125,6 +125,8 @@ static void run_entries(workload *self, sb_engine_options options, size_t count)
     total->proposed_tokens_rejected += run->proposed_tokens_rejected;
     total->draft_tokens_accepted += run->draft_tokens_accepted;
     total->draft_tokens_rejected += run->draft_tokens_rejected;
+    total->draft_model_tokens_accepted += run->draft_model_tokens_accepted;
+    total->draft_model_tokens_rejected += run->draft_model_tokens_rejected;
     compare(self, count);
 }
 
@@ -144,7 +146,7 @@ static void run_random_schedule(workload *self, size_t count, bool tight_pool) {
             self->entries[i].cancel_after = 1 + below(self, ANSWER_TOKENS);
     }
     sb_engine_options options = {
-        .max_batch = 4 + below(self, 16),
+        .max_batch = self->rig->draft ? 1 + below(self, 5) : 4 + below(self, 16),
         .prefill_chunk = chunks[below(self, SB_COUNT(chunks))],
         .kv_tokens = tight_pool ? self->longest + below(self, 64) : 0,
         .no_prefix_cache = below(self, 4) == 0,
@@ -161,7 +163,10 @@ static void draft_alone(workload *self) {
 }
 
 static bool ran_with_drafts_and_without(const workload *self) {
-    return self->runs > 1 && self->total.draft_tokens_accepted && self->total.draft_tokens_rejected;
+    const sb_engine_counters *total = &self->total;
+    return self->runs > 1 && total->draft_tokens_accepted && total->draft_tokens_rejected &&
+           (!self->rig->draft ||
+            (total->draft_model_tokens_accepted && total->draft_model_tokens_rejected));
 }
 
 static size_t end_workload(workload *self) {
@@ -211,6 +216,12 @@ TEST(test_every_architecture_is_invariant) {
         assert_only_drift_differs(arch, SB_TYPE_F32, a_few_schedules);
         assert_only_drift_differs(arch, SB_TYPE_Q8_0, a_few_schedules);
     }
+}
+
+TEST(test_a_draft_model_changes_no_answer_under_any_schedule_or_architecture) {
+    assert_invariant_with_draft(SB_ARCH_LLAMA, many_schedules);
+    for (sb_arch arch = 0; arch < SB_ARCH_COUNT; arch += STRIDE)
+        assert_invariant_with_draft(arch, a_few_schedules);
 }
 
 TEST(test_every_weight_type_is_invariant) {
@@ -320,6 +331,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_random_schedules_give_the_answers_of_runs_alone),
         cmocka_unit_test(test_every_architecture_is_invariant),
+        cmocka_unit_test(test_a_draft_model_changes_no_answer_under_any_schedule_or_architecture),
         cmocka_unit_test(test_every_weight_type_is_invariant),
         cmocka_unit_test(test_contexts_that_cross_several_attention_splits_are_invariant),
         cmocka_unit_test(test_batch_sizes_1_to_70_are_invariant),

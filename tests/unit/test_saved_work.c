@@ -162,14 +162,18 @@ static size_t drafts_under_every_rule(rig *self) {
                 differing += !same_answer(&entries[j].answers[k], &alone[origins[j]].answers[k]);
         const sb_engine_counters *run = &self->counters;
         assert_true(run->prefix_cache_hit_tokens > 0 && (run->preemptions > 0 || i < 3));
-        assert_int_equal(run->draft_tokens_accepted && run->draft_tokens_rejected,
-                         self->speculate != SB_NO_SPECULATION);
+        if (self->draft)
+            assert_true(run->draft_model_tokens_accepted > 0);
+        else
+            assert_int_equal(run->draft_tokens_accepted && run->draft_tokens_rejected,
+                             self->speculate != SB_NO_SPECULATION);
     }
     return differing;
 }
 
 TEST(test_drafts_change_nothing_under_constraints_stop_strings_penalties_and_sampling) {
     assert_invariant(SB_ARCH_GEMMA3, SB_TYPE_BF16, drafts_under_every_rule);
+    assert_invariant_with_draft(SB_ARCH_GEMMA3, drafts_under_every_rule);
 }
 
 /* Each choice computes its prompt's last row for itself, since it needs the logits. */

@@ -34,6 +34,8 @@ static exit_status print_json_summary(const batch_summary *summary) {
         {"preemptions", engine->preemptions},
         {"draft_accepted_tokens", engine->draft_tokens_accepted},
         {"draft_rejected_tokens", engine->draft_tokens_rejected},
+        {"draft_model_accepted_tokens", engine->draft_model_tokens_accepted},
+        {"draft_model_rejected_tokens", engine->draft_model_tokens_rejected},
         {0},
     };
     json_t *time = json_pack("{s:o}", "seconds", report_number(summary->seconds));

@@ -108,7 +108,7 @@ const usage bench_usage = {
     .summary = "Measure speed and memory",
     .synopsis = "bench -m MODEL [OPTIONS]",
     .about = "Measures prefill and decode speed over all streams, and peak memory, on prompts "
-             "of random token ids. It drafts no tokens unless --speculate is given.",
+             "of random token ids. It drafts no tokens unless --speculate or --draft is given.",
     .example = "samebits bench -m HuggingFaceTB/SmolLM2-135M-Instruct --parallel 16",
     .options = options,
     .model = &flags.model,

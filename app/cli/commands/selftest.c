@@ -73,6 +73,7 @@ static int run(const arguments *given) {
     sb_error error;
     sb_status ran =
         flags.model.model ? session_open(&flags.model, SESSION_MODEL, &session, &error) : SB_OK;
+    checks.draft = session.draft;
     if (ran == SB_OK)
         ran = run_checks(session.model, &checks, &totals, &error);
     exit_status status = ran == SB_OK ? conclude(&totals, &log) : report_error(&error);

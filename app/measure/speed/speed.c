@@ -157,8 +157,8 @@ static sb_status add_engine(benchmark *bench, model_settings *settings, sb_error
             "--depth, --prompt and --generate need a context of %u tokens, and the limit is %u",
             length, limit);
     settings->context = length;
-    settings->speculate_given =
-        true; /* answers to random ids loop, and drafts would flatter them */
+    /* Answers to random ids loop, and drafts would flatter them. */
+    settings->speculate_given |= !settings->draft;
     if (!settings->max_batch)
         settings->max_batch = bench->work.parallel;
     if (!settings->kv_tokens)
