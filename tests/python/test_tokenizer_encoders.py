@@ -160,6 +160,12 @@ def test_a_gguf_file_agrees_with_its_tokenizer_json(tmp_path, make):
     assert_same_inputs(model, make(), [SCRIPTS[:1], SCRIPTS[:2]])
 
 
+def test_a_gguf_file_without_an_unknown_id_has_the_token_of_that_type(tmp_path):
+    keys = gguf_keys(unigram_tokenizer()) | {"unknown_token_id": None}
+    keys["token_type"][3] = 2
+    assert_same_ids(write_vocabulary(tmp_path, keys), unigram_tokenizer(), SCRIPTS)
+
+
 def edited(make, part, **members):
     layout = json.loads(make().to_str())
     layout[part] |= members

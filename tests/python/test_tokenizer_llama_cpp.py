@@ -187,6 +187,8 @@ def test_other_kinds_of_vocabulary_read_as_in_llama_cpp(tmp_path, kind):
         keys["merges"] = [merge for merge in keys["merges"] if "\n" not in merge]  # it cuts there
     else:
         keys = gguf_keys(wordpiece_tokenizer() if kind == "bert" else unigram_tokenizer())
+    for key in keys.keys() & {"tokens", "merges"}:  # it ends a string at a NUL
+        keys[key] = [text.replace("\0", "\u2400") for text in keys[key]]
     model = write_vocabulary(tmp_path, keys)
     texts = [SAMPLE.replace("\n\n", "\n"), "", "a<s>b [SEP] c", *SCRIPTS[:2]]
     assert encode(model, texts, add_special=True) == llama_cpp_ids(model, texts)

@@ -199,13 +199,18 @@ static sb_status mark_spaces(reader *in, bool adds_space) {
     return sb_normalizer_add(&tokenizer->normalizer, replace, in->error);
 }
 
+static sb_token find_unknown(const reader *in) {
+    for (size_t id = 0; id < in->tokens->count; id++)
+        if (sb_gguf_token_type(in, id) == SB_GGUF_UNKNOWN)
+            return (sb_token)id;
+    return SB_NO_TOKEN;
+}
+
 static void fall_back_on_bytes(reader *in) {
     sb_bpe *bpe = &in->text->tokenizer.bpe;
     bpe->byte_fallback = in->text->tokenizer.decoder.byte_fallback = true;
-    for (size_t id = 0; id < in->tokens->count && !bpe->has_unknown; id++) {
-        bpe->has_unknown = bpe->fuse_unknown = sb_gguf_token_type(in, id) == SB_GGUF_UNKNOWN;
-        bpe->unknown = (sb_token)id;
-    }
+    bpe->unknown = find_unknown(in);
+    bpe->has_unknown = bpe->fuse_unknown = bpe->unknown != SB_NO_TOKEN;
 }
 
 static sb_status read_sentencepiece(reader *in, sb_string pre) {
@@ -298,7 +303,9 @@ static sb_status read_unigram(reader *in, sb_string pre) {
         SB_TRY(sb_unigram_add_score(&in->text->tokenizer.unigram,
                                     (double)sb_gguf_real_at(scores, id), in->error));
     in->eos = 1;
-    in->unknown = 2;
+    /* llama.cpp always assumes T5's 2, which in XLM-RoBERTa ends the text. */
+    sb_token unknown = find_unknown(in);
+    in->unknown = unknown == SB_NO_TOKEN ? 2 : unknown;
     in->adds_separator = true; /* as XLM-RoBERTa does, whose older files do not say so */
     return SB_OK;
 }
