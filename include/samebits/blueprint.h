@@ -16,6 +16,11 @@ extern "C" {
 SB_API sb_status sb_blueprint_read(const char *path, char **blueprint, size_t *length,
                                    sb_error *error);
 
+/* Refuses what sb_model_load() would, as far as that shows without the weights: `path` is a folder
+ * that needs only its config.json, or a GGUF file that may end after its header. Of a split model
+ * it judges the architecture and the first part's types. */
+SB_API sb_status sb_model_check(const char *path, sb_error *error);
+
 /* The safetensors files that sb_model_load() would read in `folder`, each path ended by a NUL. A
  * folder with an adapter is refused, as it is there. Release *paths with sb_free(). */
 SB_API sb_status sb_model_list_weights(const char *folder, char **paths, size_t *length,

@@ -83,7 +83,7 @@ sb_status sb_catalogue_add(sb_catalogue *catalogue, sb_stored_tensor *tensor, sb
                        origin(catalogue, tensor), TENSOR_LIMIT);
     if (!tensor->foreign_type)
         SB_TRY(measure(tensor, origin(catalogue, tensor), error));
-    if (!tensor->memory)
+    if (!tensor->memory && !catalogue->header_only)
         SB_TRY(sb_input_check_range(&catalogue->files[tensor->file], tensor->offset, tensor->bytes,
                                     error));
     if (!keep_text(catalogue, &tensor->name) || !keep_text(catalogue, &tensor->foreign_type) ||

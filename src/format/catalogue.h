@@ -32,6 +32,10 @@ typedef struct {
     size_t file_count, file_capacity, tensor_count, tensor_capacity;
     uint64_t header_bytes; /* of all the files */
     sb_arena names;
+
+    /* Set this first to list one GGUF file that may end after its header. Nothing can be read. */
+    bool header_only;
+    bool incomplete; /* it then is the first part of a split model */
 } sb_catalogue;
 
 /* Lists model.safetensors, or the shards that model.safetensors.index.json names. */

@@ -120,6 +120,9 @@ sb_status sb_catalogue_read_gguf(sb_catalogue *catalogue, const char *path, cons
         return SB_FAIL(error, SB_ERR_ARGUMENT,
                        "%s is a later part of a split model: name the part numbered 00001", path);
     SB_TRY(add_file(catalogue, path, gguf, error));
+    catalogue->incomplete = catalogue->header_only && first.count > 1;
+    if (catalogue->incomplete)
+        return SB_OK;
     if (first.count > 1) {
         SB_TRY(add_later_parts(catalogue, path, first, error));
         if (first.tensors >= 0 && (uint64_t)first.tensors != catalogue->tensor_count)

@@ -52,8 +52,11 @@ struct sb_config {
 
     uint32_t heads, kv_heads, head_size;
     uint32_t window;
-    bool normalises_across_heads; /* the norms of Q and K take all heads together */
-    bool normalises_values;       /* each head, without a gain */
+    bool normalises_across_heads;     /* the norms of Q and K take all heads together */
+    bool normalises_values;           /* each head, without a gain */
+    bool normalises_queries_and_keys; /* each head, without gains */
+    float query_growth;               /* see sb_op_scale_by_position(); 0: none */
+    uint32_t query_growth_period;
     float attention_scale;
     bool scale_by_layer;      /* layer i divides attention_scale by i + 1 */
     float attention_soft_cap; /* 0: none */

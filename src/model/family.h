@@ -10,7 +10,7 @@ typedef uint32_t sb_permutation(sb_site at, uint32_t canonical);
 
 /* Where a file keeps a part. In a list of these, which ends with {0}, parts of one name are fused
  * into one tensor, in the list's order. Of several origins for one part, the first that the file
- * has is taken. */
+ * has in the right shape is taken. */
 typedef struct {
     sb_part part;
 

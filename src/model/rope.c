@@ -48,6 +48,11 @@ double sb_rope_yarn_magnitude(float factor, float weight) {
     return factor <= 1 ? 1 : 0.1 * (double)weight * sb_log_f64((double)factor) + 1;
 }
 
+float sb_rope_long_magnitude(float factor, uint32_t original_context) {
+    return factor <= 1 ? 1
+                       : (float)sqrt(1 + sb_log_f64((double)factor) / sb_log_f64(original_context));
+}
+
 void sb_rope_frequencies(const sb_rope_config *rope, float *frequencies) {
     for (uint32_t i = 0; i < rope->size / 2; i++) {
         float frequency = 1 / sb_pow(rope->theta, (float)(2 * i) / (float)rope->size);
@@ -70,7 +75,7 @@ sb_status sb_rope_check(const sb_rope_config *rope, sb_error *error) {
         return SB_FAIL(error, SB_ERR_FORMAT, "RoPE has %u frequencies, but %u factors for them",
                        rope->size / 2, rope->divisor_count);
     SB_TRY(sb_check_above("RoPE base", rope->theta, 1, error));
-    if (rope->scaling != SB_ROPE_UNSCALED)
+    if (rope->scaling != SB_ROPE_UNSCALED && rope->scaling != SB_ROPE_LONG)
         SB_TRY(sb_check_above("RoPE factor", rope->factor, 0, error));
     if (rope->scaling == SB_ROPE_LLAMA3 || rope->scaling == SB_ROPE_YARN)
         SB_TRY(sb_check_size("RoPE's original context", rope->original_context, SB_MAX_CONTEXT,

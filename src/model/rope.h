@@ -11,6 +11,7 @@ typedef enum {
     SB_ROPE_LINEAR,
     SB_ROPE_LLAMA3,
     SB_ROPE_YARN,
+    SB_ROPE_LONG, /* its divisors and its magnitude say it all */
 } sb_rope_scaling;
 
 typedef struct {
@@ -21,7 +22,7 @@ typedef struct {
     float low_factor, high_factor; /* llama3 */
     float beta_fast, beta_slow;    /* yarn */
     bool truncate;                 /* yarn */
-    float magnitude;               /* yarn: of the cosines and sines */
+    float magnitude;               /* yarn and long: of the cosines and sines */
     uint32_t size;                 /* of the start of a head that turns; 0: all of it */
     uint32_t still_pairs;          /* the last ones, whose frequency is 0 */
 
@@ -37,10 +38,13 @@ void sb_rope_frequencies(const sb_rope_config *rope, float *frequencies);
 
 /* What the cosines and sines are multiplied by. */
 static inline float sb_rope_magnitude(const sb_rope_config *rope) {
-    return rope->scaling == SB_ROPE_YARN ? rope->magnitude : 1;
+    return rope->scaling == SB_ROPE_YARN || rope->scaling == SB_ROPE_LONG ? rope->magnitude : 1;
 }
 
 /* YaRN's magnitude where a config gives none; `weight` is 1 unless it has an "mscale". */
 double sb_rope_yarn_magnitude(float factor, float weight);
+
+/* The same for LongRoPE. */
+float sb_rope_long_magnitude(float factor, uint32_t original_context);
 
 #endif

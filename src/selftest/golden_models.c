@@ -78,6 +78,8 @@ static const char *rope_case_name(sb_rope_scaling scaling) {
         return "rope-llama3";
     case SB_ROPE_YARN:
         return "rope-yarn-untruncated";
+    case SB_ROPE_LONG:
+        return "rope-long-magnitude";
     }
     return NULL;
 }

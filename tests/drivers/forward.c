@@ -1,12 +1,14 @@
 /* Loads a model, describes it as JSON, and runs one sequence through the forward pass.
  *
  *     forward MODEL auto|f32|bf16|q8_0 THREADS [CHUNK TOKENS LOGITS]
+ *     forward MODEL                  only checks it, without the weights
  *
  * TOKENS is a file of int32 ids, fed CHUNK at a time. LOGITS gets a row of f32 for each. */
 #include "model/forward.h"
 #include "../support/whole_file.h"
 #include "base/alloc.h"
 #include "base/util.h"
+#include "samebits/blueprint.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -70,6 +72,10 @@ static void run(const sb_model *model, uint32_t threads, const sb_token *tokens,
 }
 
 int main(int argc, char **argv) {
+    if (argc == 2) {
+        check(sb_model_check(argv[1], &error) == SB_OK);
+        return 0;
+    }
     if (argc != 4 && argc != 7)
         return 1;
     sb_model_options options = {parse_dtype(argv[2]), (uint32_t)strtoul(argv[3], NULL, 10)};

@@ -31,6 +31,10 @@ def refusal(model, dtype="auto"):
     return _drive(model, dtype, 2, status=2).stderr
 
 
+def check_without_weights(model, status=0):
+    return _drive(model, status=status).stderr
+
+
 def logits(model, tokens=TOKENS, dtype="auto", threads=1, chunk=64):
     with tempfile.TemporaryDirectory() as folder:
         ids, rows = Path(folder, "ids"), Path(folder, "rows")

@@ -117,7 +117,7 @@ def zeros_of(name):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"architecture": "rwkv7"}, '"rwkv7" is not supported; these are: gpt2, llama, qwen2'),
+        ({"architecture": "rwkv7"}, '"rwkv7" is not supported; these are: gpt2, llama, '),
         ({"store": zeros_of("Q8_K")}, "type q8_k, which is not supported; these are: f32, f16"),
         ({"keys": {"block_count": None}}, "llama.block_count is missing"),
         ({"keys": {"block_count": -1}}, "llama.block_count must be a whole number from 0"),
@@ -128,7 +128,7 @@ def zeros_of(name):
         ({"keys": {"rope.dimension_count": 8}}, "llama.rope.dimension_count has a value"),
         ({"keys": {"rope.dimension_count_swa": 8}}, "llama.rope.dimension_count_swa has a value"),
         ({"keys": {"expert_group_count": 2}}, "llama.expert_group_count has a value"),
-        ({"keys": {"rope.scaling.type": "longrope"}}, '"longrope" is not supported'),
+        ({"keys": {"rope.scaling.type": "dynamic"}}, '"dynamic" is not supported'),
         ({"keys": {"rope.freq_base": float("nan")}}, "RoPE base"),
         (
             {"edit": lambda all: all.pop("blk.1.ffn_down.weight")},

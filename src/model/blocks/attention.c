@@ -73,6 +73,11 @@ static sb_status check(sb_site at, sb_error *error) {
     SB_TRY(check_lender(at, error));
     if (layer->sliding)
         SB_TRY(sb_check_size("sliding window", config->window, UINT32_MAX, error));
+    if (config->query_growth != 0) {
+        SB_TRY(sb_check_above("growth of the queries", config->query_growth, 0, error));
+        SB_TRY(sb_check_size("period of the queries' growth", config->query_growth_period,
+                             SB_MAX_CONTEXT, error));
+    }
     if (config->attention_soft_cap != 0)
         SB_TRY(sb_check_above("attention soft cap", config->attention_soft_cap, 0, error));
     return sb_check_above("attention scale", config->attention_scale, 0, error);
@@ -82,6 +87,11 @@ static void hash(sb_site at, sb_hasher *hasher) {
     sb_hash_option(hasher, "head_size", at.layer->head_size, at.config->head_size);
     sb_hash_option(hasher, "normalises_values", at.config->normalises_values, false);
     sb_hash_option(hasher, "cache", cache_of(at), at.index);
+    sb_hash_option(hasher, "normalises_queries_and_keys", at.config->normalises_queries_and_keys,
+                   false);
+    sb_hash_option(hasher, "query_growth", (double)at.config->query_growth, 0);
+    if (at.config->query_growth != 0)
+        sb_hash_option(hasher, "query_growth_period", at.config->query_growth_period, 0);
 }
 
 static uint32_t window(sb_site at) {
@@ -103,6 +113,8 @@ static uint64_t row_values(sb_site at) {
 
 static void normalise_and_turn(sb_forward *f, sb_site at, sb_tensor *x, const sb_module *norm) {
     sb_normalise(f, x, x, norm);
+    if (f->config->normalises_queries_and_keys)
+        sb_op_rms_norm_groups(f->device, x, x, NULL, at.layer->head_size, f->config->norm_epsilon);
     if (at.layer->rope != SB_NO_ROPE)
         sb_op_rope(f->device, x, f->angles[at.layer->rope], at.layer->head_size);
 }
@@ -124,6 +136,9 @@ static void run(sb_forward *f, uint32_t layer, sb_tensor *y, const sb_tensor *x)
         projections[count++] = sb_projection_of(gate, &weights[SB_PART_ATTENTION_GATE]);
     sb_op_linear(f->device, projections, count, x);
     normalise_and_turn(f, at, q, &weights[SB_PART_Q_NORM]);
+    if (config->query_growth != 0)
+        sb_op_scale_by_position(f->device, q, f->indices, config->query_growth_period,
+                                config->query_growth);
     if (keys(at)) {
         if (at.layer->keys_are_values)
             sb_op_slice(f->device, v, k, 1, 0, keys(at));

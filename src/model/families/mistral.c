@@ -1,4 +1,4 @@
-/* Mistral 7B and Nemo: a Llama whose layers may all slide. GGUF files them as llama. */
+/* Mistral 7B, Nemo and Small: a Llama whose layers may all slide. GGUF files them as llama. */
 #include "model/families/usual.h"
 
 static const sb_origin hf[] = {SB_LLAMA_PARTS, {0}};
@@ -18,6 +18,7 @@ static void make_small(sb_config *config, uint32_t block) {
 
 const sb_family sb_mistral_family = {
     .name = "mistral",
+    .wrapper_name = "mistral3",
     .hf = hf,
     .hf_defaults = "{\"max_position_embeddings\": 131072, \"num_key_value_heads\": 8,"
                    " \"sliding_window\": 4096}",

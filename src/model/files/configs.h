@@ -17,4 +17,7 @@ sb_status sb_config_from_gguf(const sb_gguf *gguf, const sb_catalogue *catalogue
 /* Finds the first family that a format calls `name`, or lists those that are supported. */
 sb_status sb_arch_find(const char *name, bool gguf, sb_arch *arch, sb_error *error);
 
+/* The same for the name that a file states. */
+sb_status sb_arch_of_gguf(const sb_gguf *gguf, sb_arch *arch, sb_error *error);
+
 #endif

@@ -41,8 +41,8 @@ static void write_name(const sb_file_source *self, const sb_weight *weight, cons
              copy, mark ? mark + 1 : "", suffix);
 }
 
-/* Takes the first of the list's origins that the file has. It leaves a name for the message in
- * `missing`, unless one is there. */
+/* Takes the first of the list's origins that the file has in the right shape, or else the first
+ * that it has. It leaves a name for the message in `missing`, unless one is there. */
 static bool search(const sb_file_source *self, const sb_origin *list, sb_placement *at,
                    char missing[NAME_SIZE]) {
     for (const sb_origin *origin = list; origin && origin->name; origin++) {
@@ -50,15 +50,16 @@ static bool search(const sb_file_source *self, const sb_origin *list, sb_placeme
             continue;
         char name[NAME_SIZE];
         write_name(self, &at->weight, origin, name);
-        at->tensor = sb_catalogue_find(self->catalogue, name);
-        if (at->tensor) {
-            sb_placement_settle(at, list, origin);
-            return true;
-        }
         if (!missing[0])
             memcpy(missing, name, NAME_SIZE);
+        sb_placement found = {at->weight, sb_catalogue_find(self->catalogue, name)};
+        if (!found.tensor)
+            continue;
+        sb_placement_settle(&found, list, origin);
+        if (!at->tensor || (sb_placement_fits(&found) && !sb_placement_fits(at)))
+            *at = found;
     }
-    return false;
+    return at->tensor != NULL;
 }
 
 /* The result has no tensor if the file has none. */
@@ -102,11 +103,10 @@ static const char *format_shape(const sb_shape *shape, char text[SHAPE_TEXT_SIZE
     return text;
 }
 
-static sb_status refuse_type(const sb_file_source *self, const sb_stored_tensor *tensor,
-                             sb_error *error) {
+static sb_status refuse_type(bool gguf, const sb_stored_tensor *tensor, sb_error *error) {
     sb_buffer supported = {0};
     for (sb_type type = 0; type < SB_TYPE_COUNT; type++)
-        if (self->gguf || !sb_type_is_quantised(type))
+        if (gguf || !sb_type_is_quantised(type))
             sb_buffer_printf(&supported, "%s%s", type ? ", " : "", sb_type_describe(type)->name);
     sb_error_set(error, SB_ERR_UNSUPPORTED,
                  "tensor %s has the type %.32s, which is not supported; these are: %s",
@@ -119,7 +119,7 @@ static sb_status check_tensor(const sb_file_source *self, const sb_placement *at
     const sb_stored_tensor *tensor = at->tensor;
     char found[SHAPE_TEXT_SIZE], wanted[SHAPE_TEXT_SIZE];
     if (tensor->foreign_type)
-        return refuse_type(self, tensor, error);
+        return refuse_type(self->gguf, tensor, error);
     if (!sb_placement_fits(at))
         return SB_FAIL(error, SB_ERR_FORMAT,
                        "tensor %s has the shape [%s], but the config calls for [%s]", tensor->name,
@@ -251,9 +251,16 @@ sb_status sb_file_source_start(sb_file_source *source, const sb_catalogue *catal
     sb_stored_tensor *head = place_part(source, SB_PART_HEAD).tensor;
     if (embeddings && head) {
         config->tied = false;
-        if (could_load(embeddings, config))
+        if (!catalogue->header_only && could_load(embeddings, config))
             SB_TRY(sb_catalogue_compare(catalogue, embeddings, head, &config->tied, error));
         head->claimed = config->tied;
     }
+    return SB_OK;
+}
+
+sb_status sb_gguf_check_types(const sb_catalogue *catalogue, sb_error *error) {
+    for (size_t i = 0; i < catalogue->tensor_count; i++)
+        if (catalogue->tensors[i].foreign_type)
+            return refuse_type(true, &catalogue->tensors[i], error);
     return SB_OK;
 }

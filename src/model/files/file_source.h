@@ -20,4 +20,7 @@ typedef struct {
 sb_status sb_file_source_start(sb_file_source *source, const sb_catalogue *catalogue, bool gguf,
                                sb_config *config, sb_error *error);
 
+/* Refuses the first tensor whose type is not supported. */
+sb_status sb_gguf_check_types(const sb_catalogue *catalogue, sb_error *error);
+
 #endif

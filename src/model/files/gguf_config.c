@@ -47,7 +47,10 @@ static void read_tensor(sb_key_file *file, const char *name, float *values, size
         return;
     }
     tensor->claimed = true;
-    file->status = sb_catalogue_read(catalogue, tensor, 0, tensor->bytes, values, file->error);
+    for (size_t i = 0; i < count; i++)
+        values[i] = 1; /* stands in where only the header is at hand */
+    if (!catalogue->header_only)
+        file->status = sb_catalogue_read(catalogue, tensor, 0, tensor->bytes, values, file->error);
 }
 
 /* Refuses a key that the family has not asked for, unless its value changes nothing. */
@@ -100,21 +103,25 @@ static sb_arch find_claimant(sb_keys k, sb_arch first) {
     return first;
 }
 
-sb_status sb_config_from_gguf(const sb_gguf *gguf, const sb_catalogue *catalogue, sb_config *config,
-                              sb_error *error) {
+sb_status sb_arch_of_gguf(const sb_gguf *gguf, sb_arch *arch, sb_error *error) {
     SB_TRY(sb_gguf_refuse_adapter(gguf, error));
     sb_string name = {0};
     SB_TRY(sb_gguf_get_string(gguf, "general.architecture", &name, error));
     if (!name.bytes)
         return SB_FAIL(error, SB_ERR_FORMAT, "general.architecture is missing");
+    return sb_arch_find(name.bytes, true, arch, error);
+}
+
+sb_status sb_config_from_gguf(const sb_gguf *gguf, const sb_catalogue *catalogue, sb_config *config,
+                              sb_error *error) {
     sb_arch arch;
-    SB_TRY(sb_arch_find(name.bytes, true, &arch, error));
+    SB_TRY(sb_arch_of_gguf(gguf, &arch, error));
     const sb_stored_tensor *embeddings = sb_catalogue_find(catalogue, "token_embd.weight");
     if (!embeddings)
         return SB_FAIL(error, SB_ERR_FORMAT, "tensor token_embd.weight is missing");
 
     char prefix[64];
-    snprintf(prefix, sizeof prefix, "%s.", name.bytes);
+    snprintf(prefix, sizeof prefix, "%s.", sb_family_of(arch)->gguf_name);
     gguf_keys file = {{find_value, find_element, has_tensor, read_tensor, gguf, prefix, error},
                       catalogue};
     sb_keys k = {&file.base, gguf};

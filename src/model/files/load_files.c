@@ -5,6 +5,7 @@
 #include "base/util.h"
 #include "model/files/configs.h"
 #include "model/files/file_source.h"
+#include "samebits/blueprint.h"
 
 typedef struct {
     sb_catalogue catalogue;
@@ -36,17 +37,29 @@ static sb_status read_config_json(const char *path, sb_config *config, sb_error 
     return sb_error_in(path, status, error);
 }
 
-static sb_status open_folder(const char *folder, model_files *files, sb_error *error) {
+static sb_status read_folder_config(const char *folder, sb_config *config, sb_error *error) {
     SB_TRY(sb_model_folder_refuse_adapter(folder, error));
     char *path;
     SB_TRY(sb_model_folder_find(folder, "config.json", &path, error));
     if (!path)
         return SB_FAIL(error, SB_ERR_IO, "%s has no config.json (for GGUF, name the file itself)",
                        folder);
-    sb_status status = read_config_json(path, &files->config, error);
+    sb_status status = read_config_json(path, config, error);
     sb_free(path);
-    SB_TRY(status);
+    return status;
+}
+
+static sb_status open_folder(const char *folder, model_files *files, sb_error *error) {
+    SB_TRY(read_folder_config(folder, &files->config, error));
     return sb_catalogue_read_safetensors(&files->catalogue, folder, error);
+}
+
+/* Without all the tensors, only the architecture and these tensors' types can be judged. */
+static sb_status read_gguf_config(const sb_gguf *gguf, model_files *files, sb_error *error) {
+    if (!files->catalogue.incomplete)
+        return sb_config_from_gguf(gguf, &files->catalogue, &files->config, error);
+    SB_TRY(sb_arch_of_gguf(gguf, &files->config.arch, error));
+    return sb_gguf_check_types(&files->catalogue, error);
 }
 
 static sb_status open_gguf(const char *path, model_files *files, sb_error *error) {
@@ -54,8 +67,7 @@ static sb_status open_gguf(const char *path, model_files *files, sb_error *error
     SB_TRY(sb_gguf_open(path, &gguf, error));
     sb_status status = sb_catalogue_read_gguf(&files->catalogue, path, gguf, error);
     if (status == SB_OK)
-        status = sb_error_in(
-            path, sb_config_from_gguf(gguf, &files->catalogue, &files->config, error), error);
+        status = sb_error_in(path, read_gguf_config(gguf, files, error), error);
     sb_gguf_free(gguf);
     return status;
 }
@@ -91,6 +103,41 @@ sb_status sb_model_load(const char *path, const sb_model_options *options, sb_mo
     model_files files = {0};
     sb_fpenv saved = sb_fpenv_enter();
     sb_status status = load(path, &files, options, out, error);
+    sb_fpenv_leave(saved);
+    sb_catalogue_free(&files.catalogue);
+    return status;
+}
+
+static sb_status check_gguf_tensors(model_files *files, sb_error *error) {
+    SB_TRY(sb_config_check(&files->config, error));
+    sb_file_source source;
+    SB_TRY(sb_file_source_start(&source, &files->catalogue, true, &files->config, error));
+    sb_weight *weights;
+    size_t count;
+    SB_TRY(sb_weights_list(&files->config, &weights, &count, error));
+    sb_status status = SB_OK;
+    for (size_t i = 0; status == SB_OK && i < count; i++)
+        status = source.base.select(&source.base, &weights[i], &(sb_source_tensor){0}, error);
+    sb_free(weights);
+    return status == SB_OK ? source.base.check_all_selected(&source.base, error) : status;
+}
+
+static sb_status check(const char *path, model_files *files, sb_error *error) {
+    if (sb_path_is_folder(path)) {
+        SB_TRY(read_folder_config(path, &files->config, error));
+        return sb_error_in(path, sb_config_check(&files->config, error), error);
+    }
+    SB_TRY(open_gguf(path, files, error));
+    return files->catalogue.incomplete ? SB_OK
+                                       : sb_error_in(path, check_gguf_tensors(files, error), error);
+}
+
+sb_status sb_model_check(const char *path, sb_error *error) {
+    if (!path)
+        return SB_FAIL(error, SB_ERR_ARGUMENT, "the model's path is NULL");
+    model_files files = {.catalogue.header_only = true};
+    sb_fpenv saved = sb_fpenv_enter();
+    sb_status status = check(path, &files, error);
     sb_fpenv_leave(saved);
     sb_catalogue_free(&files.catalogue);
     return status;

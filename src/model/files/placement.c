@@ -7,7 +7,8 @@
 static void count_fused_rows(sb_placement *at, const sb_origin *list, const sb_origin *origin) {
     at->fused_rows = at->weight.rows;
     for (const sb_origin *other = list; other->name; other++) {
-        if (other->part == origin->part || strcmp(other->name, origin->name) != 0)
+        if (other->part == origin->part || other->transposed != origin->transposed ||
+            strcmp(other->name, origin->name) != 0)
             continue;
         const sb_part_row *row = sb_part_find(at->weight.at, other->part);
         uint32_t rows = row ? row->rows(at->weight.at) : 0;

@@ -6,6 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#define LONG_TABLE "rope_factors_long.weight"
+#define SHORT_TABLE "rope_factors_short.weight"
+
 bool sb_gguf_layer_has(sb_keys k, uint32_t layer, const char *tensor) {
     char name[96];
     snprintf(name, sizeof name, "blk.%u.%s", layer, tensor);
@@ -52,28 +55,41 @@ static void read_yarn(sb_keys k, uint32_t context, sb_rope_config *rope) {
     rope->magnitude = stored < 1 ? (float)sb_rope_yarn_magnitude(rope->factor, 1) : stored;
 }
 
+static void read_divisors(sb_keys k, sb_config *config, const char *tensor) {
+    sb_rope_config *rope = &config->ropes[SB_FULL_ROPE];
+    rope->divisor_count = SB_MIN(rope->size ? rope->size : config->head_size, SB_MAX_HEAD_SIZE) / 2;
+    k.file->read_tensor(k.file, tensor, rope->divisors, rope->divisor_count);
+}
+
+/* The table is chosen as for config.json, and not by the context that is asked for. */
+static void read_long_rope(sb_keys k, sb_config *config) {
+    sb_rope_config *rope = &config->ropes[SB_FULL_ROPE];
+    rope->scaling = SB_ROPE_LONG;
+    rope->magnitude = sb_key_real(k, "rope.scaling.attn_factor", 1);
+    bool outgrows = config->max_context > sb_key_size(k, "rope.scaling.original_context_length");
+    read_divisors(k, config, outgrows ? SHORT_TABLE : LONG_TABLE); /* only to check it */
+    read_divisors(k, config, outgrows ? LONG_TABLE : SHORT_TABLE);
+}
+
 static void read_rope(sb_keys k, sb_config *config) {
     sb_rope_config *rope = &config->ropes[SB_FULL_ROPE];
     rope->theta = sb_key_real(k, "rope.freq_base", 10000);
     rope->factor = sb_key_real(k, "rope.scaling.factor", sb_key_real(k, "rope.scale_linear", 0));
-    const char *type = sb_key_text(k, "rope.scaling.type", "linear");
+    const char *usual_type = k.file->has_tensor(k.file, LONG_TABLE) ? "longrope" : "linear";
+    const char *type = sb_key_text(k, "rope.scaling.type", usual_type);
     if (strcmp(type, "linear") == 0)
         rope->scaling = rope->factor != 0 ? SB_ROPE_LINEAR : SB_ROPE_UNSCALED;
     else if (strcmp(type, "yarn") == 0)
         read_yarn(k, config->max_context, rope);
+    else if (strcmp(type, "longrope") == 0)
+        read_long_rope(k, config);
     else if (strcmp(type, "none") != 0)
         SB_REFUSE(k, SB_ERR_UNSUPPORTED,
-                  "%srope.scaling.type \"%.64s\" is not supported; these are: none, linear, yarn",
+                  "%srope.scaling.type \"%.64s\" is not supported; these are: none, linear, yarn, "
+                  "longrope",
                   k.file->prefix, type);
-}
-
-void sb_gguf_read_divisors(sb_keys k, sb_config *config, const char *tensor) {
-    sb_rope_config *rope = &config->ropes[SB_FULL_ROPE];
-    uint32_t size = rope->size ? rope->size : config->head_size;
-    if (size > SB_MAX_HEAD_SIZE || !k.file->has_tensor(k.file, tensor))
-        return;
-    rope->divisor_count = size / 2;
-    k.file->read_tensor(k.file, tensor, rope->divisors, rope->divisor_count);
+    if (rope->scaling != SB_ROPE_LONG && k.file->has_tensor(k.file, "rope_freqs.weight"))
+        read_divisors(k, config, "rope_freqs.weight");
 }
 
 void sb_gguf_read_decoder(sb_keys k, sb_config *config) {
@@ -84,7 +100,6 @@ void sb_gguf_read_decoder(sb_keys k, sb_config *config) {
         config, sb_gguf_layer_has(k, 0, "attn_q.bias") || sb_gguf_layer_has(k, 0, "attn_qkv.bias"),
         sb_gguf_layer_has(k, 0, "attn_output.bias"), sb_gguf_layer_has(k, 0, "ffn_up.bias"));
     read_rope(k, config);
-    sb_gguf_read_divisors(k, config, "rope_freqs.weight");
 }
 
 void sb_gguf_read_window(sb_keys k, sb_config *config, uint32_t period, float theta) {

@@ -13,9 +13,6 @@ void sb_gguf_read_sizes(sb_keys keys, sb_config *config);
  * for the full layers. Set the size of a partial RoPE first. */
 void sb_gguf_read_decoder(sb_keys keys, sb_config *config);
 
-/* Divides the frequencies of the full layers by the tensor, if the file has it. */
-void sb_gguf_read_divisors(sb_keys keys, sb_config *config, const char *tensor);
-
 /* The window, the layers that slide and their RoPE, with the family's defaults for the last two. */
 void sb_gguf_read_window(sb_keys keys, sb_config *config, uint32_t period, float theta);
 

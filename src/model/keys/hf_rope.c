@@ -18,6 +18,24 @@ static void read_yarn(sb_keys k, sb_rope_config *rope) {
     rope->truncate = sb_key_flag(k, "truncate", true);
 }
 
+/* transformers changes tables when a sequence outgrows the original context. Here a token's logits
+ * may not depend on what follows it, so a model that can outgrow it always has the long one. */
+static void read_long_rope(sb_keys k, uint32_t context, sb_rope_config *rope) {
+    const char *table = context > rope->original_context ? "long_factor" : "short_factor";
+    float factor = sb_key_real(k, "factor", (float)context / (float)rope->original_context);
+    size_t count = sb_key_count(k, sb_key_required(k, table));
+    if (count == 0 || count > SB_MAX_HEAD_SIZE / 2)
+        SB_REFUSE(k, SB_ERR_FORMAT, "%s must have an entry for each frequency", table);
+    rope->scaling = SB_ROPE_LONG;
+    rope->magnitude =
+        sb_key_real(k, "attention_factor", sb_rope_long_magnitude(factor, rope->original_context));
+    for (; rope->divisor_count < count && rope->divisor_count < SB_MAX_HEAD_SIZE / 2;
+         rope->divisor_count++)
+        rope->divisors[rope->divisor_count] = sb_key_real_at(k, table, rope->divisor_count, 1);
+    sb_key_accept(k, "long_factor");
+    sb_key_accept(k, "short_factor");
+}
+
 /* `k` is a rope_scaling or rope_parameters object, or none. */
 static void read_rope(sb_keys k, sb_keys top, float theta, sb_rope_config *rope) {
     const char *type = sb_key_text(k, "rope_type", sb_key_text(k, "type", "default"));
@@ -34,13 +52,15 @@ static void read_rope(sb_keys k, sb_keys top, float theta, sb_rope_config *rope)
         rope->high_factor = sb_key_real(k, sb_key_required(k, "high_freq_factor"), 0);
     } else if (strcmp(type, "yarn") == 0) {
         read_yarn(k, rope);
+    } else if (strcmp(type, "longrope") == 0 || strcmp(type, "su") == 0) {
+        read_long_rope(k, context, rope);
     } else if (strcmp(type, "default") != 0) {
         SB_REFUSE(k, SB_ERR_UNSUPPORTED,
                   "the rope_type \"%.64s\" is not supported; these are: default, linear, llama3, "
-                  "yarn",
+                  "yarn, longrope",
                   type);
     }
-    if (rope->scaling != SB_ROPE_UNSCALED)
+    if (rope->scaling != SB_ROPE_UNSCALED && rope->scaling != SB_ROPE_LONG)
         sb_key_required(k, "factor");
 }
 

@@ -43,6 +43,7 @@ class Family:
     prepare_oracle: Callable | None = None  # (model), to change what transformers has loaded
 
     gguf_architecture: str | Callable | None = None  # None: the same name; or (config) -> name
+    gguf_names_as: str | None = None  # the architecture to name tensors by, if `gguf` lacks its own
     gguf_keys: Callable = lambda config: {}  # beside the usual ones, where None removes
     # (config, weights) -> weights, as llama.cpp's converter changes them. It may rename them, and
     # those that it does not give GGUF's names get them from the `gguf` package.

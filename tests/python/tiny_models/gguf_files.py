@@ -32,7 +32,8 @@ def read_safetensors(path):
 def gguf_tensors(config, weights):
     """A checkpoint's tensors under GGUF's names, with each layer's experts stacked."""
     layers = gguf_metadata(config)["block_count"]
-    names = gguf.get_tensor_name_map(ARCHITECTURES[gguf_architecture(config)], layers)
+    architecture = family_of(config).gguf_names_as or gguf_architecture(config)
+    names = gguf.get_tensor_name_map(ARCHITECTURES[architecture], layers)
     tensors, experts = {}, {}
     for source, values in family_of(config).to_gguf(config, weights).items():
         stacked, count = re.subn(r"experts\.\d+", "experts", source)

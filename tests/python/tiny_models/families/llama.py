@@ -1,6 +1,6 @@
 import numpy as np
 
-from ..family import FULL, GROUPED, SLIDING, YARN, Family, Layout, with_rope_pairs
+from ..family import GROUPED, YARN, Family, Layout, with_rope_pairs
 
 LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "original_max_position_embeddings": 64}
 LLAMA3 |= {"low_freq_factor": 1.0, "high_freq_factor": 4.0}
@@ -50,17 +50,5 @@ LLAMA = Family(
         {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": True},
         {"rope_scaling": {"rope_type": "linear", "factor": 2.5}},
     ],
-    for_converter={},
-)
-
-MISTRAL = Family(
-    "mistral",
-    {"architectures": ["MistralForCausalLM"], **GROUPED, "sliding_window": 45},
-    Layout.llama,
-    options=[{"sliding_window": None}, {"sliding_window": 1}, {"layer_types": [SLIDING, FULL]}],
-    published={"Mistral Nemo": {"sliding_window": None, "max_position_embeddings": 1024000}},
-    gguf_architecture="llama",
-    to_gguf=to_gguf,
-    for_gguf={"sliding_window": None},
     for_converter={},
 )

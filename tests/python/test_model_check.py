@@ -1,0 +1,62 @@
+"""What sb_model_check() tells from a config.json or a GGUF header alone."""
+
+import json
+
+import gguf
+import numpy as np
+import pytest
+from forward_pass import check_without_weights, refusal
+from tiny_models import FAMILIES, make_config, write_model
+from tiny_models.gguf_files import Type, write_gguf
+
+
+def cut_after_header(path):
+    size = gguf.GGUFReader(path).data_offset
+    path.write_bytes(path.read_bytes()[:size])
+    return path
+
+
+def as_integers(values):
+    return np.int32(values), Type.I32
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_passes_without_its_weights(tmp_path, family):
+    folder = write_model(tmp_path / "model", family, **FAMILIES[family].for_gguf)
+    path = cut_after_header(write_gguf(tmp_path / "model.gguf", folder))
+    (folder / "model.safetensors").unlink()
+    check_without_weights(folder)
+    check_without_weights(path)
+    assert "truncated" in refusal(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"quantization_config": {"quant_method": "fp8"}}, "quantization_config (fp8)"),
+        ({"num_key_value_heads": 4}, "6 heads cannot share 4"),
+    ],
+)
+def test_a_config_is_refused(tmp_path, change, words):
+    (tmp_path / "config.json").write_text(json.dumps(make_config("llama", **change)))
+    assert words in check_without_weights(tmp_path, status=2)
+
+
+def test_the_refusal_of_an_architecture_has_room_for_every_family(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "rwkv7"}))
+    _, supported = check_without_weights(tmp_path, status=2).split(
+        '"rwkv7" is not supported; these are: '
+    )
+    assert set(supported.strip().split(", ")) >= set(FAMILIES)
+
+
+@pytest.mark.parametrize("split", [{}, {"split_max_tensors": 8}], ids=["whole", "split"])
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [({"architecture": "rwkv7"}, '"rwkv7" is not'), ({"store": as_integers}, "the type i32")],
+)
+def test_a_header_is_refused(tmp_path, split, options, words):
+    folder = write_model(tmp_path / "model")
+    check_without_weights(cut_after_header(write_gguf(tmp_path / "good.gguf", folder, **split)))
+    path = cut_after_header(write_gguf(tmp_path / "bad.gguf", folder, **split | options))
+    assert words in check_without_weights(path, status=2)
