@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/util.h"
+#include "format/mxfp4_pairs.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -118,6 +119,8 @@ sb_status sb_catalogue_read(const sb_catalogue *catalogue, const sb_stored_tenso
                             uint64_t offset, size_t length, void *bytes, sb_error *error) {
     if (offset > tensor->bytes || length > tensor->bytes - offset)
         return SB_FAIL(error, SB_ERR_ARGUMENT, "read past the end of tensor %s", tensor->name);
+    if (tensor->scales)
+        return sb_mxfp4_pairs_read(catalogue, tensor, offset, length, bytes, error);
     if (!tensor->memory)
         return sb_input_read(&catalogue->files[tensor->file], tensor->offset + offset, length,
                              bytes, error);

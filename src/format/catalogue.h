@@ -14,15 +14,16 @@ typedef struct {
     uint64_t extents[SB_MAX_RANK]; /* the contiguous dimension last */
 } sb_shape;
 
-typedef struct {
+typedef struct sb_stored_tensor {
     const char *name;
     sb_shape shape;
     const char *foreign_type; /* NULL, or the name of a type that is not supported */
     sb_type type;             /* unless it is foreign */
     const void *memory;       /* the caller's; NULL if a file holds it */
     size_t file;
-    uint64_t offset, bytes; /* within the file, unless the type is foreign */
-    bool claimed;           /* for the reader to mark what it has a use for */
+    uint64_t offset, bytes;                /* within the file, unless the type is foreign */
+    bool claimed;                          /* for the reader to mark what it has a use for */
+    const struct sb_stored_tensor *scales; /* NULL, or as mxfp4_pairs.h says */
 } sb_stored_tensor;
 
 /* Start from {0}, and free it after a failure too. */

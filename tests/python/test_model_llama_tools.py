@@ -7,8 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from forward_pass import describe, logits, logprob_errors, mean_kl_divergence
+from forward_pass import TOKENS, describe, logits, logprob_errors, mean_kl_divergence
+from llama_cpp_pass import llama_cpp_logits
 from tiny_models import FAMILIES, write_model
+from tiny_models.families.gpt_oss import WHOLE_BOUNDS
+from tiny_models.mxfp4 import write_mxfp4_model
 
 pytestmark = pytest.mark.peer
 
@@ -52,6 +55,8 @@ def convert(converter, monkeypatch, tmp_path):
         monkeypatch.setattr(sys, "argv", arguments)
         if tiny:  # it knows tokenizers by a list of hashes
             monkeypatch.setattr(converter.TextModel, "get_vocab_base_pre", lambda *_: "gpt-2")
+            plain = converter.TextModel._set_vocab_gpt2
+            monkeypatch.setattr(converter.TextModel, "_set_vocab_glm", plain)
         converter.main()
         return path
 
@@ -101,6 +106,17 @@ def test_every_recipe_of_supported_types_answers(tools, convert, tmp_path):
         path = quantise(tools, source, recipe)
         assert describe(path)["dtype"] == recipe.replace("K_M", "K").replace("K_S", "K").lower()
         assert 0 < mean_kl_divergence(logits(path), exact) < limit, recipe
+
+
+def test_mxfp4_is_the_same_model_in_both_formats(convert, tmp_path):
+    folder = write_mxfp4_model(tmp_path / "model", dtype="BF16", **WHOLE_BOUNDS)
+    path = convert(folder)
+    assert describe(path) == describe(folder)
+    exact = logits(path, dtype="f32")
+    ours = logprob_errors(logits(path), exact).mean()
+    theirs = logprob_errors(llama_cpp_logits(path, TOKENS), exact).mean()
+    print(f"mean errors {ours:.2g} and {theirs:.2g}")
+    assert theirs < 2 * ours, "both round the activations, and nothing else may differ"
 
 
 def test_a_split_model(tools, convert, tmp_path):

@@ -3,6 +3,7 @@
 #include "base/fpenv.h"
 #include "base/model_folder.h"
 #include "base/util.h"
+#include "format/mxfp4_pairs.h"
 #include "model/files/configs.h"
 #include "model/files/file_source.h"
 #include "samebits/blueprint.h"
@@ -83,6 +84,7 @@ static void extend_context_for_yarn(sb_config *config) {
 static sb_status build(model_files *files, bool gguf, const sb_model_options *options,
                        sb_model **out, sb_error *error) {
     extend_context_for_yarn(&files->config);
+    SB_TRY(sb_mxfp4_pairs_join(&files->catalogue, error));
     sb_file_source source;
     SB_TRY(sb_file_source_start(&source, &files->catalogue, gguf, &files->config, error));
     return sb_model_from_source(&files->config, &source.base, options, out, error);

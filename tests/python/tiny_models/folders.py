@@ -36,8 +36,9 @@ def write_safetensors(path, weights, dtype="F32"):
     header, data = {"__metadata__": {"format": "pt"}}, bytearray()
     for name, values in weights.items():
         start = len(data)
-        data += encode(values, dtype).tobytes()
-        header[name] = {"dtype": dtype, "shape": values.shape, "data_offsets": [start, len(data)]}
+        kind = "U8" if values.dtype == np.uint8 else dtype
+        data += (values if kind == "U8" else encode(values, dtype)).tobytes()
+        header[name] = {"dtype": kind, "shape": values.shape, "data_offsets": [start, len(data)]}
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
     Path(path).write_bytes(len(text).to_bytes(8, "little") + text + data)
