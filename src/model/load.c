@@ -168,6 +168,10 @@ static sb_status load_weight(loader *load, const sb_weight *weight, sb_error *er
             return SB_FAIL_NOMEM(error);
         *(module->copies ? &module->matrices[weight->copy] : &module->matrix) = matrix;
         SB_TRY(sb_transfer_matrix(load->transfer, weight, &stored, type, matrix, &digest, error));
+        if (stored.has_factor && type == stored.type) {
+            sb_matrix_set_factor(matrix, stored.factor);
+            sb_hash_option(&load->hasher, "factor", (double)stored.factor, 1);
+        }
     } else {
         const float *values;
         SB_TRY(sb_transfer_vector(load->transfer, weight, &stored, &values, &digest, error));

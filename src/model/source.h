@@ -13,6 +13,8 @@ typedef struct {
     float shift;             /* to be added to a vector: 1 for a gain that is stored less 1 */
     float (*convert)(float); /* NULL, or what to apply to a vector */
     bool scattered;          /* a read of many rows costs little more than a read of few */
+    bool has_factor;         /* NVFP4 may have one for a whole matrix */
+    float factor;
 } sb_source_tensor;
 
 /* An implementation has this as its first member. */

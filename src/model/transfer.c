@@ -75,6 +75,8 @@ static sb_status convert(const job *work, const unsigned char *rows, size_t coun
         !SB_RESERVE(self->converted, self->converted_capacity, sb_type_bytes(work->type, count)))
         return SB_FAIL_NOMEM(&self->error);
     sb_type_to_f32(work->stored->type, rows, count, self->values);
+    for (size_t i = 0; work->stored->has_factor && i < count; i++)
+        self->values[i] *= work->stored->factor;
     sb_type_from_f32(work->type, self->values, count, self->converted);
     if (!sb_type_all_finite(work->type, self->converted, count))
         return SB_FAIL(&self->error, SB_ERR_FORMAT, "tensor %s holds a value too large for %s",

@@ -23,6 +23,8 @@ struct sb_matrix {
     sb_type type;
     size_t outputs, inputs, panel_bytes;
     uint8_t *panels;
+    bool has_factor;
+    float factor; /* of every weight */
 };
 
 typedef enum {

@@ -62,8 +62,10 @@ static void prepare_row(const sb_device *device, const void *context, size_t row
     }
 }
 
-static void write_panel(const matmul_task *task, size_t panel, const float *restrict sums) {
+static void write_panel(const matmul_task *task, size_t panel, float *restrict sums) {
     const sb_product *product = &task->part->product;
+    for (size_t i = 0; product->weight->has_factor && i < task->rows * SB_PANEL; i++)
+        sums[i] *= product->weight->factor;
     size_t outputs = product->weight->outputs, first = panel * SB_PANEL;
     size_t count = SB_MIN((size_t)SB_PANEL, outputs - first);
     float *restrict y = product->y + task->first_row * outputs + first;

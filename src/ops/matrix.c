@@ -64,7 +64,12 @@ void sb_matrix_fill(sb_matrix *matrix, size_t first_output, size_t count, const 
     }
 }
 
-void sb_matrix_read_row(const sb_matrix *matrix, size_t output, float *values) {
+void sb_matrix_set_factor(sb_matrix *matrix, float factor) {
+    matrix->has_factor = true;
+    matrix->factor = factor;
+}
+
+static void read_stored_row(const sb_matrix *matrix, size_t output, float *values) {
     const uint8_t *panel = panel_of(matrix, output);
     if (!sb_type_is_quantised(matrix->type)) {
         for (size_t i = 0; i < matrix->inputs; i++)
@@ -76,4 +81,10 @@ void sb_matrix_read_row(const sb_matrix *matrix, size_t output, float *values) {
         sb_panel_read_group(matrix->type, panel, output % SB_PANEL, i, &group);
         sb_quant_to_f32(matrix->type, &group, values + i * SB_GROUP);
     }
+}
+
+void sb_matrix_read_row(const sb_matrix *matrix, size_t output, float *values) {
+    read_stored_row(matrix, output, values);
+    for (size_t i = 0; matrix->has_factor && i < matrix->inputs; i++)
+        values[i] *= matrix->factor;
 }

@@ -24,4 +24,7 @@ sb_matrix *sb_matrix_create(sb_matrix_store *store, sb_type type, size_t outputs
 enum { SB_MATRIX_FILL_ROWS = 32 };
 void sb_matrix_fill(sb_matrix *matrix, size_t first_output, size_t count, const void *stored);
 
+/* Multiplies every product with the matrix, before any bias, and every row that is read from it. */
+void sb_matrix_set_factor(sb_matrix *matrix, float factor);
+
 #endif

@@ -240,6 +240,7 @@ static const struct {
     {"glm4_moe_lite-f32", "06dcb03279b65478528eca90534387fe"},
     {"glm4_moe_lite-q8_0", "7fc8036d28ca78caf7e0cc54f2d49f65"},
     {"glm4_moe_lite-fingerprint", "3e4928c0160efec93fddd739137067a7"},
+    {"matrix-factor", "d4df0b8ba4db220a6ebe8a97684b71ba"},
 };
 
 #endif

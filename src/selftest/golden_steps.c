@@ -24,6 +24,7 @@ typedef enum {
     SINKS,
     LATENT_F32,
     LATENT_F16,
+    MATRIX_FACTOR,
 } step;
 
 enum { ROWS = 5, WIDTH = 1680, PIECE = 140 };
@@ -121,6 +122,26 @@ static size_t attend(workbench *self, step which, const tensors *t, sb_kv_pool *
     return count;
 }
 
+/* The rows of a matrix that has a factor, times that matrix, plus a bias. */
+static size_t apply_factor(workbench *self, const tensors *t) {
+    enum { OUTPUTS = 37, INPUTS = 320 };
+    static const uint32_t rows[ROWS] = {36, 0, 31, 32, 7};
+    sb_matrix_store *store =
+        sb_matrix_store_create(sb_matrix_bytes(SB_TYPE_NVFP4, OUTPUTS, INPUTS));
+    if (!store)
+        return 0;
+    sb_matrix *matrix = sb_matrix_create(store, SB_TYPE_NVFP4, OUTPUTS, INPUTS);
+    sb_type_generate(SB_TYPE_NVFP4, &self->random, 30, (size_t)OUTPUTS * INPUTS, self->x);
+    sb_matrix_fill(matrix, 0, OUTPUTS, self->x);
+    sb_matrix_set_factor(matrix, 0.0031f);
+    sb_golden_fill(self, self->w, OUTPUTS, -2, 1);
+    sb_tensor_write(self->device, t->w, self->w, 1, OUTPUTS);
+    sb_op_embed(self->device, t->x, matrix, rows, ROWS);
+    sb_op_linear(self->device, &(sb_projection){t->y, matrix, t->w}, 1, t->x);
+    sb_matrix_store_free(store);
+    return (size_t)ROWS * OUTPUTS;
+}
+
 static sb_status run_step(workbench *self, int variant) {
     step which = (step)variant;
     tensors t = {sb_tensor_create(), sb_tensor_create(), sb_tensor_create(), sb_tensor_create()};
@@ -128,7 +149,8 @@ static sb_status run_step(workbench *self, int variant) {
     size_t count = 0;
     sb_fpenv saved = sb_fpenv_enter();
     if (t.x && t.w && t.z && t.y)
-        count = which >= SINKS                ? attend(self, which, &t, &pool)
+        count = which == MATRIX_FACTOR        ? apply_factor(self, &t)
+                : which >= SINKS              ? attend(self, which, &t, &pool)
                 : which >= ROUTE_AMONG_CHOSEN ? route(self, which, &t)
                                               : treat_rows(self, which, &t);
     sb_fpenv_leave(saved);
@@ -159,6 +181,7 @@ sb_status sb_golden_check_steps(sb_golden *self) {
         [SINKS] = "attention-sinks",
         [LATENT_F32] = "attention-latent-f32-cache",
         [LATENT_F16] = "attention-latent-f16-cache",
+        [MATRIX_FACTOR] = "matrix-factor",
     };
     for (size_t i = 0; i < SB_COUNT(names); i++)
         SB_TRY(sb_golden_check_operation(self, (operation){names[i], run_step, (int)i}));

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from forward_pass import logits, logprob_errors, reference_logits
+from locations import download_model
 from tiny_models import write_model
 from tiny_models.families.llama import LLAMA3
 
@@ -70,6 +71,11 @@ def assert_close_under_f32(folder):
 
 def test_real_gpt2(gpt2_model):
     assert_close_under_f32(gpt2_model)
+
+
+@pytest.mark.real_model
+def test_real_granite():
+    assert_close_under_f32(download_model("ibm-granite/granite-4.0-350m"))
 
 
 def test_real_demo_model(demo_model):

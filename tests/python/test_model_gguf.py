@@ -1,12 +1,14 @@
 """GGUF: the same weights are the same model as from safetensors, and bad files are refused."""
 
+import re
 import struct
 
 import gguf
 import numpy as np
 import pytest
 from cli_helpers import chat, completion, first_choice, from_jsonl, to_jsonl
-from forward_pass import describe, logits, logprob_errors, mean_kl_divergence, refusal
+from forward_pass import TOKENS, describe, logits, logprob_errors, mean_kl_divergence, refusal
+from llama_cpp_pass import llama_cpp_logits
 from tiny_models import QUANTISABLE, write_model
 from tiny_models.blocks import BLOCKS, draw_blocks
 from tiny_models.gguf_files import Type, write_gguf
@@ -79,6 +81,65 @@ def test_types_dequantise_as_the_gguf_package_does(tmp_path, path, types):
     # As stored, only the rounding of activations sets it apart.
     assert describe(path)["dtype"].upper() in types
     assert 0 < mean_kl_divergence(logits(path), logits(exact)) < 0.02
+
+
+def write_nvfp4_with_factors(path, folder, folded=False):
+    """With `folded`, the weights that the blocks and factors stand for, in f32."""
+    random, blocks = np.random.default_rng(0), {}
+
+    def quantise(tensors):
+        for name in [
+            name
+            for name in tensors
+            if re.search(r"(_[qkv]|_output|_up|_gate|_down)(_exps)?.weight", name)
+        ]:
+            values = tensors[name]
+            factors = np.float32(random.uniform(0.002, 0.004, values.shape[:-2] or 1))
+            data = draw_blocks(random, "NVFP4", values.shape, values.std() / 0.003)
+            if folded:
+                tensors[name] = gguf.dequantize(data, Type.NVFP4) * factors.reshape(
+                    *values.shape[:-2], 1, 1
+                )
+                continue
+            blocks[id(values)] = data, Type.NVFP4
+            tensors[name.replace("weight", "scale")] = factors
+            tensors[name.replace("weight", "input_scale")] = 7 * factors
+
+    return write_gguf(
+        path, folder, lambda values: blocks.get(id(values), (values, Type.F32)), edit=quantise
+    )
+
+
+NVFP4_MODELS = pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("llama", {"attention_bias": True}),
+        ("qwen3_moe", {"moe_intermediate_size": 64, "num_experts": 3}),
+    ],
+)
+
+
+@NVFP4_MODELS
+def test_nvfp4_factors_multiply_their_matrices(tmp_path, path, family, options):
+    folder = write_model(tmp_path / "model", family, **K_SIZES, **options)
+    exact = write_nvfp4_with_factors(tmp_path / "exact.gguf", folder, folded=True)
+    write_nvfp4_with_factors(path, folder)
+    assert describe(path, "f32")["hash"] == describe(exact)["hash"]
+    assert 0 < mean_kl_divergence(logits(path), logits(exact)) < 0.02
+
+    before = describe(path)["hash"]
+    tensors = {each.name: each.data for each in gguf.GGUFReader(path, "r+").tensors}
+    tensors["blk.1.attn_v.scale"][0] *= 2
+    assert describe(path)["hash"] != before
+    tensors["blk.1.attn_v.scale"][0] = np.inf
+    assert "attn_v.scale holds a value that is infinite" in refusal(path)
+
+
+@pytest.mark.peer
+@NVFP4_MODELS
+def test_llama_cpp_reads_nvfp4_factors_alike(tmp_path, path, family, options):
+    write_nvfp4_with_factors(path, write_model(tmp_path / "model", family, **K_SIZES, **options))
+    assert mean_kl_divergence(logits(path), llama_cpp_logits(path, TOKENS)) < 0.02
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen3_moe"])

@@ -38,9 +38,12 @@ static sb_status describe(json_t *json, sb_buffer *out, sb_error *error) {
     if (config.arch != SB_ARCH_LLAMA && config.arch != SB_ARCH_MISTRAL &&
         config.arch != SB_ARCH_QWEN2 && config.arch != SB_ARCH_QWEN3)
         return SB_FAIL(error, SB_ERR_UNSUPPORTED,
-                       "the architecture \"%s\" is not a dense Llama-style one; these are: llama, "
+                       "the architecture \"%s\" is not one that CausalLM runs; these are: llama, "
                        "mistral, qwen2, qwen3",
                        sb_arch_name(config.arch));
+    if (json_object_get(json, "text_config"))
+        return SB_FAIL(error, SB_ERR_UNSUPPORTED,
+                       "CausalLM runs no multimodal model, which has a text_config");
     json_t *windows = json_array();
     for (uint32_t i = 0; i < config.layers; i++)
         windows = appended(windows, json_integer(config.layer[i].sliding ? config.window : 0));

@@ -4,6 +4,7 @@
 #include "base/machine.h"
 #include "base/util.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -134,6 +135,43 @@ static sb_status check_tensor(const sb_file_source *self, const sb_placement *at
     return SB_OK;
 }
 
+/* NAME followed by another ending, beside NAME.weight. */
+static sb_stored_tensor *find_beside(const sb_file_source *self, const char *weight,
+                                     const char *ending) {
+    char name[NAME_SIZE];
+    const char *last_dot = strrchr(weight, '.');
+    snprintf(name, sizeof name, "%.*s%s", last_dot ? (int)(last_dot - weight) : 0, weight, ending);
+    return sb_catalogue_find(self->catalogue, name);
+}
+
+/* An NVFP4 matrix may come with a factor, or one for each copy. Another, for quantising activations
+ * to the same type, has no use here. */
+static sb_status read_factor(const sb_file_source *self, const sb_placement *at,
+                             sb_source_tensor *out, sb_error *error) {
+    const sb_weight *weight = &at->weight;
+    sb_stored_tensor *of_inputs = find_beside(self, at->tensor->name, ".input_scale");
+    sb_stored_tensor *factors = find_beside(self, at->tensor->name, ".scale");
+    if (of_inputs)
+        of_inputs->claimed = true;
+    /* Where the experts' scales are a part, they have that very name. */
+    if (!factors ||
+        (weight->part == SB_PART_EXPERT_DOWN && sb_part_find(weight->at, SB_PART_EXPERT_SCALES)))
+        return SB_OK;
+    uint64_t count = factors->bytes / sizeof(float);
+    uint32_t copies = weight->row->copies ? weight->row->copies(weight->at) : 1;
+    if (factors->foreign_type || factors->type != SB_TYPE_F32 || (count != 1 && count != copies))
+        return SB_FAIL(error, SB_ERR_FORMAT, "tensor %s must hold an f32 value for each matrix",
+                       factors->name);
+    factors->claimed = out->has_factor = true;
+    if (!self->catalogue->header_only)
+        SB_TRY(sb_catalogue_read(self->catalogue, factors, weight->copy % count * sizeof(float),
+                                 sizeof(float), &out->factor, error));
+    if (!isfinite(out->factor))
+        return SB_FAIL(error, SB_ERR_FORMAT, "tensor %s holds a value that is infinite or NaN",
+                       factors->name);
+    return SB_OK;
+}
+
 static sb_status select_weight(sb_source *source, const sb_weight *weight, sb_source_tensor *out,
                                sb_error *error) {
     sb_file_source *self = (sb_file_source *)source;
@@ -155,7 +193,7 @@ static sb_status select_weight(sb_source *source, const sb_weight *weight, sb_so
         .convert = weight->kind == SB_WEIGHT_BIAS ? NULL : at->origin.convert,
         .scattered = at->origin.transposed,
     };
-    return SB_OK;
+    return at->tensor->type == SB_TYPE_NVFP4 ? read_factor(self, at, out, error) : SB_OK;
 }
 
 static sb_status read_rows(const sb_source *source, size_t first_row, size_t count, void *rows,
