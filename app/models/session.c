@@ -20,7 +20,9 @@ static sb_status load_text(model_session *session, const model_settings *setting
     else if (settings->template_source &&
              !(session->chat_template = sb_strdup(settings->template_source)))
         return SB_FAIL_NOMEM(error);
-    hub_options fetch = {.text_only = stage == SESSION_TEXT, .observer = settings->observer};
+    hub_options fetch = {.text_only = stage == SESSION_TEXT,
+                         .tokenizer_is_optional = settings->tokenizer_is_optional,
+                         .observer = settings->observer};
     SB_TRY(hub_resolve(settings->model, &fetch, &session->source, error));
     SB_TRY(sb_model_name(session->source.path, &session->name, NULL, error));
     sb_text_options options = {.chat_template = session->chat_template};

@@ -12,6 +12,25 @@ LARGE = 10_000
 EXPIRED = "an-expired-login"
 Request = namedtuple("Request", "method file storage token range")
 
+# The least that passes the check before a download.
+SIZES = {
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+}
+CONFIG = json.dumps({"model_type": "llama", "vocab_size": 2, **SIZES}).encode()
+TOKENIZER = {
+    "model": {"type": "BPE", "vocab": {"a": 0, "b": 1}, "merges": []},
+    "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": False},
+    "decoder": {"type": "ByteLevel"},
+}
+TEXT_FILES = {
+    "config.json": CONFIG,
+    "tokenizer.json": json.dumps(TOKENIZER).encode(),
+    "chat_template.jinja": b"",
+}
+
 
 def etag(content):
     if len(content) >= LARGE:

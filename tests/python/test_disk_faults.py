@@ -14,7 +14,7 @@ import pytest
 from cli_helpers import PROGRAM, completion, to_jsonl
 from disk_faults import FULL, KILL, KINDS, NO_SPACE, each_fault
 from mock_endpoint import MockEndpoint
-from mock_hub import LARGE, MockHub
+from mock_hub import LARGE, TEXT_FILES, MockHub
 from proxies import Proxy, Upstream, cassettes, chunked, delta, whole
 from servers import COMPLETIONS, PATIENCE, NotStarted, Server
 
@@ -72,7 +72,6 @@ def test_a_resumed_batch_can_be_killed_again(samebits, tiny, tmp_path):
 
 # ---- pull: a printed path acknowledges the model ----
 
-TEXT_FILES = {"config.json": b"{}", "tokenizer_config.json": b"{ }"}
 MODEL = {**TEXT_FILES, "model.safetensors": random.Random(1).randbytes(LARGE)}
 PULL_STEPS = ["mkdir", "open", "write", "fsync", "rename", "symlink"]
 

@@ -2,6 +2,7 @@
 #include "models/hub/repository.h"
 
 #include "base/file.h"
+#include "base/util.h"
 #include "files/output.h"
 
 #include <errno.h>
@@ -17,15 +18,20 @@
 
 enum { FRUITLESS_TRIES = 4, ANNOUNCED_BYTES = 10 << 20, CHUNK_BYTES = 64 << 10 };
 
+/* A GGUF header does not say how long it is, so it is tried whenever the file has doubled. */
+enum { FIRST_CHECK_BYTES = 64 << 10, LAST_CHECK_BYTES = 512 << 20 };
+
 typedef struct {
     hub_repository *repository;
     const char *file;
     const hub_file *wanted;
     hub_path partial_path;
-    int partial;    /* opened to append */
-    uint64_t have;  /* its size */
-    bool receiving; /* the body of the current response has begun */
-    bool broken;    /* this side failed, so asking again would not help */
+    int partial;         /* opened to append */
+    uint64_t have;       /* its size */
+    bool receiving;      /* the body of the current response has begun */
+    bool broken;         /* this side failed, so asking again would not help */
+    bool checks_header;  /* until that is decided */
+    uint64_t next_check; /* the size at which to try */
     progress_bar bar;
 } download;
 
@@ -50,6 +56,16 @@ static sb_status begin_body(download *d, const http_response *response, sb_error
     return SB_OK;
 }
 
+static sb_status check_header(download *d, sb_error *error) {
+    if (!d->checks_header || d->have < SB_MIN(d->next_check, d->wanted->size))
+        return SB_OK;
+    bool is_decided;
+    SB_TRY(hub_check_gguf(d->repository, d->partial_path.text, d->file, &is_decided, error));
+    d->checks_header = !is_decided && d->have < LAST_CHECK_BYTES;
+    d->next_check = 2 * d->have;
+    return SB_OK;
+}
+
 static sb_status store(download *d, const http_response *response, const char *bytes, size_t length,
                        sb_error *error) {
     if (!d->receiving)
@@ -62,7 +78,7 @@ static sb_status store(download *d, const http_response *response, const char *b
     SB_TRY(output_write(d->partial, d->partial_path.text, bytes, length, error));
     d->have += length;
     progress_update(&d->bar, d->have);
-    return SB_OK;
+    return check_header(d, error);
 }
 
 static sb_status on_body(void *context, const http_response *response, const char *bytes,
@@ -165,6 +181,7 @@ static sb_status check_room(const download *d, sb_error *error) {
 static sb_status complete(download *d, sb_error *error) {
     if (d->have > d->wanted->size)
         SB_TRY(start_over(d, error));
+    SB_TRY(check_header(d, error));
     SB_TRY(check_room(d, error));
     bool resumed = d->have > 0;
     if (resumed || d->wanted->size >= ANNOUNCED_BYTES)
@@ -205,7 +222,10 @@ static sb_status fetch_blob(download *d, sb_error *error) {
     if (d->partial < 0)
         return SB_FAIL_ERRNO(error, "write", d->partial_path.text);
     d->have = (uint64_t)lseek(d->partial, 0, SEEK_END);
+    bool is_ours = d->have == 0;
     sb_status status = complete(d, error);
+    if (status == SB_ERR_UNSUPPORTED && is_ours)
+        unlink(d->partial_path.text);
     if (status == SB_OK)
         status = name_blob(d, blob.text, error);
     close(d->partial);
@@ -233,15 +253,19 @@ static sb_status lock_blob(const download *d, int *lock, sb_error *error) {
 }
 
 sb_status hub_download(hub_repository *repository, const char *file, const hub_file *found,
-                       sb_error *error) {
-    download d = {.repository = repository, .file = file, .wanted = found};
+                       bool checks_header, sb_error *error) {
+    download d = {.repository = repository,
+                  .file = file,
+                  .wanted = found,
+                  .checks_header = checks_header,
+                  .next_check = FIRST_CHECK_BYTES};
     int lock;
     SB_TRY(lock_blob(&d, &lock, error));
     sb_status status = fetch_blob(&d, error);
     if (status == SB_OK)
         status = hub_link_blob(repository, file, found->etag, error);
     close(lock);
-    if (status != SB_OK)
+    if (status != SB_OK && status != SB_ERR_UNSUPPORTED)
         sb_error_prefix(error, "cannot download %s", file);
     return status;
 }

@@ -7,7 +7,8 @@
 /* Zeroed means the defaults. */
 typedef struct {
     bool text_only; /* fetch what sb_text_load() reads, and no weights (a GGUF file has both) */
-    bool refresh;   /* ask the hub even if the model is cached: a branch may have moved */
+    bool tokenizer_is_optional; /* fetch the weights even if sb_text_load() would fail */
+    bool refresh; /* ask the hub even if the model is cached: a branch may have moved */
     const observer *observer;
 } hub_options;
 
@@ -18,8 +19,8 @@ typedef struct {
 
 /* `argument` is a folder, a GGUF file or "owner/name[@revision][:Q4_K_M]". What the cache lacks is
  * downloaded. A name that is wrong, unknown or not accessible is SB_ERR_ARGUMENT, a repository
- * without usable weights SB_ERR_UNSUPPORTED, and a failure of the network or the disk
- * SB_ERR_SYSTEM. On failure *model is zeroed. */
+ * whose model could not run SB_ERR_UNSUPPORTED (before its weights are downloaded), and a failure
+ * of the network or the disk SB_ERR_SYSTEM. On failure *model is zeroed. */
 sb_status hub_resolve(const char *argument, const hub_options *options, hub_model *model,
                       sb_error *error);
 

@@ -116,11 +116,21 @@ sb_status hub_send(hub_repository *repository, http_request request, http_respon
 sb_status hub_explain(const hub_repository *repository, const http_response *response,
                       sb_error *error);
 
+/* check.c. A model that could not run is SB_ERR_UNSUPPORTED. */
+
+/* Of the snapshot, once it has the config and the tokenizer. */
+sb_status hub_check_folder(const hub_repository *repository, sb_error *error);
+
+/* `path` holds the start of `file`, which may be too little to decide. */
+sb_status hub_check_gguf(const hub_repository *repository, const char *path, const char *file,
+                         bool *is_decided, sb_error *error);
+
 /* download.c */
 
-/* Brings a file into the snapshot. */
+/* Brings a file into the snapshot. With `checks_header`, it stops as soon as hub_check_gguf()
+ * refuses what has arrived. */
 sb_status hub_download(hub_repository *repository, const char *file, const hub_file *found,
-                       sb_error *error);
+                       bool checks_header, sb_error *error);
 
 /* selection.c */
 

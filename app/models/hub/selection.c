@@ -12,7 +12,7 @@
 #define WEIGHTS "model.safetensors"
 #define WEIGHT_INDEX "model.safetensors.index.json"
 
-/* With the config and added_tokens.json, all that sb_text_load() reads. */
+/* With the config, added_tokens.json and perhaps vocab.txt, all that sb_text_load() reads. */
 static const char *const text_files[] = {
     "generation_config.json",  "tokenizer.json",      "tokenizer_config.json",
     "special_tokens_map.json", "chat_template.jinja", "additional_chat_templates/tool_use.jinja",
@@ -27,6 +27,7 @@ typedef struct {
     hub_repository *repository;
     hub_source source;
     sb_error *error;
+    bool checks_header; /* of what is downloaded */
 } gathering;
 
 static bool is_cached(const hub_repository *repository, const char *file) {
@@ -64,7 +65,7 @@ static sb_status bring(const gathering *g, const char *file, const hub_file *fou
         return SB_OK;
     if (sb_path_exists(path.text))
         unlink(path.text);
-    return hub_download(g->repository, file, found, g->error);
+    return hub_download(g->repository, file, found, g->checks_header, g->error);
 }
 
 /* Brings a file into the snapshot if the repository has it. */
@@ -135,18 +136,22 @@ static sb_status explain_lack(const gathering *g, const char *file, const char *
     return explained ? status : SB_FAIL(g->error, SB_ERR_UNSUPPORTED, "%s", problem);
 }
 
+/* The check comes once there are weights to check for: a repository of GGUF files may have a config
+ * too, and is better served by a list of those. */
 static sb_status get_weights(const gathering *g) {
-    bool present = false;
+    hub_file whole = {0};
+    bool has_index = false;
     if (is_cached(g->repository, WEIGHTS) || !is_cached(g->repository, WEIGHT_INDEX))
-        SB_TRY(get_optional(g, WEIGHTS, &present));
-    if (present)
-        return SB_OK;
-    SB_TRY(get_optional(g, WEIGHT_INDEX, &present));
-    if (!present)
+        SB_TRY(find(g, WEIGHTS, &whole));
+    if (!whole.exists)
+        SB_TRY(get_optional(g, WEIGHT_INDEX, &has_index));
+    if (!whole.exists && !has_index)
         return explain_lack(g, WEIGHTS,
                             "it has no safetensors or GGUF weights; PyTorch's pickled files are "
                             "not read");
-    return get_shards(g);
+    if (g->source == HUB_FROM_NETWORK)
+        SB_TRY(hub_check_folder(g->repository, g->error));
+    return whole.exists ? bring(g, WEIGHTS, &whole) : get_shards(g);
 }
 
 static sb_status explain_lack_of_config(const gathering *g) {
@@ -172,6 +177,8 @@ static sb_status get_folder(const gathering *g, hub_path *path) {
         SB_TRY(get_optional(g, later_files[i], &present));
     for (size_t i = 0; i < SB_COUNT(text_files); i++)
         SB_TRY(get_optional(g, text_files[i], &present));
+    if (!is_cached(g->repository, "tokenizer.json"))
+        SB_TRY(get_optional(g, "vocab.txt", &present));
     SB_TRY(bring(g, CONFIG, &config));
     if (!g->repository->options.text_only)
         SB_TRY(get_weights(g));
@@ -180,9 +187,11 @@ static sb_status get_folder(const gathering *g, hub_path *path) {
 }
 
 static sb_status get_gguf_parts(const gathering *g, const char *first, hub_path *path) {
+    gathering each = *g;
     for (unsigned part = 1; part <= hub_gguf_part_count(first); part++) {
         hub_path file = hub_gguf_part(first, part);
-        SB_TRY(get_required(g, file.text));
+        each.checks_header = part == 1 && !g->repository->options.text_only;
+        SB_TRY(get_required(&each, file.text));
     }
     *path = hub_snapshot_path(g->repository, first);
     return SB_OK;
@@ -218,6 +227,6 @@ static sb_status get_gguf(const gathering *g, hub_path *path) {
 
 sb_status hub_gather(hub_repository *repository, hub_source source, hub_path *path,
                      sb_error *error) {
-    gathering g = {repository, source, error};
+    gathering g = {.repository = repository, .source = source, .error = error};
     return *repository->name.variant ? get_gguf(&g, path) : get_folder(&g, path);
 }
