@@ -16,6 +16,7 @@
 #ifndef SB_KERNELS_PANEL_H
 #define SB_KERNELS_PANEL_H
 
+#include "base/util.h"
 #include "math/quantised.h"
 
 enum {
@@ -34,7 +35,7 @@ static inline size_t sb_panel_signs_offset(const sb_grid *grid) {
     return SB_PANEL * (grid->indices + ((size_t)grid->indices * grid->high_bits + 7) / 8);
 }
 
-static inline uint16_t sb_panel_index(const sb_grid *grid, const uint8_t *codes, size_t i,
+SB_ALWAYS_INLINE uint16_t sb_panel_index(const sb_grid *grid, const uint8_t *codes, size_t i,
                                       size_t output) {
     size_t bit = i * grid->high_bits;
     uint32_t high = grid->high_bits ? codes[(grid->indices + bit / 8) * SB_PANEL + output] : 0;
@@ -47,7 +48,7 @@ typedef struct {
     size_t d, m, sub, codes;
 } sb_group_place;
 
-static inline sb_group_place sb_panel_place(sb_type type, size_t group) {
+SB_ALWAYS_INLINE sb_group_place sb_panel_place(sb_type type, size_t group) {
     const sb_quant_scheme *scheme = &sb_quant_schemes[type];
     const sb_grid *grid = &scheme->grid;
     size_t header = SB_HALVES_BYTES * ((size_t)sb_quant_has_d(scheme) + scheme->has_minimum);
