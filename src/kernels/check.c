@@ -147,6 +147,8 @@ static sb_status sample_tiles(workbench *bench, sb_type type, sb_error *error) {
     SB_TRY(check_tile(bench, type, (sb_tile){.rows = 1, .depth = depth}, ORDINARY, error));
     sb_tile tile = {.rows = is_quantised ? 11 : 14, .depth = depth, .fold = SB_FOLD_ADD};
     SB_TRY(check_tile(bench, type, tile, ORDINARY, error));
+    if (is_quantised && sb_quant_has_wide_levels(type))
+        tile.rows = 27; /* enough for the tiles that only many rows take */
     return check_tile(bench, type, tile, WIDE, error);
 }
 

@@ -62,23 +62,16 @@ static void prepare_row(const sb_device *device, const void *context, size_t row
     }
 }
 
-static void write_panel(const matmul_task *task, size_t panel, float *restrict sums) {
-    const sb_product *product = &task->part->product;
-    for (size_t i = 0; product->weight->has_factor && i < task->rows * SB_PANEL; i++)
+static void write_outputs(const sb_product *product, float *restrict y, size_t first, size_t count,
+                          float *restrict sums) {
+    for (size_t i = 0; product->weight->has_factor && i < count; i++)
         sums[i] *= product->weight->factor;
-    size_t outputs = product->weight->outputs, first = panel * SB_PANEL;
-    size_t count = SB_MIN((size_t)SB_PANEL, outputs - first);
-    float *restrict y = product->y + task->first_row * outputs + first;
-    for (size_t row = 0; row < task->rows; row++, y += outputs, sums += SB_PANEL) {
-        if (product->bias) {
-            for (size_t i = 0; i < count; i++)
-                y[i] = sums[i] + product->bias[first + i];
-        } else if (count == SB_PANEL) {
-            memcpy(y, sums, SB_PANEL * sizeof *y);
-        } else {
-            memcpy(y, sums, count * sizeof *y);
-        }
-    }
+    for (size_t i = 0; product->bias && i < count; i++)
+        sums[i] += product->bias[first + i];
+    if (count == SB_PANEL) /* as with few rows, where a call would cost more than the copy */
+        memcpy(y + first, sums, SB_PANEL * sizeof *y);
+    else
+        memcpy(y + first, sums, count * sizeof *y);
 }
 
 static void run_pass(const matmul_plan *plan, const matmul_task *task, size_t first_panel,
@@ -86,7 +79,7 @@ static void run_pass(const matmul_plan *plan, const matmul_task *task, size_t fi
     const planned_product *part = task->part;
     const sb_matrix *weight = part->product.weight;
     const uint8_t *start = weight->panels + first_panel * weight->panel_bytes;
-    sb_tile tile = {.x_stride = part->stride, .rows = task->rows, .y_stride = SB_PANEL};
+    sb_tile tile = {.x_stride = part->stride, .rows = task->rows, .y_stride = panels * SB_PANEL};
     for (; tile.first < weight->inputs; tile.first += tile.depth) {
         tile.depth = SB_MIN(part->block, weight->inputs - tile.first);
         tile.x = prepared_block(plan, part, tile.first, task->first_row);
@@ -100,12 +93,14 @@ static void run_pass(const matmul_plan *plan, const matmul_task *task, size_t fi
         for (size_t p = 0; p < panels; p++) {
             tile.panel = start + p * weight->panel_bytes;
             tile.next = p + 1 < panels ? tile.panel + weight->panel_bytes + here : start + after;
-            tile.y = sums + p * task->rows * SB_PANEL;
+            tile.y = sums + p * SB_PANEL;
             plan->kernels->multiply[weight->type](&tile);
         }
     }
-    for (size_t p = 0; p < panels; p++)
-        write_panel(task, first_panel + p, sums + p * task->rows * SB_PANEL);
+    size_t first = first_panel * SB_PANEL, count = SB_MIN(tile.y_stride, weight->outputs - first);
+    for (size_t row = 0; row < task->rows; row++)
+        write_outputs(&part->product, part->product.y + (task->first_row + row) * weight->outputs,
+                      first, count, sums + row * tile.y_stride);
 }
 
 static void run_task(void *context, size_t index, uint32_t thread) {

@@ -19,7 +19,8 @@ typedef struct {
     int bits;      /* the most that a code takes */
     bool has_zero; /* whether a level is its code less a zero code */
     bool has_minimum;
-    size_t runs; /* in a group, each with its own scale */
+    size_t runs;     /* in a group, each with its own scale */
+    bool is_crossed; /* whether word codes are multiplied as in x86/dot_by_pairs.h */
 } quantised_form;
 
 /* Which of a group's sums of activations goes with a run. */

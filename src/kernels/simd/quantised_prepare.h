@@ -40,11 +40,18 @@ typedef uint16_t unsigned_words __attribute__((vector_size(SB_GROUP)));
 static void prepare_wide_int8(void *prepared, const float *x, size_t count) {
     prepare_int8_block(prepared, x, count);
     for (size_t g = 0; g < count / SB_GROUP; g++) {
-        const sb_int8_group *group = (sb_int8_group *)prepared + g;
+        sb_int8_group *group = (sb_int8_group *)prepared + g;
         unsigned_words pairs;
         memcpy(&pairs, group->levels, sizeof pairs);
         signed_words by_parity[] = {(signed_words)(pairs << 8) >> 8, (signed_words)pairs >> 8};
         memcpy(sb_words_of(group), by_parity, sizeof by_parity);
+#ifdef SB_CROSS_FROM_ROWS
+        vi own = vi_multiply_words(by_parity[0], by_parity[1]);
+        int32_t halves[] = {own[0] + own[1] + own[2] + own[3], own[4] + own[5] + own[6] + own[7]};
+        for (size_t i = 0; i < 3; i++)
+            group->crossed_starts[i] =
+                -SB_BYTE_ZERO_CODE * group->sums[i] - (i < 2 ? halves[i] : halves[0] + halves[1]);
+#endif
     }
 }
 #else

@@ -1,6 +1,10 @@
 /* Dot products without VNNI. VPMADDUBSW multiplies bytes and sums pairs into 16 bits, which hold 32
  * products of 5-bit levels, or 16 of 6-bit ones. Wider codes become words for VPMADDWD, at twice
- * the cost. */
+ * the cost.
+ *
+ * Words can also be crossed, as in Winograd's inner product: (w0 + x1)(w1 + x0) is w0·x0 + w1·x1,
+ * plus w0·w1 and x0·x1, which many rows and many outputs share. That trades half the
+ * multiplications for additions, and so pays on CPUs with more adders than multipliers. */
 #ifndef SB_KERNELS_X86_DOT_BY_PAIRS_H
 #define SB_KERNELS_X86_DOT_BY_PAIRS_H
 
@@ -20,6 +24,8 @@ SB_INLINE int borrowed_zero(quantised_form form) {
 }
 
 SB_INLINE vi vi_dot_start(quantised_form form, int zero_code, const sb_int8_group *x, size_t run) {
+    if (form.is_crossed)
+        return (vi)vu_splat_at(&x->crossed_starts[sum_index(form, run)]);
     if (!form.has_zero && !borrowed_zero(form))
         return (vi){0};
     int16_t factor = (int16_t)(form.has_zero ? -zero_code : -borrowed_zero(form));
@@ -34,12 +40,13 @@ SB_INLINE vi vi_dot_add(quantised_form form, vi dot, const vu *codes, const sb_i
         vi16 pairs = vi16_multiply_bytes(codes[0], vu_splat_at(&x->levels[4 * step]));
         return (vi)vu_pin((vu)((vu16)dot + (vu16)pairs));
     }
-    SB_UNROLL
-    for (size_t parity = 0; parity < 2; parity++) {
-        vi16 words = (vi16)vu_splat_at(&sb_words_of(x)->by_parity[parity][2 * step]);
-        dot = (vi)vu_pin((vu)(dot + vi_multiply_words((vi16)codes[parity], words)));
-    }
-    return dot;
+    vi16 even = (vi16)vu_splat_at(&sb_words_of(x)->by_parity[0][2 * step]);
+    vi16 odd = (vi16)vu_splat_at(&sb_words_of(x)->by_parity[1][2 * step]);
+    if (form.is_crossed)
+        return (vi)vu_pin(
+            (vu)(dot + vi_multiply_words((vi16)codes[0] + odd, (vi16)codes[1] + even)));
+    dot = (vi)vu_pin((vu)(dot + vi_multiply_words((vi16)codes[0], even)));
+    return (vi)vu_pin((vu)(dot + vi_multiply_words((vi16)codes[1], odd)));
 }
 
 SB_INLINE vi vi_dot_finish(quantised_form form, vi dot, const sb_int8_group *x, size_t run) {

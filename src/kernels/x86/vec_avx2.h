@@ -80,6 +80,7 @@ SB_INLINE vi vi_multiply_words(vi16 a, vi16 b) {
     return (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
 
+#define SB_CROSS_FROM_ROWS 24
 #include "kernels/x86/dot_by_pairs.h"
 
 #endif
