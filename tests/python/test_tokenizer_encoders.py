@@ -276,4 +276,5 @@ def test_real_tokenizers(test_data, name):
     folder = download_model(name, files)
     lines = (test_data / "wikitext-2-raw-test.txt").read_text().splitlines()
     runs = [f"{start}{c * n}" for start in ["", "x"] for c in "aeo01.-!=w" for n in range(1, 30)]
-    assert_as_auto_tokenizer(folder, TEXTS + lines + runs)
+    ties = ["つつつ", "▁megfigyel+++++++", "▁makuu토토토토토"]  # a score's last bit decides these
+    assert_as_auto_tokenizer(folder, TEXTS + lines + runs + ties)
