@@ -23,10 +23,11 @@ LLAMA_STYLE = {
     "num_key_value_heads": 1,
     "head_dim": 2,
 }
+NARROW = {"vocab_size": 4, "hidden_size": 12, "intermediate_size": 3}
 SCALING = {"factor": 2.0, "original_max_position_embeddings": 64}
 LLAMA3 = {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0, **SCALING}
 SIZES = {
-    **{name: {"vocab_size": 4} for name in FAMILIES},
+    **dict.fromkeys(FAMILIES, NARROW),
     **dict.fromkeys(["mistral", "qwen3", "gemma3_text"], LLAMA_STYLE),
     "gpt2": {"vocab_size": 4, "n_embd": 4, "n_head": 2, "n_layer": 1, "n_positions": 4},
     "llama": {**LLAMA_STYLE, "rope_scaling": LLAMA3},
@@ -86,6 +87,11 @@ def _gguf(folder):
         ("qwen2", SIZES["qwen2"], "F16", "qwen2"),
         ("qwen3_moe", SIZES["qwen3_moe"], "BF16", "tekken"),
         ("gemma3_text", SIZES["gemma3_text"], "F16", "default"),
+        *(
+            (n, SIZES[n] | FAMILIES[n].for_gguf, "F16", "gpt-2")
+            for n in SIZES
+            if SIZES[n] is NARROW
+        ),
         *(("llama", SIZES["llama"], "F16", pre) for pre in ["bert", "t5", "deepseek-v3", "gemma4"]),
     ]:
         model = write_model(folder / pre, family, **sizes)

@@ -2,9 +2,9 @@
 
     python tests/python/add_golden.py [--release]
 
-It appends a record for each new case and for each whose text rules have changed, and the checksums
-of new models, and takes a snapshot of the interfaces. With --release, it also writes this release's
-stored files. See CONTRIBUTING.md.
+It appends a record for each new case and for each whose text rules have changed, the checksums
+of new models and the hashes of new families, and takes a snapshot of the interfaces. With
+--release, it also writes this release's stored files. See CONTRIBUTING.md.
 """
 
 import json
@@ -16,9 +16,10 @@ from pathlib import Path
 
 from cli_helpers import PROGRAM
 from exchanges import Api
-from golden import interfaces, read_lines, records, stored
+from golden import families, interfaces, read_lines, records, stored
 from golden.model_files import checksum
 from golden.models import write_model
+from tiny_models import FAMILIES
 
 
 def append(path, lines):
@@ -66,6 +67,8 @@ def add_stored_files(scratch):
 def main(scratch):
     for model in records.CASES:
         add_records(model, scratch)
+    new_families = [name for name in FAMILIES if name not in families.read()]
+    append(families.PATH, [families.new_line(name, scratch) for name in new_families])
     for name in records.SWEPT_TOKENIZERS:
         add_checksum(
             f"unicode-{name}", lambda n=name: records.sweep_checksum(scratch / f"u-{n}", n)

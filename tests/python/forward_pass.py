@@ -1,6 +1,7 @@
 """Runs models through tests/drivers/forward.c, and through transformers as the oracle."""
 
 import json
+import os
 import re
 import subprocess
 import tempfile
@@ -18,7 +19,7 @@ TOKENS = np.random.default_rng(0).integers(TOKENIZER_SIZE, size=150)
 def _drive(*arguments, status=0):
     command = [BUILD / "forward", *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, errors="replace", timeout=600)
-    assert result.returncode == status, result.stderr or "it loaded"
+    assert status in (None, result.returncode), result.stderr or "it loaded"
     return result
 
 
@@ -33,6 +34,13 @@ def refusal(model, dtype="auto"):
 
 def check_without_weights(model, status=0):
     return _drive(model, status=status).stderr
+
+
+def exit_status(model):
+    """Of loading the model and running one token: 0, or 2 for a refusal."""
+    with tempfile.NamedTemporaryFile() as ids:
+        np.zeros(1, np.int32).tofile(ids.name)
+        return _drive(model, "auto", 1, 1, ids.name, os.devnull, status=None).returncode
 
 
 def logits(model, tokens=TOKENS, dtype="auto", threads=1, chunk=64):

@@ -1,10 +1,20 @@
 """Every family in tiny_models/families/, against transformers, its own GGUF file and llama.cpp."""
 
 import functools
+import itertools
+import json
 
 import numpy as np
 import pytest
-from forward_pass import TOKENS, describe, load_reference, logits, logprob_errors, reference_logits
+from forward_pass import (
+    TOKENS,
+    describe,
+    exit_status,
+    load_reference,
+    logits,
+    logprob_errors,
+    reference_logits,
+)
 from llama_cpp_pass import llama_cpp_logits
 from tiny_models import FAMILIES, write_model
 from tiny_models.gguf_files import write_gguf
@@ -134,3 +144,16 @@ def test_llama_cpp_agrees_on_the_same_file(tmp_path, family, overrides):
     error = logprob_errors(logits(path), llama_cpp_logits(path, TOKENS)).mean()
     print(f"mean error {error:.2g}")
     assert error < 0.01
+
+
+@pytest.mark.slow
+@every_family
+def test_a_size_that_makes_no_sense_is_refused_or_harmless(tmp_path, family):
+    path = write_model(tmp_path, family, wrapped=False) / "config.json"
+    config = json.loads(path.read_text())
+    sizes = [key for key, value in config.items() if type(value) is int and "token_id" not in key]
+    statuses = {}
+    for key, size in itertools.product(sizes, (0, 1, 2**32 - 1)):
+        path.write_text(json.dumps(config | {key: size}))
+        statuses[key, size] = exit_status(tmp_path)
+    assert set(statuses.values()) - {0} == {2}, statuses

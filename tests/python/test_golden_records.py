@@ -11,7 +11,6 @@ from golden import FOLDER, records
 from golden.model_files import checksum
 from golden.models import ARCHITECTURES, MODELS, write_model
 from golden.vocabularies import JSON_TOKENIZERS
-from tiny_models import FAMILIES
 from tokenizer_support import PATTERNS
 
 
@@ -47,9 +46,8 @@ def test_a_record_fails_under_drift(models):
     assert drifted["choices"][0]["digest"] != record["response"]["choices"][0]["digest"]
 
 
-def test_every_file_of_records_has_its_model_and_every_family_and_pattern_has_records():
+def test_every_file_of_records_has_its_model_and_every_pattern_has_records():
     assert {path.stem for path in (FOLDER / "records").iterdir()} == set(MODELS)
-    assert {model.config["model_type"] for model in MODELS.values()} <= set(FAMILIES)
     steps = json.dumps([tokenizer.steps for tokenizer in JSON_TOKENIZERS.values()])
     assert all(
         json.dumps(PATTERNS[name]) in steps

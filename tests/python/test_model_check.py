@@ -43,11 +43,14 @@ def test_a_config_is_refused(tmp_path, change, words):
 
 
 def test_the_refusal_of_an_architecture_has_room_for_every_family(tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": "rwkv7"}))
-    _, supported = check_without_weights(tmp_path, status=2).split(
-        '"rwkv7" is not supported; these are: '
+    folder = tmp_path / ("long" * 30)
+    folder.mkdir()
+    (folder / "config.json").write_text(json.dumps({"model_type": "rwkv7"}))
+    message = check_without_weights(folder, status=2).strip()
+    _, supported = message.split(
+        'config.json: the architecture "rwkv7" is not supported; these are: '
     )
-    assert set(supported.strip().split(", ")) >= set(FAMILIES)
+    assert set(supported.split(", ")) >= {name.removesuffix("_text") for name in FAMILIES}
 
 
 @pytest.mark.parametrize("split", [{}, {"split_max_tensors": 8}], ids=["whole", "split"])

@@ -13,6 +13,12 @@ static sb_arch first_called(const char *name, bool gguf) {
     return arch;
 }
 
+/* Checkpoints are published under the multimodal name, where that is this family's own. */
+static const char *listed_name(sb_arch arch, bool gguf) {
+    const char *name = name_in(arch, gguf), *wrapper = sb_family_of(arch)->wrapper_name;
+    return !gguf && wrapper && strncmp(name, wrapper, strlen(wrapper)) == 0 ? wrapper : name;
+}
+
 sb_status sb_arch_find(const char *name, bool gguf, sb_arch *arch, sb_error *error) {
     *arch = first_called(name, gguf);
     if (*arch < SB_ARCH_COUNT)
@@ -21,7 +27,7 @@ sb_status sb_arch_find(const char *name, bool gguf, sb_arch *arch, sb_error *err
     for (sb_arch known = 0; known < SB_ARCH_COUNT; known++)
         if (name_in(known, gguf) && first_called(name_in(known, gguf), gguf) == known)
             sb_buffer_printf(&supported, "%s%s", supported.length ? ", " : "",
-                             name_in(known, gguf));
+                             listed_name(known, gguf));
     sb_status status = supported.failed
                            ? SB_FAIL_NOMEM(error)
                            : SB_FAIL(error, SB_ERR_UNSUPPORTED,

@@ -1,4 +1,4 @@
-"""The golden models. Between them they have every architecture, option, type and tokenizer step."""
+"""The golden models. Between them they have the first architectures and every tokenizer step."""
 
 from golden.model_files import FLOAT_TYPES, QUANTISED_TYPES, Model
 from golden.vocabularies import JSON_TOKENIZERS as JSON
