@@ -11,6 +11,7 @@ static sb_model *generate(sb_config config, sb_type type, uint64_t seed, sb_dtyp
 static rig *create(sb_config config, sb_type type, sb_numerics numerics) {
     rig *self = calloc(1, sizeof *self);
     require(self);
+    self->config = config;
     self->model = generate(config, type, RIG_SEED, SB_DTYPE_AUTO);
     sb_small_vocabulary_init(&self->small);
     self->compute = (sb_compute_options){.numerics = numerics, .threads = 1};

@@ -12,6 +12,7 @@
 enum { RIG_TEXTS = 3, RIG_TEXT_TOKENS = 900, RIG_SEED = 5 };
 
 typedef struct {
+    sb_config config;
     sb_model *model;
     sb_model *draft; /* used wherever speculation is on; may be NULL */
     sb_small_vocabulary small;

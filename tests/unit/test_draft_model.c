@@ -14,10 +14,6 @@ static int free_rig(void **state) {
     return 0;
 }
 
-static sb_config own_config(void) {
-    return sb_config_small(SB_ARCH_LLAMA, SB_TYPE_Q8_0);
-}
-
 /* Penalties keep it from looping, which would leave the drafts to the context. */
 static sb_request varied(const rig *self, size_t prompt_count, uint32_t max_tokens) {
     sb_request request = rig_request(self, 0, prompt_count, max_tokens);
@@ -42,7 +38,6 @@ static sb_engine_counters run_once(rig *self, sb_request request) {
     return run(self, (sb_engine_options){0}, request, 1);
 }
 
-/* A guess that missed a penalty, a random number or a rejected row would seldom be right. */
 TEST(test_a_close_copy_of_any_architecture_saves_most_steps) {
     for (sb_arch arch = 0; arch < SB_ARCH_COUNT; arch++) {
         rig *self = rig_create_with_draft(arch);
@@ -63,7 +58,56 @@ TEST(test_sampled_guesses_use_the_random_numbers_of_their_choice) {
     request.sampling.top_k = 4;
     request.sampling.seed = 7;
     request.first_choice = 3;
-    assert_true(run_once(self, request).draft_model_tokens_accepted > ANSWER / 2);
+    assert_true(run_once(self, request).draft_model_tokens_accepted > ANSWER * 2 / 3);
+}
+
+/* Biases rank the tokens and a penalty strikes out each that was used, so the answer counts up. */
+TEST(test_guesses_heed_penalties_for_earlier_guesses_and_none_is_computed_twice) {
+    rig *self = *state;
+    sb_logit_bias biases[ANSWER];
+    for (int i = 0; i < ANSWER; i++)
+        biases[i] = (sb_logit_bias){i, 100 * (float)(ANSWER - i)};
+    sb_request request = rig_request(self, 0, 1, ANSWER);
+    request.sampling.biases = biases;
+    request.sampling.bias_count = ANSWER;
+    request.sampling.repetition_penalty = 1e6f;
+    sb_engine_counters counters = run_once(self, request);
+    assert_int_equal(counters.draft_model_tokens_rejected, 0);
+    assert_true(counters.draft_model_tokens_accepted > ANSWER * 3 / 4);
+    assert_true(counters.draft_model_rows <= ANSWER);
+}
+
+/* A constraint that counts up, and fails if it is asked twice about one token. */
+typedef struct {
+    uint32_t questions, tokens, mask[SB_SMALL_TOKEN_COUNT / 32 + 1];
+} counting;
+
+static sb_status start_counting(void *context, void **state) {
+    (void)context;
+    *state = calloc(1, sizeof(counting));
+    return *state ? SB_OK : SB_ERR_NOMEM;
+}
+
+static sb_status allow_next_number(void *state, const uint32_t **mask) {
+    counting *self = state;
+    *mask = memset(self->mask, 0, sizeof self->mask);
+    self->mask[self->tokens / 32] = 1u << self->tokens % 32;
+    return self->questions++ == self->tokens ? SB_OK : SB_ERR_LIMIT;
+}
+
+static sb_status accept_number(void *state, sb_token token) {
+    ((counting *)state)->tokens = (uint32_t)token + 1;
+    return SB_OK;
+}
+
+TEST(test_a_constraint_masks_the_first_guess_and_is_asked_no_more_often) {
+    rig *self = *state;
+    sb_request request = rig_request(self, 0, PROMPT, ANSWER);
+    request.constraint =
+        (sb_constraint){NULL, start_counting, allow_next_number, accept_number, free, NULL};
+    sb_engine_counters counters = run(self, (sb_engine_options){.speculate = 1}, request, 1);
+    assert_int_equal(counters.draft_model_tokens_rejected, 0);
+    assert_int_equal(counters.draft_model_tokens_accepted, ANSWER / 2 - 1);
 }
 
 TEST(test_no_draft_is_longer_than_asked) {
@@ -75,7 +119,7 @@ TEST(test_no_draft_is_longer_than_asked) {
 
 TEST(test_a_useless_model_gets_only_a_trial_now_and_then) {
     rig *self = *state;
-    rig_set_draft(self, own_config(), RIG_SEED + 1);
+    rig_set_draft(self, self->config, RIG_SEED + 1);
     sb_engine_counters first = run_once(self, varied(self, 800, ANSWER));
     assert_in_range(first.draft_model_tokens_rejected, 1, 12);
     assert_in_range(first.draft_model_rows, 1, 200); /* it is spared most of the prompt */
@@ -113,7 +157,7 @@ TEST(test_a_long_prompt_is_read_in_full_once_the_model_has_shown_its_worth) {
 TEST(test_a_draft_model_with_a_shorter_context_reads_the_end_of_the_text) {
     rig *self = *state;
     for (uint32_t context = 1; context < 100; context += 49) {
-        sb_config config = own_config();
+        sb_config config = self->config;
         config.max_context = context;
         rig_set_draft(self, config, RIG_SEED);
         assert_true(run_once(self, varied(self, 120, 300)).draft_model_rows > 0);
@@ -125,7 +169,7 @@ TEST(test_rows_that_are_padded_to_another_size_work) {
     /* Each side leads to ids that the other lacks. */
     static const sb_logit_bias last = {SB_SMALL_VOCABULARY - 1, 3};
     for (int padding = -3; padding < 200; padding += 100) {
-        sb_config config = own_config();
+        sb_config config = self->config;
         config.vocabulary_size += (uint32_t)padding;
         rig_set_draft(self, config, RIG_SEED);
         sb_request request = varied(self, PROMPT, ANSWER);
@@ -133,6 +177,18 @@ TEST(test_rows_that_are_padded_to_another_size_work) {
         request.sampling.bias_count = 1;
         assert_true(run_once(self, request).draft_model_tokens_accepted > ANSWER / 3);
     }
+}
+
+TEST(test_a_draft_model_never_guesses_an_id_that_it_could_not_read) {
+    rig *self = *state;
+    sb_config config = self->config;
+    config.vocabulary_size--;
+    rig_set_draft(self, config, RIG_SEED);
+    sb_request request = rig_request(self, 0, PROMPT, 10);
+    request.sampling.biases = &(sb_logit_bias){SB_SMALL_VOCABULARY - 1, 1000};
+    request.sampling.bias_count = 1;
+    sb_engine_counters counters = run_once(self, request);
+    assert_true(counters.draft_model_rows > 0 && !counters.draft_model_tokens_accepted);
 }
 
 static sb_status try_engine(rig *self, sb_engine_options options, sb_error *error) {
@@ -158,7 +214,7 @@ TEST(test_another_vocabulary_is_refused_but_other_reserved_tokens_are_not) {
 
     assert_fails(try_engine(self, (sb_engine_options){.speculate = SB_NO_SPECULATION}, &error),
                  SB_ERR_ARGUMENT, "speculate turns drafts off");
-    sb_config config = own_config();
+    sb_config config = self->config;
     config.vocabulary_size = 2000;
     rig_set_draft(self, config, RIG_SEED);
     assert_fails(try_engine(self, (sb_engine_options){0}, &error), SB_ERR_ARGUMENT,
@@ -183,6 +239,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_close_copy_of_any_architecture_saves_most_steps),
         WITH_RIG(test_sampled_guesses_use_the_random_numbers_of_their_choice),
+        WITH_RIG(test_guesses_heed_penalties_for_earlier_guesses_and_none_is_computed_twice),
+        WITH_RIG(test_a_constraint_masks_the_first_guess_and_is_asked_no_more_often),
+        WITH_RIG(test_a_draft_model_never_guesses_an_id_that_it_could_not_read),
         WITH_RIG(test_no_draft_is_longer_than_asked),
         WITH_RIG(test_a_useless_model_gets_only_a_trial_now_and_then),
         WITH_RIG(test_a_large_batch_carries_no_guesses_that_would_slow_it),

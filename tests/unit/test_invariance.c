@@ -145,6 +145,8 @@ static void run_random_schedule(workload *self, size_t count, bool tight_pool) {
         if (i % 8 == 6)
             self->entries[i].cancel_after = 1 + below(self, ANSWER_TOKENS);
     }
+    if (self->rig->draft) /* the model's own copy is seldom wrong, so a stranger takes turns */
+        rig_set_draft(self->rig, self->rig->config, RIG_SEED + self->runs % 2);
     sb_engine_options options = {
         .max_batch = self->rig->draft ? 1 + below(self, 5) : 4 + below(self, 16),
         .prefill_chunk = chunks[below(self, SB_COUNT(chunks))],
