@@ -192,7 +192,12 @@ static bool everything_happened(const workload *self) {
 static size_t random_schedules(rig *owner, uint64_t seed, uint32_t longest_prompt, size_t least) {
     workload *self = start_workload(owner, seed, longest_prompt);
     for (size_t i = 0; !self->differing && (i < least || !everything_happened(self)); i++) {
-        require(i < least + 20);
+        if (i == least + 20) { /* on these requests, this model's drafts may never fail */
+            enum { NEXT_SEED = 1000 };
+            free(self);
+            require(seed / NEXT_SEED < 3);
+            return random_schedules(owner, seed + NEXT_SEED, longest_prompt, least);
+        }
         run_random_schedule(self, 14, i % 2 == 0);
     }
     return end_workload(self);
