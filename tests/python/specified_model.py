@@ -28,7 +28,9 @@ def rope_terms(theta, d, scaling):
         cases = [wave < original / high, wave > original / low]
         return np.select(cases, [f, f / s], (1 - t) * f / s + t * f), f32(1)
     fast, slow = (d * log64(original / (2 * np.pi * r)) / (2 * log64(theta)) for r in (32, 1))
-    lo, hi = max(np.floor(fast), 0), min(np.ceil(slow), d - 1)
+    if scaling.get("truncate", True):
+        fast, slow = np.floor(fast), np.ceil(slow)
+    lo, hi = max(fast, 0), min(slow, d - 1)
     t = f32(np.clip((np.arange(d // 2, dtype=f64) - lo) / (hi - lo), 0, 1))
     return t * (f / s) + (1 - t) * f, f32(0.1 * log64(s) + 1)
 

@@ -195,6 +195,10 @@ def log_softmax(x):
     return shifted - f32(log64(row_sum(weight(shifted))))
 
 
+def sigmoid(x):
+    return 1 / (1 + exp(-x))
+
+
 def silu(x):
     return x / (1 + exp(-x))
 
@@ -239,15 +243,17 @@ def _split(q, k, v, visible, scale, cap):
     return m, total, chain(e[:, :, None], v.transpose(1, 2, 0))
 
 
-def attention(q, k, v, positions, scale, window=None, cap=None):
+def attention(q, k, v, positions, scale, window=None, cap=None, sinks=None):
     """q is [row, head, element]; k and v are [position, KV head, element]."""
     k, v = (x.repeat(q.shape[1] // x.shape[1], 1) for x in (k, v))
     distance = positions[:, None, None] - np.arange(len(k))
     visible = (distance >= 0) & (distance < (window or len(k)))
     best, total, out = np.finfo(f32).min, f32(0), f32(0)
-    for start in range(0, len(k), SPLIT):
-        keys = slice(start, start + SPLIT)
-        m, part, o = _split(q, k[keys], v[keys], visible[..., keys], scale, cap)
+    ranges = (slice(start, start + SPLIT) for start in range(0, len(k), SPLIT))
+    splits = [_split(q, k[keys], v[keys], visible[..., keys], scale, cap) for keys in ranges]
+    if sinks is not None:
+        splits.append((sinks[:, None], f32(1), f32(0)))
+    for m, part, o in splits:
         new = np.maximum(best, m)
         a, b = weight(best - new), weight(m - new)
         best, total, out = new, total * a + part * b, out * a + o * b

@@ -11,7 +11,9 @@ from locations import ROOT
 from specified_model import Gpt2, LlamaStyle
 from specified_numerics import f32
 from specified_sampling import generate
+from specified_sparse import DeepSeek, Gemma4, GptOss
 from tiny_models import QUANTISABLE, encode, make_config, make_weights, write_model
+from tiny_models.families import deepseek_v3, gemma4
 
 GEMMA = {
     "num_hidden_layers": 2,
@@ -39,13 +41,20 @@ EXPERTS = {
     "rope_scaling": {"rope_type": "yarn", **LONGER},
 }
 
-# Family, stored type, the type that it runs in, and config. Every MLP is wider than a block.
+TIED = {"tie_word_embeddings": True}
+GEMMA4 = gemma4.SMALL | gemma4.EXPERTS | gemma4.KEYS_ARE_VALUES | {"hidden_activation": "gelu_new"}
+SPECIFIED = {"gpt2": Gpt2, "gemma4_text": Gemma4, "gpt_oss": GptOss, "deepseek_v3": DeepSeek}
+
+# Family, stored type, the type that it runs in, and config. Most MLPs are wider than a block.
 MODELS = [
     ("gpt2", "F32", "f32", {}),
     ("qwen3", "BF16", "bf16", {"vocab_size": 4201}),  # longer than a block of a row sum
     ("llama", "BF16", "bf16", LLAMA),
     ("gemma3_text", "F16", "f16", GEMMA),
     ("qwen3_moe", "F32", "q8_0", EXPERTS),
+    ("gemma4_text", "F32", "f32", GEMMA4),
+    ("gpt_oss", "BF16", "bf16", TIED),
+    ("deepseek_v3", "F16", "f16", TIED | deepseek_v3.SCALED | {"num_hidden_layers": 2}),
 ]
 PROMPT = np.random.default_rng(1).integers(0, 270, 261).tolist()  # longer than a split
 COMMON = {"max_tokens": 4, "ignore_eos": True, "logprobs": 0, "return_token_ids": True}
@@ -98,7 +107,7 @@ def test_the_numerics_page_alone_gives_a_golden_digest(dtype):
 def test_the_docs_give_every_bit(samebits, tmp_path, family, stored, dtype, overrides):
     config = make_config(family, **overrides)
     weights = {name: as_stored(values, stored) for name, values in make_weights(config).items()}
-    model = (Gpt2 if family == "gpt2" else LlamaStyle)(config, weights, dtype)
+    model = SPECIFIED.get(family, LlamaStyle)(config, weights, dtype)
     requests, cache = [COMMON | request for request in REQUESTS], {}
     logits = model.next_logits(cache, PROMPT)
     expected = [
