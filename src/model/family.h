@@ -35,6 +35,7 @@ typedef struct {
 typedef struct {
     const char *name;         /* Hugging Face's model_type */
     const char *wrapper_name; /* NULL, or that of a model that holds this one as text_config */
+    bool wrapper_ties;        /* that model's tie_word_embeddings defaults to true */
     const char *gguf_name;    /* NULL: GGUF files it under another family */
     bool layer_norm;          /* norms subtract the mean */
 

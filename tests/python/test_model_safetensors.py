@@ -119,6 +119,17 @@ def test_a_stored_head_that_differs_is_used(tmp_path):
     assert np.array_equal(logits(write_model(tmp_path, "qwen3", edit=negate)), -tied)
 
 
+def test_mistral3_ties_its_head_unless_it_says_otherwise(tmp_path):
+    def drop_head(weights):
+        del weights["lm_head.weight"]
+
+    def headless(**config):
+        return write_model(tmp_path, "ministral3", wrapped=True, edit=drop_head, **config)
+
+    assert describe(headless(tie_word_embeddings=...))["architecture"] == "ministral3"
+    assert "lm_head.weight is missing" in refusal(headless(tie_word_embeddings=False))
+
+
 def test_yarn_added_to_either_spelling_extends_the_context(tmp_path):
     yarn = {"type": "yarn", "factor": 4.0}
     old = describe(write_model(tmp_path, rope_scaling=yarn))

@@ -19,6 +19,7 @@ static void make_small(sb_config *config, uint32_t block) {
 const sb_family sb_mistral_family = {
     .name = "mistral",
     .wrapper_name = "mistral3",
+    .wrapper_ties = true,
     .hf = hf,
     .hf_defaults = "{\"max_position_embeddings\": 131072, \"num_key_value_heads\": 8,"
                    " \"sliding_window\": 4096}",

@@ -106,11 +106,12 @@ static sb_status add_defaults(json_t *json, const char *defaults, sb_error *erro
 }
 
 /* Returns the model_type of the text model, and moves *k to its config. */
-static const char *unwrap(sb_keys *k) {
+static const char *unwrap(sb_keys *k, bool *tied) {
     const char *type = sb_key_text(*k, sb_key_required(*k, "model_type"), "");
     for (sb_arch arch = 0; arch < SB_ARCH_COUNT; arch++) {
         const sb_family *family = sb_family_of(arch);
         if (family->wrapper_name && strcmp(type, family->wrapper_name) == 0) {
+            *tied = sb_key_flag(*k, "tie_word_embeddings", family->wrapper_ties);
             *k = sb_key_nested(*k, sb_key_required(*k, "text_config"));
             return sb_key_text(*k, "model_type", family->name);
         }
@@ -121,7 +122,8 @@ static const char *unwrap(sb_keys *k) {
 sb_status sb_config_from_hf(json_t *json, sb_config *config, sb_error *error) {
     sb_key_file file = {find_member, find_element, .root = json, .prefix = "", .error = error};
     sb_keys root = {&file, json}, k = root;
-    const char *type = unwrap(&k);
+    bool wrapper_ties = false;
+    const char *type = unwrap(&k, &wrapper_ties);
     sb_arch arch;
     SB_TRY(file.status);
     SB_TRY(sb_arch_find(type, false, &arch, error));
@@ -131,8 +133,7 @@ sb_status sb_config_from_hf(json_t *json, sb_config *config, sb_error *error) {
     sb_config_start(config, arch);
     config->vocabulary_size = sb_key_size(k, "vocab_size");
     config->draft_layers = sb_key_integer(k, "num_nextn_predict_layers", 0);
-    config->tied = sb_key_flag(k, "tie_word_embeddings", false) ||
-                   sb_key_flag(root, "tie_word_embeddings", false);
+    config->tied = sb_key_flag(k, "tie_word_embeddings", false) || wrapper_ties;
     family->read_hf(k, config);
     sb_config_finish(config);
 
