@@ -63,3 +63,11 @@ def test_a_header_is_refused(tmp_path, split, options, words):
     check_without_weights(cut_after_header(write_gguf(tmp_path / "good.gguf", folder, **split)))
     path = cut_after_header(write_gguf(tmp_path / "bad.gguf", folder, **split | options))
     assert words in check_without_weights(path, status=2)
+
+
+@pytest.mark.parametrize(
+    "family", ["gemma4_text", "gemma4_unified_text", "gpt_oss", "deepseek_v3", "glm4_moe_lite"]
+)
+def test_the_full_sizes_that_transformers_assumes_are_within_the_limits(tmp_path, family):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": family}))
+    check_without_weights(tmp_path)

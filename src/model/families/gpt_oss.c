@@ -15,11 +15,13 @@ static uint32_t expert_size(sb_site at) {
 /* The rows of gate and up alternate. */
 #define EXPERTS(suffix, is_transposed)                                                             \
     {SB_PART_EXPERT_GATE, "mlp.experts.gate_up_proj" suffix, .bare = true,                         \
-     .bias = "mlp.experts.gate_up_proj_bias", .groups = expert_size, .transposed = is_transposed}, \
+     .bias = "mlp.experts.gate_up_proj_bias", .groups = expert_size,                               \
+     .transposed = (is_transposed)},                                                               \
     {SB_PART_EXPERT_UP, "mlp.experts.gate_up_proj" suffix, .bare = true,                           \
-     .bias = "mlp.experts.gate_up_proj_bias", .groups = expert_size, .transposed = is_transposed}, \
+     .bias = "mlp.experts.gate_up_proj_bias", .groups = expert_size,                               \
+     .transposed = (is_transposed)},                                                               \
     {SB_PART_EXPERT_DOWN, "mlp.experts.down_proj" suffix, .bare = true,                            \
-     .bias = "mlp.experts.down_proj_bias", .transposed = is_transposed}
+     .bias = "mlp.experts.down_proj_bias", .transposed = (is_transposed)}
 
 static const sb_origin hf[] = {
     SB_USUAL_ENDS,
