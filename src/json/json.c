@@ -17,7 +17,7 @@ sb_status sb_json_parse_bounded(const char *text, size_t length, json_t **out, s
     if (marks > VALUE_LIMIT)
         return SB_FAIL(error, SB_ERR_LIMIT, "it has more than %d commas and opening brackets",
                        VALUE_LIMIT);
-    return sb_json_parse(text, length, out, error);
+    return sb_json_parse_with(text, length, (sb_json_reading){.allows_infinity = true}, out, error);
 }
 
 sb_status sb_json_read_file(const char *path, json_t **out, sb_error *error) {
@@ -30,6 +30,14 @@ sb_status sb_json_read_file(const char *path, json_t **out, sb_error *error) {
     if (status != SB_OK)
         sb_error_prefix(error, "%s", path);
     return status;
+}
+
+json_t *sb_json_infinity(void) {
+    return json_pack("{ss}", "__float__", "Infinity");
+}
+
+bool sb_json_is_infinity(const json_t *value) {
+    return sb_json_is_text(json_object_get(value, "__float__"), "Infinity");
 }
 
 json_t *sb_json_spelled(const char *spelling, size_t length) {

@@ -20,6 +20,9 @@ typedef struct {
      * three bytes that UTF-8 would give it, and a number that is no plain 64-bit integer keeps its
      * spelling. Write such a value in a style that is `verbatim` too. */
     bool verbatim;
+
+    /* Python writes Infinity, which is no JSON. See sb_json_is_infinity(). */
+    bool allows_infinity;
 } sb_json_reading;
 
 sb_status sb_json_parse_with(const char *text, size_t length, sb_json_reading how, json_t **out,
@@ -32,7 +35,7 @@ json_t *sb_json_spelled(const char *spelling, size_t length);
 const char *sb_json_spelling(const json_t *value);
 
 /* sb_json_parse() for a model's files. A parsed value can take 70 times the bytes of its text, so
- * too many of them are SB_ERR_LIMIT. */
+ * too many of them are SB_ERR_LIMIT. It allows Infinity. */
 sb_status sb_json_parse_bounded(const char *text, size_t length, json_t **out, sb_error *error);
 
 /* The same for a file. Messages name the path. */
@@ -43,6 +46,10 @@ json_t *sb_json_member(const json_t *object, const char *key);
 
 /* Whether `value` is exactly this string. */
 bool sb_json_is_text(const json_t *value, const char *text);
+
+/* jansson has no infinity, so it is held as transformers spells it: {"__float__": "Infinity"}. */
+json_t *sb_json_infinity(void); /* NULL without memory */
+bool sb_json_is_infinity(const json_t *value);
 
 /* "a string", "an array" and so on, for messages. */
 const char *sb_json_type_name(const json_t *value);

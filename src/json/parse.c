@@ -25,7 +25,7 @@ typedef struct {
     const char *expected; /* what `at` lacks; a fault without it is a lack of memory */
     sb_buffer scratch;    /* a stack: the keys that wait for their values, then the current token */
     json_t **integers;    /* the shared ones, as far as they were met; NULL in a short text */
-    bool verbatim;
+    bool verbatim, allows_infinity;
     size_t max_nesting;
 } parser;
 
@@ -218,6 +218,8 @@ static json_t *parse_value(parser *p, int depth) {
         return json_true();
     if (accept_word(p, "false"))
         return json_false();
+    if (p->allows_infinity && accept_word(p, "Infinity"))
+        return sb_json_infinity();
     return accept_word(p, "null") ? json_null() : refuse(p, "a value");
 }
 
@@ -265,6 +267,7 @@ sb_status sb_json_parse_with(const char *text, size_t length, sb_json_reading ho
                              sb_error *error) {
     parser p = {.at = length ? text : "",
                 .verbatim = how.verbatim,
+                .allows_infinity = how.allows_infinity,
                 .max_nesting = how.max_nesting ? how.max_nesting : MAX_DEPTH};
     p.end = p.at + length;
     accept_word(&p, SB_UTF8_BOM);

@@ -33,6 +33,14 @@ void sb_config_use_experts(sb_config *config, uint32_t layer, bool sparse) {
     config->layer[layer].dense = !sparse;
 }
 
+void sb_config_share_an_expert(sb_config *config, uint32_t size) {
+    config->mlp_size = size;
+    for (uint32_t i = 0; i < SB_MAX_LAYERS; i++) {
+        config->layer[i].dense = config->layer[i].sparse = true;
+        config->layer[i].mlp_size = size;
+    }
+}
+
 void sb_config_set_biases(sb_config *config, bool qkv, bool mixer_output, bool mlp) {
     bool *biased = config->biased;
     biased[SB_PART_Q] = biased[SB_PART_K] = biased[SB_PART_V] = qkv;

@@ -5,6 +5,7 @@
 #include "model/block.h"
 #include "model/blocks/experts.h"
 #include "model/blocks/latent.h"
+#include "model/blocks/recurrent.h"
 #include "model/rope.h"
 #include "samebits/ops.h"
 
@@ -43,6 +44,7 @@ struct sb_config {
     sb_activation activation;
     bool tied; /* the embeddings are also the head */
     bool biased[SB_PART_COUNT];
+    bool omitted[SB_PART_COUNT]; /* parts that the family has, but not this model */
 
     float norm_epsilon;
     float post_norm_epsilon;    /* of the norms after a block; 0: as the others */
@@ -57,12 +59,14 @@ struct sb_config {
     bool normalises_queries_and_keys; /* each head, without gains */
     float query_growth;               /* see sb_op_scale_by_position(); 0: none */
     uint32_t query_growth_period;
+    bool gates_whole_heads; /* attention's gate has one value for each head */
     float attention_scale;
     bool scale_by_layer;      /* layer i divides attention_scale by i + 1 */
     float attention_soft_cap; /* 0: none */
     sb_rope_config ropes[SB_MAX_ROPES];
 
     sb_experts_config experts;
+    sb_recurrent_config recurrent;
     sb_latent_config latent;
     uint32_t layer_input_size; /* of per-layer embeddings; 0: none */
 
@@ -80,6 +84,9 @@ void sb_config_set_sliding_pattern(sb_config *config, uint32_t period);
 
 /* Experts take the place of the layer's dense MLP, or the other way round. */
 void sb_config_use_experts(sb_config *config, uint32_t layer, bool sparse);
+
+/* Every layer has experts, and beside them a dense MLP of this size. */
+void sb_config_share_an_expert(sb_config *config, uint32_t size);
 
 void sb_config_set_biases(sb_config *config, bool qkv, bool mixer_output, bool mlp);
 

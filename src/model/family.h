@@ -57,7 +57,7 @@ typedef struct {
     const char *hf_defaults;
 
     /* These get a started config. A key that could change the answers is refused afterwards, unless
-     * they have asked for it. */
+     * they have asked for it. A family that only GGUF tells apart has no read_hf. */
     void (*read_hf)(sb_keys keys, sb_config *config);
     void (*read_gguf)(sb_keys keys, sb_config *config);
 

@@ -56,7 +56,8 @@ static const sb_part_row *find_row(const sb_part_row *rows, sb_part part) {
 
 const sb_part_row *sb_part_find(sb_site at, sb_part part) {
     const sb_family *family = sb_family_of(at.config->arch);
-    if (!sb_family_has(family, part) || (family->omits && family->omits(at, part)))
+    if (!sb_family_has(family, part) || at.config->omitted[part] ||
+        (family->omits && family->omits(at, part)))
         return NULL;
     const sb_part_row *row = find_row(at.layer ? layer_parts : model_parts, part);
     row = row ? row : find_row(sb_layer_inputs_parts(at), part);

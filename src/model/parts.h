@@ -55,6 +55,15 @@ typedef enum {
     SB_PART_K_TURNED = 54,
 
     /* From 64: recurrent mixers. */
+    SB_PART_RECURRENT_INPUT = 64, /* what is convolved */
+    SB_PART_RECURRENT_GATE = 65,  /* of the output */
+    SB_PART_INPUT_GATE = 66,
+    SB_PART_CONVOLUTION = 67,
+    SB_PART_STEP = 68,
+    SB_PART_STEP_BIAS = 69,
+    SB_PART_RATES = 70,
+    SB_PART_SKIP = 71,
+    SB_PART_RECURRENT_NORM = 72,
 
     /* From 96: encoders. */
 

@@ -74,8 +74,11 @@ def quantise(tools, source, recipe):
 def test_every_architecture_converts_and_quantises(tools, convert, tmp_path, family):
     folder = write_model(tmp_path / "model", family, dtype="BF16", **OPTIONS[family])
     path = convert(folder)
-    assert describe(path)["hash"] == describe(folder)["hash"]
-    assert logits(path).tobytes() == logits(folder).tobytes()
+    if FAMILIES[family].same_bits_in_gguf:
+        assert describe(path)["hash"] == describe(folder)["hash"]
+        assert logits(path).tobytes() == logits(folder).tobytes()
+    else:
+        assert logprob_errors(logits(path, dtype="f32"), logits(folder, dtype="f32")).max() < 1e-3
     assert 0 < mean_kl_divergence(logits(quantise(tools, path, "Q4_K_M")), logits(folder)) < 0.4
 
 

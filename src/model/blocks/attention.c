@@ -26,13 +26,17 @@ static uint32_t normalised_keys(sb_site at) {
     return at.config->normalises_across_heads || !keys(at) ? keys(at) : at.layer->head_size;
 }
 
+static uint32_t gates(sb_site at) {
+    return at.config->gates_whole_heads ? at.layer->heads : queries(at);
+}
+
 static const sb_part_row parts[] = {
     {SB_PART_Q, SB_MATRIX, "attn_q", queries, sb_hidden},
     {SB_PART_K, SB_MATRIX, "attn_k", keys, sb_hidden},
     {SB_PART_V, SB_MATRIX, "attn_v", values, sb_hidden},
     {SB_PART_Q_NORM, SB_NORM, "attn_q_norm", normalised_queries},
     {SB_PART_K_NORM, SB_NORM, "attn_k_norm", normalised_keys},
-    {SB_PART_ATTENTION_GATE, SB_MATRIX, "attn_gate", queries, sb_hidden},
+    {SB_PART_ATTENTION_GATE, SB_MATRIX, "attn_gate", gates, sb_hidden},
     {SB_PART_SINKS, SB_VALUES, "attn_sinks", heads, .centre = 2, .spread = 2},
     {SB_PART_MIXER_OUTPUT, SB_MATRIX, "attn_output", sb_hidden, queries},
     {0},

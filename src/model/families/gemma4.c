@@ -121,18 +121,13 @@ static void read_rope(sb_keys k, sb_config *config, int index, const char *layer
     const char *type = sb_key_text(of_type, "rope_type", "default");
     if (strcmp(type, "default") == 0)
         return;
-    float share = sb_key_real(of_type, "partial_rotary_factor", 1);
     if (strcmp(type, "proportional") != 0) {
         SB_REFUSE(k, SB_ERR_UNSUPPORTED,
                   "the rope_type \"%.64s\" is not supported; for Gemma 4 these are: default, "
                   "proportional",
                   type);
-    } else if (!(share >= 0 && share <= 1)) {
-        SB_REFUSE(k, SB_ERR_FORMAT, "partial_rotary_factor must be from 0 to 1");
     } else {
-        rope->scaling = SB_ROPE_LINEAR;
-        rope->factor = sb_key_real(of_type, "factor", 1);
-        rope->still_pairs = size / 2 - (uint32_t)(share * (float)size) / 2;
+        sb_hf_read_proportional_rope(of_type, size, rope);
     }
 }
 
@@ -178,19 +173,12 @@ static void require_size(sb_keys k, const char *name, uint32_t size) {
                   k.file->prefix, name);
 }
 
-/* GGUF stands a pair still by dividing its frequency by 1e30. */
-static void find_still_pairs(sb_rope_config *rope) {
-    while (rope->still_pairs < rope->divisor_count &&
-           rope->divisors[rope->divisor_count - 1 - rope->still_pairs] >= 1e30f)
-        rope->still_pairs++;
-}
-
 static void read_gguf(sb_keys k, sb_config *config) {
     sb_gguf_read_decoder(k, config);
     read_scales(k, config);
     config->activation = SB_ACTIVATION_GELU_TANH;
     sb_gguf_read_window(k, config, 6, 10000);
-    find_still_pairs(&config->ropes[SB_FULL_ROPE]);
+    sb_gguf_find_still_pairs(&config->ropes[SB_FULL_ROPE]);
 
     uint32_t full_size = config->head_size;
     config->head_size = sb_key_size(k, "attention.key_length_swa");

@@ -3,7 +3,8 @@
 #include <string.h>
 
 static const char *name_in(sb_arch arch, bool gguf) {
-    return gguf ? sb_family_of(arch)->gguf_name : sb_family_of(arch)->name;
+    const sb_family *family = sb_family_of(arch);
+    return gguf ? family->gguf_name : family->read_hf ? family->name : NULL;
 }
 
 static sb_arch first_called(const char *name, bool gguf) {

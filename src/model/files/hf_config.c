@@ -3,6 +3,7 @@
 #include "base/util.h"
 #include "model/files/configs.h"
 
+#include <math.h>
 #include <string.h>
 
 static sb_key_value value_of(const json_t *json) {
@@ -14,6 +15,8 @@ static sb_key_value value_of(const json_t *json) {
         return (sb_key_value){SB_KEY_TEXT, .text = json_string_value(json)};
     if (json_is_array(json))
         return (sb_key_value){SB_KEY_ARRAY, .count = json_array_size(json), .handle = json};
+    if (sb_json_is_infinity(json))
+        return (sb_key_value){SB_KEY_NUMBER, .number = (double)INFINITY};
     if (json_is_object(json))
         return (sb_key_value){SB_KEY_OBJECT, .count = json_object_size(json), .handle = json};
     return (sb_key_value){SB_KEY_ABSENT};

@@ -92,6 +92,12 @@ static void read_rope(sb_keys k, sb_config *config) {
         read_divisors(k, config, "rope_freqs.weight");
 }
 
+void sb_gguf_find_still_pairs(sb_rope_config *rope) {
+    while (rope->still_pairs < rope->divisor_count &&
+           rope->divisors[rope->divisor_count - 1 - rope->still_pairs] >= 1e30f)
+        rope->still_pairs++;
+}
+
 void sb_gguf_read_decoder(sb_keys k, sb_config *config) {
     sb_gguf_read_sizes(k, config);
     config->norm_epsilon =

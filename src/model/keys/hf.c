@@ -33,7 +33,7 @@ sb_activation sb_hf_activation(sb_keys k, const char *name, const char *otherwis
         {"silu", SB_ACTIVATION_SILU},           {"swish", SB_ACTIVATION_SILU},
         {"gelu", SB_ACTIVATION_GELU_ERF},       {"gelu_new", SB_ACTIVATION_GELU_TANH},
         {"gelu_fast", SB_ACTIVATION_GELU_TANH}, {"gelu_pytorch_tanh", SB_ACTIVATION_GELU_TANH},
-        {"relu", SB_ACTIVATION_RELU},
+        {"relu", SB_ACTIVATION_RELU},           {"relu2", SB_ACTIVATION_RELU_SQUARED},
     };
     const char *given = sb_key_text(k, name, otherwise);
     for (size_t i = 0; i < SB_COUNT(known); i++)
@@ -41,7 +41,7 @@ sb_activation sb_hf_activation(sb_keys k, const char *name, const char *otherwis
             return known[i].activation;
     SB_REFUSE(k, SB_ERR_UNSUPPORTED,
               "the %s \"%.64s\" is not supported; these are: silu, swish, gelu, gelu_new, "
-              "gelu_fast, gelu_pytorch_tanh, relu",
+              "gelu_fast, gelu_pytorch_tanh, relu, relu2",
               name, given);
     return SB_ACTIVATION_SILU;
 }

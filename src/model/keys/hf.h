@@ -29,6 +29,9 @@ void sb_hf_read_two_ropes(sb_keys keys, sb_config *config, float sliding_theta);
 /* After either of those: partial_rotary_factor, which is otherwise refused. */
 void sb_hf_read_partial_rope(sb_keys keys, sb_config *config, float otherwise);
 
+/* `keys` is an object whose rope_type is "proportional". */
+void sb_hf_read_proportional_rope(sb_keys keys, uint32_t head_size, sb_rope_config *rope);
+
 /* The object that describes the RoPE of the full layers, for keys of a family's own. */
 sb_keys sb_hf_rope_keys(sb_keys keys);
 

@@ -36,6 +36,17 @@ static void read_long_rope(sb_keys k, uint32_t context, sb_rope_config *rope) {
     sb_key_accept(k, "short_factor");
 }
 
+/* The frequencies are those of the whole head, but only the first pairs turn. */
+void sb_hf_read_proportional_rope(sb_keys k, uint32_t head_size, sb_rope_config *rope) {
+    float share = sb_key_real(k, "partial_rotary_factor", 1);
+    rope->scaling = SB_ROPE_LINEAR;
+    rope->factor = sb_key_real(k, "factor", 1);
+    if (!(share >= 0 && share <= 1))
+        SB_REFUSE(k, SB_ERR_FORMAT, "partial_rotary_factor must be from 0 to 1");
+    else if (head_size <= SB_MAX_HEAD_SIZE)
+        rope->still_pairs = head_size / 2 - (uint32_t)(share * (float)head_size) / 2;
+}
+
 /* `k` is a rope_scaling or rope_parameters object, or none. */
 static void read_rope(sb_keys k, sb_keys top, float theta, sb_rope_config *rope) {
     const char *type = sb_key_text(k, "rope_type", sb_key_text(k, "type", "default"));
@@ -44,6 +55,10 @@ static void read_rope(sb_keys k, sb_keys top, float theta, sb_rope_config *rope)
     *rope = (sb_rope_config){.theta = sb_key_real(k, "rope_theta", theta)};
     rope->original_context = sb_key_integer(top, original, sb_key_integer(k, original, context));
     rope->factor = sb_key_real(k, "factor", 1);
+    if (strcmp(type, "proportional") == 0 && sb_key_has(k, "partial_rotary_factor")) {
+        sb_hf_read_proportional_rope(k, sb_key_size(top, "head_dim"), rope);
+        return;
+    }
     if (strcmp(type, "linear") == 0) {
         rope->scaling = SB_ROPE_LINEAR;
     } else if (strcmp(type, "llama3") == 0) {
