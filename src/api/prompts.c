@@ -69,7 +69,7 @@ sb_string sb_decode_tokens(sb_fields *fields, const char *key, sb_api_request *r
 }
 
 const sb_template_traits *sb_offer_tools(sb_api_request *request) {
-    const sb_chat_model *model = &request->service->chat;
+    const sb_chat_model *model = sb_request_chat(request);
     sb_output_rules *rules = &request->output;
     rules->tools = request->conversation.tools = request->tools;
     for (size_t i = 0; i < request->tool_count; i++)
@@ -83,13 +83,17 @@ const sb_template_traits *sb_offer_tools(sb_api_request *request) {
 
 static void take_chat_prompt(sb_fields *fields, sb_api_request *request,
                              const sb_chat_prompt *prompt) {
-    const sb_chat_model *model = &request->service->chat;
-    request->output.reasoning = prompt->reasoning;
-    request->job.shown_tokens = model->markers;
-    request->job.shown_token_count =
-        request->output.tool_count ? model->marker_count : model->reasoning_marker_count;
+    const sb_chat_model *model = sb_request_chat(request);
+    sb_output_rules *rules = &request->output;
+    rules->reasoning = prompt->reasoning;
+    rules->reasoning_format = sb_chat_traits(model, rules->tool_count)->reasoning;
+    rules->markers = request->job.shown_tokens = model->markers;
+    rules->marker_count = request->job.shown_token_count =
+        rules->tool_count ? model->marker_count : model->reasoning_marker_count;
+    bool will_reason = rules->reasoning == SB_REASONING_OPEN ||
+                       (rules->reasoning && sb_has_messages(rules->reasoning_format));
     request->prompts->text = (sb_string){"", 0};
-    if (prompt->reasoning == SB_REASONING_OPEN && sb_wants_no_reasoning(&request->conversation))
+    if (will_reason && sb_wants_no_reasoning(&request->conversation))
         sb_field_refuse(fields, "reasoning_effort",
                         "cannot be \"none\": this model always reasons");
     else
@@ -120,7 +124,7 @@ void sb_prepare_conversation(sb_fields *fields, sb_api_request *request) {
     request->conversation.max_depth = service->max_depth;
     sb_chat_prompt prompt;
     sb_error error;
-    if (sb_chat_render(&service->chat, &request->conversation, &prompt, &error) == SB_OK)
+    if (sb_chat_render(sb_request_chat(request), &request->conversation, &prompt, &error) == SB_OK)
         take_chat_prompt(fields, request, &prompt);
     else
         sb_fault_from_error(fields->fault, params[prompt.failure_is_about], &error);

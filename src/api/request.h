@@ -36,7 +36,8 @@ typedef struct {
     sb_output_rules output; /* has the tools too, unless none may be called */
     bool strict_by_default; /* of tools */
     bool legacy_calls;      /* tools came as `functions`, so a call is the one `function_call` */
-    bool replayed; /* from a record: no grammar, and a stop string counts wherever it falls */
+    bool replayed;   /* from a record: no grammar, and a stop string counts wherever it falls */
+    bool of_rules_1; /* from a record of release 0.1.0 */
 
     /* Arrays of strings for the reply; NULL if empty. The grammar adds to the second. */
     json_t *omitted_tools, *unenforced;
@@ -59,6 +60,10 @@ void sb_api_request_read_members(sb_api_request *request, const sb_openai *servi
                                  const json_t *body, sb_request_reader *read, int64_t default_seed,
                                  sb_fault *fault);
 void sb_api_request_prepare(sb_api_request *request, sb_fault *fault);
+
+static inline const sb_chat_model *sb_request_chat(const sb_api_request *request) {
+    return request->of_rules_1 ? &request->service->chat_of_rules_1 : &request->service->chat;
+}
 
 /* Once it is known which tools are callable. Returns the traits of the template that this picks. */
 const sb_template_traits *sb_offer_tools(sb_api_request *request);

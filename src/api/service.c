@@ -27,14 +27,15 @@ sb_status sb_openai_create(sb_engine *engine, const sb_model *model, const sb_te
         .max_depth = given.max_depth ? given.max_depth : SB_OPENAI_DEFAULT_MAX_DEPTH,
         .context_is_given = given.context_is_given,
         .reads_any_record = given.reads_any_record,
-        .chat = sb_chat_model_of(text),
         .grammars = sb_grammar_cache_create(sb_text_vocabulary(text)),
     };
     if (!service->model_name || !service->model_source || !service->grammars ||
+        !sb_chat_model_find(text, &service->chat) ||
         (given.chat_template && !service->chat_template)) {
         sb_openai_free(service);
         return SB_FAIL_NOMEM(error);
     }
+    service->chat_of_rules_1 = sb_chat_model_of_rules_1(&service->chat);
     *out = service;
     return SB_OK;
 }

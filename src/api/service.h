@@ -16,7 +16,7 @@ struct sb_openai {
     uint32_t max_prompts, max_depth;
     bool context_is_given, reads_any_record;
 
-    sb_chat_model chat;
+    sb_chat_model chat, chat_of_rules_1;
     sb_grammar_cache *grammars;
 };
 

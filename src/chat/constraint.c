@@ -155,10 +155,16 @@ sb_status sb_submit_constrained(sb_engine *engine, sb_request job, sb_grammar_ca
 
 void sb_exempt_from_stops(sb_request *job, const sb_output_rules *rules) {
     const sb_call_format *calls = rules->calls;
+    const sb_reasoning_format *format = rules->reasoning_format;
+    if (sb_has_messages(format)) { /* all before the answer's own message is exempt */
+        if (rules->reasoning != SB_REASONING_NONE)
+            job->reasoning = (sb_markers){sb_string_of(""), sb_string_of(format->answer_sign)};
+        return;
+    }
     if (rules->reasoning != SB_REASONING_NONE)
         job->reasoning =
-            (sb_markers){sb_string_of(rules->reasoning == SB_REASONING_OPEN ? "" : SB_THINK_OPEN),
-                         sb_string_of(SB_THINK_CLOSE)};
+            (sb_markers){sb_string_of(rules->reasoning == SB_REASONING_OPEN ? "" : format->open),
+                         sb_string_of(format->close)};
     if (rules->tool_count)
         job->calls = (sb_markers){sb_string_of(calls->open ? calls->open : calls->arguments_start),
                                   sb_string_of(calls->close)};

@@ -1,9 +1,8 @@
 #include "chat/language.h"
 
-#include "base/alloc.h"
+#include "base/strings.h"
+#include "chat/language_calls.h"
 #include "json/emit.h"
-
-#include <string.h>
 
 typedef struct {
     const sb_output_rules *rules;
@@ -15,18 +14,8 @@ bool sb_language_is_needed(const sb_output_rules *rules) {
     bool needed = rules->format.kind != SB_FORMAT_TEXT || rules->call_required;
     for (size_t i = 0; i < rules->tool_count; i++)
         needed |= rules->tools[i].strict || rules->tools[i].strict_if_possible ||
-                  !rules->tools[i].callable ||
-                  (rules->single_call && rules->calls->shape != SB_CALLS_BARE);
+                  !rules->tools[i].callable || (rules->single_call && !rules->calls->one_call);
     return needed;
-}
-
-/* A lenient schema that loses nothing has the language of a strict one, so that is all that it
- * takes to be strict where possible. */
-static unsigned schema_flags(const sb_tool *tool) {
-    unsigned flags = SB_SCHEMA_OBJECT | SB_SCHEMA_ONE_LINE;
-    if (tool->strict)
-        return flags | SB_SCHEMA_STRICT;
-    return tool->strict_if_possible ? flags : flags | SB_SCHEMA_ANY_ORDER;
 }
 
 void sb_language_describe(sb_buffer *out, const sb_output_rules *rules) {
@@ -40,74 +29,35 @@ void sb_language_describe(sb_buffer *out, const sb_output_rules *rules) {
         if (!tool->callable)
             continue;
         sb_emit_json(out, tool->name, tool->parameters, "null");
-        sb_buffer_printf(out, "%s,%u", tool->parameters_path, schema_flags(tool));
+        sb_buffer_printf(out, "%s,%u", tool->parameters_path, sb_tool_schema_flags(tool));
     }
 }
 
-static sb_rule arguments_rule(const composer *c, const sb_tool *tool) {
-    if (!tool->parameters)
-        return sb_rule_literal(c->builder, "{}");
-    return sb_rule_schema(c->builder, tool->parameters, schema_flags(tool), tool->parameters_path);
-}
-
-static sb_rule name_and_arguments_rule(composer *c, size_t index) {
-    const sb_output_rules *rules = c->rules;
-    const char *name = rules->tools[index].name;
-    sb_buffer head = {0};
-    sb_json_write_string(&head, name, strlen(name), false);
-    sb_buffer_printf(&head, ", \"%s\": ", rules->calls->arguments_key);
-    c->failed |= head.failed;
-    sb_rule head_rule = sb_rule_literal(c->builder, sb_buffer_text(&head));
-    sb_buffer_free(&head);
-    return SB_SEQUENCE(c->builder, head_rule, arguments_rule(c, &rules->tools[index]));
-}
-
-/* The object of one call to any tool that may be called. */
-static sb_rule call_rule(composer *c) {
+/* Free text and then `marker`, of which any part may be a special token. */
+static sb_rule text_through(const composer *c, const char *marker) {
     sb_grammar_builder *b = c->builder;
-    const sb_output_rules *rules = c->rules;
-    sb_rule *tools = sb_alloc(rules->tool_count, sizeof *tools);
-    size_t count = 0;
-    c->failed |= !tools;
-    for (size_t i = 0; tools && i < rules->tool_count; i++)
-        if (rules->tools[i].callable)
-            tools[count++] = name_and_arguments_rule(c, i);
-    sb_rule any_tool = sb_rule_choice(b, tools, count);
-    sb_free(tools);
-
-    sb_rule opening = sb_rule_literal(b, "{\"name\": ");
-    if (rules->calls->other_start)
-        opening = SB_CHOICE(b, opening, sb_rule_literal(b, rules->calls->other_start));
-    return SB_SEQUENCE(b, opening, any_tool, sb_rule_literal(b, "}"));
+    return SB_CHOICE(b, sb_rule_text_through(b, marker),
+                     SB_SEQUENCE(b, sb_rule_text_without(b, marker), sb_pattern_rule(b, marker)));
 }
 
-static sb_rule one_or_more(const composer *c, sb_rule item, sb_rule separator) {
-    sb_grammar_builder *b = c->builder;
-    if (c->rules->single_call)
-        return item;
-    return SB_SEQUENCE(b, item, sb_rule_repeat(b, SB_SEQUENCE(b, separator, item)));
+/* Otherwise free text may lead up to them. */
+static bool calls_come_first(const composer *c) {
+    return c->rules->call_required || c->rules->format.kind != SB_FORMAT_TEXT;
 }
 
-/* An answer that has calls. Unless they must come first, free text may lead up to them. */
+/* An answer that has calls. */
 static sb_rule calls_rule(composer *c) {
     sb_grammar_builder *b = c->builder;
-    const sb_output_rules *rules = c->rules;
-    sb_rule call = call_rule(c);
-    if (rules->call_tag != SB_NO_TOKEN)
-        return SB_SEQUENCE(b, sb_rule_optional(b, sb_rule_token(b, rules->call_tag)), call);
-    if (rules->calls->shape == SB_CALLS_BARE)
-        return call;
-    const char *marker = rules->calls->open;
-    bool first = rules->call_required || rules->format.kind != SB_FORMAT_TEXT;
-    sb_rule opening = first ? sb_rule_marker(b, marker) : sb_rule_text_through(b, marker);
-    sb_rule space = sb_rule_whitespace(b);
-    if (rules->calls->shape == SB_CALLS_LISTED)
-        return SB_SEQUENCE(b, opening, space, sb_rule_literal(b, "["),
-                           one_or_more(c, call, sb_rule_literal(b, ", ")), sb_rule_literal(b, "]"));
-    sb_rule closed = SB_SEQUENCE(b, space, call, space, sb_rule_marker(b, rules->calls->close));
-    sb_rule separator =
-        SB_SEQUENCE(b, sb_rule_optional(b, sb_rule_literal(b, "\n")), sb_rule_marker(b, marker));
-    return SB_SEQUENCE(b, opening, one_or_more(c, closed, separator));
+    const sb_call_format *format = c->rules->calls;
+    sb_rule calls = sb_calls_rule(b, c->rules, &c->failed);
+    if (!format->open)
+        return calls;
+    if (!calls_come_first(c))
+        return SB_SEQUENCE(b, text_through(c, format->open), calls);
+    calls = SB_SEQUENCE(b, sb_pattern_rule(b, format->open), calls);
+    /* DeepSeek's templates have a blank line there. */
+    return format->shape == SB_CALLS_PATTERNED ? SB_SEQUENCE(b, sb_rule_whitespace(b), calls)
+                                               : calls;
 }
 
 /* An answer that has no calls. */
@@ -118,33 +68,61 @@ static sb_rule content_rule(const composer *c) {
                               format->path);
     if (format->kind == SB_FORMAT_JSON_OBJECT)
         return sb_rule_json_object(c->builder);
+    if (sb_has_messages(c->rules->reasoning_format))
+        return sb_rule_text_without(c->builder, c->rules->reasoning_format->close);
     const sb_call_format *calls = c->rules->calls;
     return sb_rule_text_without(c->builder, calls->open ? calls->open : calls->sign);
 }
 
-static sb_rule answer_rule(composer *c) {
-    if (!c->rules->tool_count)
-        return content_rule(c);
-    sb_rule calls = calls_rule(c);
-    return c->rules->call_required ? calls : SB_CHOICE(c->builder, calls, content_rule(c));
+static sb_rule either_rule(const composer *c, sb_rule calls, sb_rule before_content) {
+    if (c->rules->call_required)
+        return calls;
+    sb_rule content = SB_SEQUENCE(c->builder, before_content, content_rule(c));
+    return SB_CHOICE(c->builder, calls, content);
+}
+
+/* Reasoning may come first, and then the answer's message, or calls and maybe text before them. */
+static sb_rule messages_rule(composer *c, sb_rule calls) {
+    sb_grammar_builder *b = c->builder;
+    const sb_reasoning_format *format = c->rules->reasoning_format;
+    sb_rule start = sb_pattern_rule(b, format->start), nothing = sb_rule_sequence(b, NULL, 0);
+    sb_rule body = SB_SEQUENCE(b, text_through(c, format->close), start);
+    if (c->rules->reasoning == SB_REASONING_NONE) { /* the prompt ends inside a message */
+        if (c->rules->call_required)
+            return SB_SEQUENCE(b, sb_pattern_rule(b, format->close), start, calls);
+        return calls_come_first(c) ? content_rule(c)
+                                   : either_rule(c, SB_SEQUENCE(b, body, calls), nothing);
+    }
+    sb_rule aside = SB_SEQUENCE(b, sb_pattern_rule(b, format->aside_header), body);
+    if (!calls_come_first(c))
+        calls = SB_SEQUENCE(b, sb_rule_optional(b, aside), calls);
+    sb_rule reasoning = SB_SEQUENCE(b, sb_pattern_rule(b, format->open), body);
+    return SB_SEQUENCE(
+        b, c->rules->reasoning == SB_REASONING_OPEN ? body : sb_rule_optional(b, reasoning),
+        either_rule(c, calls, sb_pattern_rule(b, format->answer_header)));
 }
 
 static sb_rule root_rule(composer *c) {
     sb_grammar_builder *b = c->builder;
-    sb_rule answer = answer_rule(c);
+    const sb_reasoning_format *format = c->rules->reasoning_format;
+    sb_rule calls = c->rules->tool_count ? calls_rule(c) : sb_rule_choice(b, NULL, 0);
+    if (sb_has_messages(format))
+        return messages_rule(c, calls);
+    sb_rule answer = either_rule(c, calls, sb_rule_sequence(b, NULL, 0));
     if (c->rules->reasoning == SB_REASONING_NONE)
         return answer;
-    sb_rule reasoning =
-        SB_SEQUENCE(b, sb_rule_text_through(b, SB_THINK_CLOSE), sb_rule_whitespace(b));
+    sb_rule reasoning = SB_SEQUENCE(b, text_through(c, format->close), sb_rule_whitespace(b));
     if (c->rules->reasoning == SB_REASONING_OPTIONAL)
         reasoning =
-            sb_rule_optional(b, SB_SEQUENCE(b, sb_rule_marker(b, SB_THINK_OPEN), reasoning));
+            sb_rule_optional(b, SB_SEQUENCE(b, sb_pattern_rule(b, format->open), reasoning));
     return SB_SEQUENCE(b, reasoning, answer);
 }
 
 sb_status sb_language_compile(const sb_output_rules *rules, const sb_token_index *index,
                               sb_grammar **out, const char **failed_schema, sb_error *error) {
     composer c = {.rules = rules, .builder = sb_grammar_builder_create(index)};
+    sb_grammar_builder_use(c.builder, rules->markers, rules->marker_count,
+                           rules->tool_count ? &rules->calls->notation : NULL);
     sb_rule root = root_rule(&c);
     *failed_schema = sb_grammar_builder_failed_schema(c.builder);
     if (!c.failed)

@@ -7,6 +7,13 @@ static sb_role role_as_sent(const sb_entry *entry) {
     return entry->message ? entry->message->role : SB_ROLE_SYSTEM;
 }
 
+/* Whether the template refuses text beside these calls, or would then skip them. */
+static bool needs_two_turns(const sb_message *message, const sb_template_traits *traits) {
+    bool is_harmony = traits->calls->messages && traits->calls->one_call;
+    return message->call_count && message->content.length && traits->writes_calls &&
+           (traits->wants & SB_WANTS_NO_CONTENT || (is_harmony && message->reasoning.length));
+}
+
 bool sb_layout_start(sb_layout *layout, const sb_conversation *conversation,
                      const sb_template_traits *traits) {
     size_t count = conversation->message_count + 1;
@@ -16,19 +23,22 @@ bool sb_layout_start(sb_layout *layout, const sb_conversation *conversation,
     sb_entry *tool_prompt = entries + (conversation->messages[0].role == SB_ROLE_SYSTEM);
     uint32_t source = SB_SOURCE_ENTRIES;
     *tool_prompt = (sb_entry){.role = SB_ROLE_SYSTEM, .source = source++, .host = entries};
-    for (size_t i = 0; i < conversation->message_count; i++) {
+    for (size_t i = 0, calls = 0; i < conversation->message_count; i++) {
         const sb_message *message = &conversation->messages[i];
         sb_entry *entry = entries + i + (entries + i >= tool_prompt);
-        bool as_user = message->role == SB_ROLE_TOOL && !traits->writes_tools;
+        bool as_user = message->role == SB_ROLE_TOOL && !traits->writes_results;
         *entry = (sb_entry){
             .message = message,
             .role = as_user ? SB_ROLE_USER : message->role,
             .source = source,
+            .first_call = calls,
             .host = entry,
+            .placed = needs_two_turns(message, traits) ? SB_PLACED_NEARBY : SB_PLACED_AS_SENT,
             .calls_in_text = !traits->writes_calls,
             .continued = conversation->continue_final_message && i + 2 == count,
         };
         source += 1 + (uint32_t)message->call_count;
+        calls += message->call_count;
     }
     *layout = (sb_layout){conversation,
                           traits,
@@ -42,6 +52,14 @@ bool sb_layout_start(sb_layout *layout, const sb_conversation *conversation,
 
 bool sb_layout_has(const sb_layout *layout, const sb_entry *entry) {
     return entry != layout->tool_prompt || layout->tools_in_text;
+}
+
+void sb_layout_write_calls_in_text(sb_layout *layout, sb_entry *entry) {
+    entry->calls_in_text = true;
+    /* These templates name a result after its call, and cannot write one without. */
+    if (layout->traits->calls->shape == SB_CALLS_PATTERNED)
+        while (++entry < layout->entries + layout->count && entry->role == SB_ROLE_TOOL)
+            entry->role = SB_ROLE_USER;
 }
 
 void sb_layout_link(sb_layout *layout) {

@@ -5,7 +5,7 @@
 #define SB_CHAT_LAYOUT_H
 
 #include "chat/conversation.h"
-#include "chat/formats/formats.h"
+#include "chat/traits.h"
 
 /* The sources of spans. Those of the entries follow. */
 enum { SB_SOURCE_OTHER, SB_SOURCE_CONTINUATION, SB_SOURCE_ENTRIES };
@@ -14,9 +14,10 @@ typedef struct sb_entry {
     const sb_message *message; /* NULL for the text that lists the tools */
     sb_role role;              /* as the template sees it */
     uint32_t source;           /* of its text; each of its calls has one of the next */
+    size_t first_call;         /* how many calls came before its own */
     struct sb_entry *host;     /* whose turn has its text: itself, until it is folded */
     enum { SB_PLACED_AS_SENT, SB_PLACED_NEARBY, SB_PLACED_WITH_USER } placed;
-    bool calls_in_text; /* its calls are written into its text, in the Hermes form */
+    bool calls_in_text; /* its calls are written into its text */
     bool continued;     /* the prompt ends inside it, so it cannot move */
     bool lost;          /* as the last rendering showed */
 
@@ -38,6 +39,8 @@ bool sb_layout_start(sb_layout *layout, const sb_conversation *conversation,
                      const sb_template_traits *traits);
 
 bool sb_layout_has(const sb_layout *layout, const sb_entry *entry);
+
+void sb_layout_write_calls_in_text(sb_layout *layout, sb_entry *entry);
 
 /* Fills in the entries' lists of members. */
 void sb_layout_link(sb_layout *layout);

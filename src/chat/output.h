@@ -4,6 +4,7 @@
 #ifndef SB_CHAT_OUTPUT_H
 #define SB_CHAT_OUTPUT_H
 
+#include "chat/arguments/arguments.h"
 #include "chat/conversation.h"
 #include "chat/custom_input.h"
 #include "chat/model.h"
@@ -11,8 +12,8 @@
 
 typedef enum {
     SB_REASONING_NONE,
-    SB_REASONING_OPTIONAL, /* the answer may start with <think> */
-    SB_REASONING_OPEN,     /* the prompt ends with <think> */
+    SB_REASONING_OPTIONAL, /* the answer may start with reasoning */
+    SB_REASONING_OPEN,     /* the prompt ends with the marker that opens it */
 } sb_reasoning;
 
 typedef enum { SB_FORMAT_TEXT, SB_FORMAT_JSON_OBJECT, SB_FORMAT_JSON_SCHEMA } sb_format_kind;
@@ -27,6 +28,9 @@ typedef struct {
 /* What an answer may be. Zeroed: everything is text. */
 typedef struct {
     sb_reasoning reasoning;
+    const sb_reasoning_format *reasoning_format; /* NULL if the model has none */
+    const sb_token *markers;                     /* the special tokens that the parser sees */
+    size_t marker_count;
     sb_format format; /* of the text; under any but SB_FORMAT_TEXT, no call follows text */
     const sb_tool *tools;
     size_t tool_count;
@@ -60,11 +64,14 @@ typedef struct {
     sb_digest origin;
     int state;
     size_t tokens;
-    sb_buffer held; /* bytes whose meaning is still open */
-    size_t matched; /* how many of them, at the end, start a marker */
-    size_t call_at; /* where in them a call's object starts */
-    bool trimming;  /* whitespace is dropped until something else comes */
+    sb_buffer held;   /* bytes whose meaning is still open */
+    size_t matched;   /* how many of them, at the end, start a marker */
+    size_t call_at;   /* where in them a call's object or head starts */
+    bool trimming;    /* whitespace is dropped until something else comes */
+    bool new_message; /* nothing has come since a header */
     sb_nesting nesting;
+    sb_arguments arguments;
+    sb_buffer converted; /* what they have just become */
     sb_custom_input input;
 } sb_output;
 

@@ -86,8 +86,10 @@ static bool write_lost_calls_as_text(renderer *r) {
     bool changed = false;
     for (size_t i = 0; i < r->layout.count; i++) {
         sb_entry *entry = &r->layout.entries[i];
-        if (!entry->calls_in_text && has_lost_a_call(r, entry))
-            changed = entry->calls_in_text = true;
+        if (!entry->calls_in_text && has_lost_a_call(r, entry)) {
+            sb_layout_write_calls_in_text(&r->layout, entry);
+            changed = true;
+        }
     }
     return changed;
 }
@@ -173,9 +175,10 @@ static bool ends_with_marker(const sb_rendering *prompt, const char *marker) {
 }
 
 static sb_reasoning reasoning_after(const sb_layout *layout, const sb_rendering *prompt) {
-    if (!layout->traits->reasons || ends_with_marker(prompt, SB_THINK_CLOSE))
+    const sb_reasoning_format *format = layout->traits->reasoning;
+    if (!format || (!sb_has_messages(format) && ends_with_marker(prompt, format->close)))
         return SB_REASONING_NONE;
-    if (ends_with_marker(prompt, SB_THINK_OPEN))
+    if (ends_with_marker(prompt, format->open))
         return SB_REASONING_OPEN;
     return layout->conversation->continue_final_message ? SB_REASONING_NONE : SB_REASONING_OPTIONAL;
 }
@@ -184,7 +187,14 @@ sb_status sb_chat_render(const sb_chat_model *model, const sb_conversation *conv
                          sb_chat_prompt *prompt, sb_error *error) {
     *prompt = (sb_chat_prompt){0};
     renderer r = {.text = model->text};
-    if (sb_layout_start(&r.layout, conversation, sb_chat_traits(model, conversation->tool_count)) &&
+    const sb_template_traits *traits = sb_chat_traits(model, conversation->tool_count);
+    if (conversation->tool_count && traits->has_unknown_calls) {
+        prompt->failure_is_about = SB_ABOUT_TOOLS;
+        return SB_FAIL(error, SB_ERR_UNSUPPORTED,
+                       "the chat template has tools, but not in a form of calls that samebits can "
+                       "read: send no tools, or give the model another with --chat-template");
+    }
+    if (sb_layout_start(&r.layout, conversation, traits) &&
         (r.shown = sb_alloc(r.layout.source_count, sizeof *r.shown))) {
         render_every_message(&r, &prompt->rendering);
         prompt->reasoning = reasoning_after(&r.layout, &prompt->rendering);

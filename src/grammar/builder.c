@@ -13,6 +13,8 @@ enum { RULE_WORK = 32 << 20, DEPTH_LIMIT = 256 };
 
 typedef enum {
     LITERAL,
+    PHRASE,
+    CHARACTER, /* any one of its text */
     SPECIAL_TOKEN,
     TEXT_WITHOUT,
     TEXT_THROUGH,
@@ -38,7 +40,9 @@ struct sb_grammar_builder {
     sb_arena texts;
     SB_LIST(definition) rules;
     sb_id_list parts;
-    sb_rule any_json[2][2]; /* by whether it is an object and one line; NO_RULE until needed */
+    sb_phrase_tokens tokens;
+    const sb_notation *notation;
+    sb_rule any_json[2 * SB_SCHEMA_NOTATION]; /* by the flags; NO_RULE until needed */
     sb_error schema_error;
     const char *failed_schema;
     sb_path_list unenforced;
@@ -88,6 +92,14 @@ void sb_grammar_builder_free(sb_grammar_builder *builder) {
     sb_free(builder);
 }
 
+void sb_grammar_builder_use(sb_grammar_builder *builder, const sb_token *tokens, size_t count,
+                            const sb_notation *notation) {
+    if (!builder)
+        return;
+    builder->tokens = (sb_phrase_tokens){builder->index->vocabulary, tokens, count};
+    builder->notation = notation;
+}
+
 static sb_rule add_text_rule(sb_grammar_builder *builder, rule_kind kind, sb_string text) {
     if (!is_ok(builder))
         return NO_RULE;
@@ -99,6 +111,21 @@ static sb_rule add_text_rule(sb_grammar_builder *builder, rule_kind kind, sb_str
 
 sb_rule sb_rule_literal(sb_grammar_builder *builder, const char *text) {
     return add_text_rule(builder, LITERAL, sb_string_of(text));
+}
+
+sb_rule sb_rule_phrase(sb_grammar_builder *builder, sb_string text) {
+    return add_text_rule(builder, PHRASE, text);
+}
+
+sb_rule sb_rule_characters(sb_grammar_builder *builder, const char *set, size_t fewest,
+                           size_t most) {
+    sb_rule one = add_text_rule(builder, CHARACTER, sb_string_of(set));
+    sb_rule rest = sb_rule_sequence(builder, NULL, 0);
+    for (size_t count = most; count > 0; count--) {
+        rest = SB_SEQUENCE(builder, one, rest);
+        rest = count > fewest ? sb_rule_optional(builder, rest) : rest;
+    }
+    return rest;
 }
 
 sb_rule sb_rule_token(sb_grammar_builder *builder, sb_token token) {
@@ -152,11 +179,16 @@ sb_rule sb_rule_whitespace(sb_grammar_builder *builder) {
 /* The rule is made only if *status is SB_OK. Otherwise `schema_error` says why not. */
 static sb_rule add_schema(sb_grammar_builder *builder, const json_t *schema, unsigned flags,
                           const char *name, size_t *work, sb_status *status) {
+    static const sb_notation json = {0};
     sb_effort *effort = &builder->network.effort;
     size_t rule_work = effort->work, first = builder->parts.count;
     effort->work = *work;
-    sb_schema_target target = {&builder->network, &builder->shared, &builder->parts,
-                               &builder->unenforced};
+    sb_schema_target target = {&builder->network,
+                               &builder->shared,
+                               &builder->parts,
+                               &builder->unenforced,
+                               flags & SB_SCHEMA_NOTATION ? builder->notation : &json,
+                               &builder->tokens};
     *status = sb_schema_compile(target, schema, flags, name, &builder->schema_error);
     *work = effort->work;
     effort->work = rule_work;
@@ -172,7 +204,7 @@ static sb_rule any_json(sb_grammar_builder *builder, unsigned flags) {
     if (!is_ok(builder))
         return NO_RULE;
     sb_rule *known =
-        &builder->any_json[!!(flags & SB_SCHEMA_OBJECT)][!!(flags & SB_SCHEMA_ONE_LINE)];
+        &builder->any_json[flags & (SB_SCHEMA_OBJECT | SB_SCHEMA_ONE_LINE | SB_SCHEMA_NOTATION)];
     sb_status status = SB_OK;
     if (*known == NO_RULE)
         *known = add_schema(builder, json_true(), flags, "any JSON", &(size_t){RULE_WORK}, &status);
@@ -262,6 +294,13 @@ static sb_node_id read_rule(sb_grammar_builder *builder, sb_rule id, sb_node_id 
     switch (r->kind) {
     case LITERAL:
         return sb_node_word(network, r->text, next);
+    case PHRASE:
+        return sb_node_phrase(network, &builder->tokens, r->text, next);
+    case CHARACTER:
+        for (size_t i = 0; i < r->text.length; i++)
+            ways = sb_node_either(network, ways,
+                                  sb_node_word(network, (sb_string){r->text.bytes + i, 1}, next));
+        return ways;
     case SPECIAL_TOKEN:
         return sb_node_make(network, SB_NODE_TOKEN, (uint32_t)r->token, next);
     case CALLS:

@@ -10,9 +10,8 @@
 #ifndef SB_GRAMMAR_GRAMMAR_H
 #define SB_GRAMMAR_GRAMMAR_H
 
+#include "grammar/notation.h"
 #include "samebits/text.h"
-
-#include <jansson.h>
 
 typedef struct sb_token_index sb_token_index;
 typedef struct sb_grammar_builder sb_grammar_builder;
@@ -32,6 +31,18 @@ typedef uint32_t sb_rule;
  * once, when it compiles. That includes this call: NULL is a builder that ran out of memory. */
 sb_grammar_builder *sb_grammar_builder_create(const sb_token_index *index);
 void sb_grammar_builder_free(sb_grammar_builder *builder);
+
+/* Before any rule: the special tokens that phrases may have, and the notation of schemas with
+ * SB_SCHEMA_OBJECT | SB_SCHEMA_NOTATION. Both must outlive the builder. */
+void sb_grammar_builder_use(sb_grammar_builder *builder, const sb_token *tokens, size_t count,
+                            const sb_notation *notation);
+
+/* A short text, with each of those tokens in the place of its bytes. Newlines may be left out. */
+sb_rule sb_rule_phrase(sb_grammar_builder *builder, sb_string text);
+
+/* From `fewest` to `most` of the ASCII characters in `set`, such as "0123456789". */
+sb_rule sb_rule_characters(sb_grammar_builder *builder, const char *set, size_t fewest,
+                           size_t most);
 
 /* Exactly this UTF-8 text. */
 sb_rule sb_rule_literal(sb_grammar_builder *builder, const char *text);
@@ -66,6 +77,8 @@ enum {
     SB_SCHEMA_ANY_ORDER = 1 << 2,
     /* The only whitespace is a single space. */
     SB_SCHEMA_ONE_LINE = 1 << 3,
+    /* The object is written in the builder's notation. */
+    SB_SCHEMA_NOTATION = 1 << 4,
 };
 
 /* JSON values that satisfy `schema`, which is borrowed for this call. A message starts with `name`,

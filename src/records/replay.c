@@ -29,7 +29,8 @@ static bool drop_unread_members(json_t *body) {
     return true;
 }
 
-/* That space was only to open the turn. And a tool was masked only if it asked for that. */
+/* That space was only to open the turn. And a tool was masked only if it asked for that, and
+ * most forms of calls were unknown. */
 static void undo_later_defaults(sb_api_request *request) {
     for (size_t i = 0; i < request->conversation.message_count; i++) {
         sb_string *reasoning = &request->conversation.messages[i].reasoning;
@@ -38,6 +39,8 @@ static void undo_later_defaults(sb_api_request *request) {
     }
     for (size_t i = 0; i < request->tool_count; i++)
         request->tools[i].strict_if_possible = false;
+    request->of_rules_1 = true;
+    sb_offer_tools(request);
 }
 
 /* A copy in the request's arena, with room for `extra` more items. NULL on a fault. */

@@ -7,6 +7,18 @@
 #include "text/spans.h"
 #include "json/json.h"
 
+/* All of sb_text_load() but what src/chat/ adds with sb_text_amend(). */
+sb_status sb_text_read(const char *path, const sb_text_options *options, sb_text **out,
+                       sb_error *error);
+
+/* Puts the name of a format of calls or reasoning into the hash, and adds and removes end tokens
+ * for it. Any of those may be NULL, or no added token. */
+sb_status sb_text_amend(sb_text *text, const char *format, const char *const end_tokens[2],
+                        const char *no_end_token, sb_error *error);
+
+/* SB_NO_TOKEN if there is none, or `content` is NULL. */
+sb_token sb_text_added_token(const sb_text *text, const char *content);
+
 /* Start from {0}. */
 typedef struct {
     sb_buffer text;

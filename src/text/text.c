@@ -39,6 +39,8 @@ static sb_status hash_text(const sb_text *text, sb_digest *hash, sb_error *error
     sb_token_list_hash(&text->end_tokens, &hasher);
     sb_hasher_add_field(&hasher, sb_buffer_text(&names), names.length);
     sb_chat_templates_hash(&text->templates, &hasher);
+    if (text->formats.low || text->formats.high)
+        sb_hasher_add_digest(&hasher, text->formats);
     *hash = sb_hasher_digest(&hasher);
     sb_status status = names.failed ? SB_FAIL_NOMEM(error) : SB_OK;
     sb_buffer_free(&names);
@@ -87,7 +89,7 @@ static sb_status load(sb_text *text, const char *path, const char *chat_template
     return describe_vocabulary(text, error);
 }
 
-sb_status sb_text_load(const char *path, const sb_text_options *options, sb_text **out,
+sb_status sb_text_read(const char *path, const sb_text_options *options, sb_text **out,
                        sb_error *error) {
     *out = NULL;
     sb_text *text = SB_NEW(sb_text);
@@ -101,6 +103,27 @@ sb_status sb_text_load(const char *path, const sb_text_options *options, sb_text
     else
         sb_text_free(text);
     return status;
+}
+
+sb_token sb_text_added_token(const sb_text *text, const char *content) {
+    return content ? sb_added_tokens_find(&text->tokenizer.added, sb_string_of(content))
+                   : SB_NO_TOKEN;
+}
+
+sb_status sb_text_amend(sb_text *text, const char *format, const char *const end_tokens[2],
+                        const char *no_end_token, sb_error *error) {
+    sb_token_list *ends = &text->end_tokens;
+    sb_token dropped = sb_text_added_token(text, no_end_token);
+    for (size_t i = 0; i < ends->count; i++)
+        ends->items[i] = ends->items[i] == dropped ? SB_NO_TOKEN : ends->items[i];
+    for (size_t i = 0; i < 2; i++)
+        sb_token_list_add(ends, sb_text_added_token(text, end_tokens[i]));
+    sb_hasher hasher;
+    sb_hasher_start(&hasher);
+    sb_hasher_add_digest(&hasher, text->formats);
+    sb_hasher_add_field(&hasher, format, strlen(format));
+    text->formats = sb_hasher_digest(&hasher);
+    return describe_vocabulary(text, error);
 }
 
 void sb_text_free(sb_text *text) {

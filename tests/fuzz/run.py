@@ -27,6 +27,7 @@ SOURCES = {
     "tokenizer": ["text/files/[fjt]*.c"],
     "template": ["text/jinja/*.c"],
     "schema": ["grammar/regex/*.c", "grammar/schema/*.c"],
+    "answer": ["chat/formats/formats.c", "chat/arguments/*.c"],
     "request": ["api/*.c", "api/openai/*.c", "chat/*.c", "grammar/schema/keywords.c"],
     "record": ["api/*.c", "api/openai/*.c", "records/*.c"],
     "user_file": ["batch/*.c", "measure/agree/*.c", "measure/inputs/*.c", "proxy/cassette.c"],

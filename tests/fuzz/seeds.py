@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import app_examples
+import call_forms
 import exchanges
 import seed_examples as examples
 from tiny_models import FAMILIES, write_model
@@ -148,6 +149,13 @@ def _record(folder):
         yield _as_bytes({"input": {"custom_id": "a", "url": url, "body": body}, "output": output})
 
 
+def _answer(_folder):
+    return [
+        call_forms.answer(form, "Hm.", "So.", call_forms.CALLS).encode()
+        for form in call_forms.FORMS
+    ]
+
+
 def _user_file(_folder):
     return [_join(*parts) for parts in app_examples.USER_FILES]
 
@@ -162,6 +170,7 @@ TARGETS = {
     "tokenizer": _tokenizer,
     "template": _template,
     "schema": _schema,
+    "answer": _answer,
     "request": _request,
     "record": _record,
     "user_file": _user_file,

@@ -11,7 +11,10 @@ from tiny_models import token_texts, write_model
 TEMPLATES = ["gemma3", "llama3", "llama3_1", "llama3_2", "mistral_nemo", "phi3"]
 TEMPLATES += ["qwen2_5", "qwen3", "qwen3_instruct_2507", "smollm3"]
 
-MARKER = re.compile(r"<\|\w+\|>|<\w+_of_\w+>|\[/?[A-Z_]{4,}\]|</?tool_response>")
+MARKER = re.compile(
+    r"""<\|[\w"]+\|>|<\w+_of_\w+>|\[/?[A-Z_]{4,}\]|</?tool_response>"""
+    r"|<\|\w+>|<\w+\|>|<｜[\w▁]+｜>|｜DSML｜"
+)
 DATE = "2031-02-03"
 
 
@@ -44,15 +47,16 @@ def with_arguments_as_text(message):
     return message
 
 
-def write_chat_model(folder, template, edit=None):
-    """As in Qwen3, the tags around a tool's result are added tokens, but not special."""
+def write_chat_model(folder, template, edit=None, words=(), **sizes):
+    """As in Qwen3, the tags around a tool's result are tokens but not special. So are `words`."""
     known = token_texts()
-    new = sorted(set(MARKER.findall(template)) - set(known))
-    write_model(folder, template=template, vocab_size=len(known) + len(new) + 8)
+    new = sorted({*MARKER.findall(template), *words} - set(known))
+    write_model(folder, template=template, vocab_size=len(known) + len(new) + 8, **sizes)
     layout = json.loads((folder / "tokenizer.json").read_text())
     added = layout["added_tokens"]
     for offset, marker in enumerate(new):
-        token = {"id": len(known) + offset, "content": marker, "special": "_response" not in marker}
+        special = "tool_response>" not in marker and marker not in words
+        token = {"id": len(known) + offset, "content": marker, "special": special}
         added.append({**added[-1], **token})
     if edit:
         edit(layout)
@@ -105,8 +109,8 @@ class Chat(Api):
         return [names[token].content for token in ids if token in names]
 
 
-def open_chat(folder, template, edit=None):
-    return Chat(write_chat_model(folder, template, edit))
+def open_chat(folder, template, edit=None, **sizes):
+    return Chat(write_chat_model(folder, template, edit, **sizes))
 
 
 def read_template(test_data, name):

@@ -32,6 +32,7 @@ d.items is defined, d['items'] is defined, d.pop is defined, s.title is defined,
 {'items': 1}['items'], {'items': 1}.items is mapping, {'pop': 1}['pop'], {'_a': 1}._a
 d.get('b'), d.get('z'), d.get('z', 3), d.keys() | list, d.values() | list, d.items() | list
 words.count('fig'), words.index('fig'), words.copy(), d.items() | length, 'b' in d.keys()
+dict(d, **{'b': 0, 'x y': 1}), dict(a=1, **d), dict(**{}), 'a,b'.split(**{'sep': ','})
 s.strip(), s.lstrip(), s.rstrip(), s.strip(' \n!界G'), '\x1c\xa0a\u200b'.strip(), 'aa'.strip('a')
 s.split(), s.split(None, 1), s.rsplit(None, 1), ' '.split(), ''.split(','), 'a,,b,'.split(',')
 'a,b,c'.split(',', 1), 'a,b,c'.rsplit(',', 1), 'aaa'.rsplit('aa'), 'a b'.split(maxsplit=0)
@@ -145,6 +146,9 @@ ERRORS = [
     ("{{ words[::0] }}", "step"),
     ("{{ words.append(1) }}", "append would change a list"),
     ("{{ n.strip() }}", "an integer has no method strip"),
+    ("{{ dict(**words) }}", "** needs a dict"),
+    ("{{ dict(**{1: 2}) }}", "must be strings"),
+    ("{{ dict(b=1, **d) }}", "given twice"),
     ("{{ nothing() }}", "'nothing' is undefined"),
     ("{{ s.split('') }}", "separator is empty"),
     ("{{ s.replace('a') }}", "replace lacks an argument"),
@@ -180,7 +184,7 @@ UNSUPPORTED = [
     ("{% with a = 1 %}{% endwith %}", "the tag 'with'"),
     ("{% for x in d recursive %}{% endfor %}", "a recursive loop"),
     ("{% macro f() %}{{ kwargs }}{% endmacro %}", "kwargs"),
-    ("{{ dict(**d) }}", "unpacking arguments"),
+    ("{{ range(*[1]) }}", "unpacking arguments"),
     ("{{ 2 ** 64 }}", "beyond 64 bits"),
     ("{{ 0x10 }}", "not decimal"),
     ("{{ 1.5 % 1 }}", "% on floats"),

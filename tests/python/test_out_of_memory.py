@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 
+import call_forms
 import pytest
 from cli_helpers import completion, to_jsonl
 from exchanges import (
@@ -23,7 +24,7 @@ from exchanges import (
 )
 from locations import BUILD, is_sanitized
 from seed_examples import CONVERSATION, ITEMS, SAMPLING, STOPS, WRAPPINGS_REQUEST
-from tiny_models import write_model
+from tiny_models import TOKENIZER_SIZE, write_model
 from tiny_models.gguf_files import write_gguf
 
 STRIDE = 1 if os.environ.get("SAMEBITS_EVERY_ALLOCATION") else 61 if is_sanitized() else 13
@@ -108,6 +109,19 @@ def test_a_call_that_is_read_from_free_text(tmp_path, form):
     neighbour = (COMPLETIONS, {"prompt": "a", "max_tokens": 4, "ignore_eos": True})
     clean = sweep(model, (CHAT, {**body, "temperature": 0}), neighbour)[1]
     assert '"finish_reason":"tool_calls"' in clean
+
+
+@pytest.mark.parametrize("form", ["qwen-coder", "lfm"])
+def test_an_enforced_call_in_another_notation(tmp_path, form):
+    model = write_model(tmp_path, template=call_forms.template(form), **SMALL)
+    tool = {"name": "f", "parameters": {"properties": {"a": {"enum": ["b", 1]}}, "required": ["a"]}}
+    body = {
+        "messages": CONVERSATION,
+        "tools": [tool],
+        "tool_choice": {"type": "function", "name": "f"},
+    }
+    body |= {"temperature": 0, "logit_bias": {ord("t"): -50, TOKENIZER_SIZE - 4: -50}}
+    assert '"finish_reason":"tool_calls"' in sweep(model, (CHAT, {**body, "max_tokens": 100}))[1]
 
 
 @pytest.mark.parametrize("form", ["record", "events", "altered"])

@@ -9,7 +9,19 @@ static const sb_tool tools[] = {{.name = "f", .callable = true},
                                 {.name = "barred", .callable = false}};
 
 static sb_output_rules rules_for(const sb_call_format *calls) {
-    return (sb_output_rules){.calls = calls, .tools = tools, .tool_count = SB_COUNT(tools)};
+    return (sb_output_rules){.reasoning_format = calls->messages ? calls->messages : &sb_think_tags,
+                             .calls = calls,
+                             .tools = tools,
+                             .tool_count = SB_COUNT(tools)};
+}
+
+static sb_output_rules rules_named(const char *name) {
+    const sb_call_format *const *format = sb_call_formats;
+    while (strcmp((*format)->name, name) != 0)
+        format++;
+    sb_output_rules rules = rules_for(*format);
+    rules.reasoning = SB_REASONING_OPTIONAL;
+    return rules;
 }
 
 /* Spells events as "R(reasoning)T(text)f(arguments)". */
@@ -68,7 +80,8 @@ TEST(test_without_rules_everything_is_text) {
 }
 
 TEST(test_reasoning_is_split_from_the_answer) {
-    sb_output_rules rules = {.reasoning = SB_REASONING_OPTIONAL};
+    sb_output_rules rules = {.reasoning = SB_REASONING_OPTIONAL,
+                             .reasoning_format = &sb_think_tags};
     expect(rules, "\n<think>\na <b </thin\n</think>\n\nyes \n", "R(a <b </thin)T(yes \n)");
     expect(rules, "<think>\n\n</think>\n\nyes", "T(yes)");
     expect(rules, "<think>a<</think>b</think>", "R(a<)T(b</think>)");
@@ -76,7 +89,8 @@ TEST(test_reasoning_is_split_from_the_answer) {
     expect_plain_text(rules, " <thinking>");
     expect_plain_text(rules, "a<think>b</think>");
     expect_plain_text(rules, " <thi");
-    expect((sb_output_rules){.reasoning = SB_REASONING_OPEN}, "a\n</think>\nb", "R(a)T(b)");
+    rules.reasoning = SB_REASONING_OPEN;
+    expect(rules, "a\n</think>\nb", "R(a)T(b)");
 }
 
 TEST(test_hermes_calls) {
@@ -156,6 +170,68 @@ TEST(test_mistral_calls) {
     expect_plain_text(rules, "[TOOL_CALLS][]");
 }
 
+#define FUNCTION "<tool_call>\n<function=f>\n"
+
+TEST(test_a_tagged_value_is_a_string_unless_it_reads_as_something_else) {
+    sb_output_rules rules = rules_named("qwen-coder");
+    expect(
+        rules,
+        "So:\n\n" FUNCTION "<parameter=a>\n\n 1 <b></param \"\n\n</parameter>\n"
+        "<parameter=b>\n[1, 'x', \"</parameter>\", "
+        "None]\n</parameter><parameter=c>-1.5e3</parameter>"
+        "<parameter=d>\n</parameter><parameter=e>01</parameter></function></tool_call>\nok",
+        "T(So:)f({\"a\": \"\\n 1 <b></param \\\"\\n\", \"b\": [1, \"x\", \"</parameter>\", null], "
+        "\"c\": -1.5e3, \"d\": \"\", \"e\": \"01\"})T(ok)");
+    expect_story(parse(rules, FUNCTION "<parameter=a>\none two", 1, 1, false),
+                 "f({\"a\": \"one two");
+}
+
+TEST(test_a_call_that_is_malformed_or_cut_loses_no_text) {
+    sb_output_rules rules = rules_named("qwen-coder");
+    expect_plain_text(rules, "<tool_call>\n<function=barred>\n</function>\n</tool_call>");
+    expect_plain_text(rules, "<tool_call>\n<function=f");
+    expect(rules, "<tool_call><tool_call><function=g></function>", "T(<tool_call>)g({})");
+    expect(rules, FUNCTION "<param a>b", "f({)T(<param a>b)");
+    expect(rules, FUNCTION "<parameter=a>\n[1, 2</para", "f({\"a\": [1, 2</para)");
+    expect(rules, FUNCTION "</function> and so", "f({})T(and so)");
+    rules = rules_named("lfm");
+    expect(rules, "<|tool_call_start|>[f(a=b + 1)]", "f({\"a\": )T(b + 1)])");
+    expect(rules, "<|tool_call_start|>[f(), h(a=1)]", "f({})T(, h(a=1)])");
+    expect(rules, "<|tool_call_start|>[f(a=12", "f({\"a\": 12)");
+    expect(rules, "<|tool_call_start|>[f(), g", "f({})T(, g)");
+}
+
+TEST(test_python_calls) {
+    expect(rules_named("lfm"),
+           "<|tool_call_start|>[f(a='it's', b = \"\\x41\\u00e9\\d\\'\n\", c=(True, {'k': "
+           "None},),), g()]"
+           "<|tool_call_end|>Wait.",
+           "f({\"a\": \"it's\", \"b\": \"\\u0041\\u00e9\\\\d'\\n\", \"c\": [true, {\"k\": "
+           "null}]})g({})T(Wait.)");
+}
+
+TEST(test_gemma_calls) {
+    expect(rules_named("gemma"),
+           "<|tool_call>call:f{a b:<|\"|>\\ <|<|\"|>,c:{<|\"|>d<|\"|>:[1,\"e\"]}}<tool_call|>",
+           "f({\"a b\": \"\\\\ <|\", \"c\": {\"d\": [1, \"e\"]}})");
+}
+
+#define NEXT "<|end|><|start|>assistant"
+
+TEST(test_harmony_messages) {
+    sb_output_rules rules = rules_named("harmony");
+    expect(rules,
+           "<|channel|>analysis<|message|>a" NEXT "<|channel|>analysis<|message|>b" NEXT
+           "<|channel|>commentary<|message|>c" NEXT
+           "<|channel|>commentary to=functions.f <|constrain|>json<|message|>{\"a\":1}",
+           "R(a\n\nb)T(c)f({\"a\":1})");
+    expect(rules, "<|channel|>final <|constrain|>JSON<|message|>{}", "T({})");
+    expect(rules, "<|channel|>analysis<|message|>a" NEXT "<|channel|>fi", "R(a)");
+    expect_plain_text(rules, "<|channel|>analysis to=python code<|message|>1 + 1");
+    expect_plain_text(rules, "<|channel|>commentary to=functions.f");
+    expect_plain_text(rules, "No header.");
+}
+
 TEST(test_arguments_are_passed_on_before_the_call_ends) {
     expect_story(parse(rules_for(&sb_hermes_calls),
                        "<tool_call>{\"name\": \"f\", \"arguments\": {\"a\": 1", 1, 1, false),
@@ -187,7 +263,8 @@ TEST(test_cuts_never_matter_in_jumbles_of_markers) {
     uint64_t seed = 1;
     int calls = 0;
     for (int trial = 0; trial < 1500; trial++) {
-        sb_output_rules rules = rules_for(sb_call_formats[trial % SB_CALL_FORMAT_COUNT]);
+        const sb_call_format *formats[] = {&sb_hermes_calls, &sb_mistral_calls, &sb_llama_calls};
+        sb_output_rules rules = rules_for(formats[trial % 3]);
         rules.reasoning = sb_random_below(&seed, 3);
         sb_buffer input = {0};
         for (int i = 0; i < 12; i++)
@@ -202,20 +279,30 @@ TEST(test_cuts_never_matter_in_jumbles_of_markers) {
     assert_true(calls > 20);
 }
 
-TEST(test_a_failed_allocation_is_never_silent) {
-    sb_output_rules rules = rules_for(&sb_hermes_calls);
-    rules.reasoning = SB_REASONING_OPTIONAL;
-    const char *input = "<think>a</think>b<tool_call>{\"arguments\": {}, \"name\": \"f\"}c <to";
+static void expect_while_allocations_fail(sb_output_rules rules, const char *input,
+                                          const char *expected) {
     for (long successes = 0;; successes++) {
         fail_allocation_after(successes, false);
         sb_buffer story = parse(rules, input, 3, 3, true);
         if (!restore_allocation()) {
-            expect_story(story, "R(a)T(b)f({})T(c <to)");
+            expect_story(story, expected);
             break;
         }
         assert_true(story.failed);
         sb_buffer_free(&story);
     }
+}
+
+TEST(test_a_failed_allocation_is_never_silent) {
+    expect_while_allocations_fail(
+        rules_named("hermes"),
+        "<think>a</think>b<tool_call>{\"arguments\": {}, \"name\": \"f\"}c <to",
+        "R(a)T(b)f({})T(c <to)");
+    expect_while_allocations_fail(rules_named("qwen-coder"),
+                                  FUNCTION "<parameter=a>\n{'b': [1]}\n</parameter><parameter=c>d",
+                                  "f({\"a\": {\"b\": [1]}, \"c\": d)");
+    expect_while_allocations_fail(rules_named("gemma"), "<|tool_call>call:f{a:<|\"|>b<|\"|>,c:d}",
+                                  "f({\"a\": \"b\", \"c\": )T(d})");
 }
 
 int main(void) {
@@ -229,6 +316,11 @@ int main(void) {
         cmocka_unit_test(test_a_json_answer_may_mention_a_marker),
         cmocka_unit_test(test_llama_calls),
         cmocka_unit_test(test_mistral_calls),
+        cmocka_unit_test(test_a_tagged_value_is_a_string_unless_it_reads_as_something_else),
+        cmocka_unit_test(test_a_call_that_is_malformed_or_cut_loses_no_text),
+        cmocka_unit_test(test_python_calls),
+        cmocka_unit_test(test_gemma_calls),
+        cmocka_unit_test(test_harmony_messages),
         cmocka_unit_test(test_arguments_are_passed_on_before_the_call_ends),
         cmocka_unit_test(test_cuts_never_matter_in_jumbles_of_markers),
         cmocka_unit_test(test_a_failed_allocation_is_never_silent),

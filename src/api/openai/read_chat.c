@@ -159,7 +159,7 @@ void sb_read_reasoning_effort(sb_fields *fields, const char *key, sb_api_request
         return;
     request->conversation.reasoning_effort = effort;
     const sb_template_traits *traits =
-        sb_chat_traits(&request->service->chat, request->output.tool_count);
+        sb_chat_traits(sb_request_chat(request), request->output.tool_count);
     if (!traits->reads_reasoning_effort && !sb_is_among(effort, levels))
         sb_field_refuse(fields, key, "must be none, minimal, low, medium, high, xhigh or max");
 }

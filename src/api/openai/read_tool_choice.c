@@ -100,7 +100,7 @@ void sb_read_tool_choice(sb_fields *fields, const char *key, sb_api_request *req
                         request->omitted_tools ? " except hosted ones, which cannot be run here"
                                                : "");
     /* Forced into a form that it was never taught, a model tends to repeat its call without end. */
-    bool parallel = traits->writes_tools || !request->output.call_required;
+    bool parallel = traits->writes_results || !request->output.call_required;
     request->output.single_call |= !sb_field_bool(fields, "parallel_tool_calls", parallel);
     request->output.single_call |= request->legacy_calls;
 }

@@ -19,7 +19,8 @@ static const sb_value *item_value(sb_compiler *c, sb_routine *array, uint32_t in
             item = sb_schema_child(c, schema, SB_KEY_ADDITIONAL_ITEMS);
         schemas = sb_conjoin(c, schemas, item);
     }
-    return sb_schema_value(c, schemas, SB_JSON_ANY, needed ? array : NULL);
+    return sb_schema_value(c, schemas, SB_JSON_ANY, (sb_position){SB_AT_VALUE, 0},
+                           needed ? array : NULL);
 }
 
 /* One or more items after the prefix, as many as `counts` allows. */

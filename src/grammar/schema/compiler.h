@@ -8,22 +8,12 @@
 #define SB_GRAMMAR_SCHEMA_COMPILER_H
 
 #include "base/buffer.h"
+#include "grammar/notation.h"
 #include "grammar/path_list.h"
+#include "grammar/phrase.h"
 #include "grammar/spelling.h"
 
 #include <jansson.h>
-
-enum {
-    SB_JSON_NULL = 1 << 0,
-    SB_JSON_BOOLEAN = 1 << 1,
-    SB_JSON_INTEGER = 1 << 2,
-    SB_JSON_FRACTION = 1 << 3,
-    SB_JSON_STRING = 1 << 4,
-    SB_JSON_ARRAY = 1 << 5,
-    SB_JSON_OBJECT = 1 << 6,
-    SB_JSON_NUMBER = SB_JSON_INTEGER | SB_JSON_FRACTION,
-    SB_JSON_ANY = (1 << 7) - 1,
-};
 
 typedef enum {
     SB_KEY_REF,
@@ -84,7 +74,14 @@ typedef struct {
     size_t count;
 } sb_alternatives;
 
+/* Where a value stands, as far as that changes how it is written. In JSON it never does. */
+typedef struct {
+    enum { SB_AT_VALUE, SB_AT_ARGUMENTS, SB_AT_TAG } level;
+    unsigned rivals; /* in a tag, the other types for which a string could be taken */
+} sb_position;
+
 typedef struct sb_routine {
+    sb_position at;
     sb_node_id entry;
     unsigned types;
     sb_conjunction schemas;
@@ -120,6 +117,8 @@ typedef struct {
     sb_speller speller;
     sb_arena arena;
     sb_place root;
+    const sb_notation *notation;
+    const sb_phrase_tokens *tokens;
     bool strict, is_arguments, any_order, one_line;
     bool comparing; /* alternatives are being compared, so oneOf may be taken loosely */
     sb_interner signatures;
@@ -174,7 +173,8 @@ sb_range sb_schema_counts(sb_compiler *c, sb_conjunction schemas, sb_keyword min
 /* Whether the routine depends on what its keywords say and on no other schema. */
 bool sb_schema_is_scalar(sb_compiler *c, sb_conjunction schemas, unsigned types);
 /* Numbers the routine for these schemas and types: the same if it is sure to be the same. */
-bool sb_schema_signature(sb_compiler *c, sb_conjunction schemas, unsigned types, uint32_t *id);
+bool sb_schema_signature(sb_compiler *c, sb_conjunction schemas, unsigned types, sb_position at,
+                         uint32_t *id);
 unsigned sb_json_types(const json_t *value);
 
 static inline sb_string sb_json_word(const json_t *string) {
@@ -234,12 +234,14 @@ bool sb_schema_disjoint(sb_compiler *c, sb_alternatives a, sb_alternatives b);
 
 /* schema.c */
 
+void sb_compiler_free(sb_compiler *c);
+
 /* Moves the text into the arena. */
 sb_string sb_schema_keep(sb_compiler *c, sb_buffer *text);
 
 /* Never NULL. `needed_by` may be NULL. */
 const sb_value *sb_schema_value(sb_compiler *c, sb_conjunction schemas, unsigned types,
-                                sb_routine *needed_by);
+                                sb_position at, sb_routine *needed_by);
 sb_node_id sb_read_value(sb_compiler *c, const sb_value *value, sb_node_id next);
 sb_node_id sb_read_space(sb_compiler *c, sb_node_id next);
 /* A comma or a colon, and the whitespace after it. */
@@ -260,6 +262,8 @@ bool sb_schema_lists(sb_compiler *c, sb_conjunction schemas, const json_t *value
 unsigned sb_schema_listed_types(sb_compiler *c, sb_conjunction schemas, unsigned types);
 /* The JSON texts of those that satisfy the other keywords too. */
 sb_dfa sb_schema_constant_texts(sb_compiler *c, sb_conjunction schemas, unsigned types);
+/* The same for strings, as they are and not in JSON. */
+sb_dfa sb_schema_constant_strings(sb_compiler *c, sb_conjunction schemas);
 
 /* strings.c */
 
@@ -273,6 +277,33 @@ sb_string_language sb_schema_strings(sb_compiler *c, sb_conjunction schemas);
 bool sb_string_fits(sb_compiler *c, const sb_string_language *language, sb_string text);
 /* Reads one of the strings, with its quotes. It uses the counter. */
 sb_node_id sb_read_string(sb_compiler *c, const sb_string_language *language, sb_node_id next);
+
+/* notations.c */
+
+typedef enum {
+    SB_MARK_OPEN,
+    SB_MARK_FIRST, /* before the first key */
+    SB_MARK_COLON,
+    SB_MARK_COMMA,
+    SB_MARK_CLOSE,
+    SB_MARK_EMPTY, /* closes an object without members */
+} sb_mark;
+
+/* The punctuation of an object, and the whitespace beside it. */
+sb_node_id sb_read_mark(sb_compiler *c, sb_position object, sb_mark mark, sb_node_id next);
+bool sb_has_bare_keys(const sb_compiler *c, sb_position object);
+bool sb_can_write_key(const sb_compiler *c, sb_position object, sb_string key);
+/* Narrows `keys` to plain words, and reads one. It uses the counter. */
+sb_node_id sb_read_bare_key(sb_compiler *c, sb_string_language *keys, sb_node_id next);
+/* `name` is NULL for the members that have none. */
+sb_position sb_member_position(sb_compiler *c, sb_position object, const char *name);
+bool sb_has_raw_strings(const sb_compiler *c, sb_position at);
+/* Narrows `strings` to those that read back as they are, reads one with its tags, and returns. */
+sb_node_id sb_read_raw_string(sb_compiler *c, sb_position at, sb_string_language *strings);
+/* Puts any tags around a routine for values that are not raw strings. */
+sb_node_id sb_read_in_place(sb_compiler *c, sb_position at, sb_node_id routine);
+/* Constant arrays and objects are only spelled in JSON. */
+void sb_refuse_compound_constants(sb_compiler *c, sb_routine *routine);
 
 /* formats.c */
 
@@ -290,7 +321,7 @@ sb_dfa sb_schema_numerals(sb_compiler *c, sb_conjunction schemas, unsigned types
 /* members.c */
 
 typedef struct {
-    sb_string key; /* as it is written, with its quotes */
+    sb_string key; /* as it is written, with any quotes */
     const sb_value *value;
     bool required;
 } sb_member;
@@ -300,6 +331,7 @@ typedef struct {
     size_t count, required_count;
     sb_node_id unnamed; /* a routine that reads any other member, or SB_DEAD_END */
     sb_range total;     /* how many must and may be written; no more must than `count` + 1 */
+    sb_position at;
 } sb_members;
 
 /* Reads an object of these members, which it may reorder, and returns. */

@@ -100,7 +100,7 @@ unsigned sb_schema_listed_types(sb_compiler *c, sb_conjunction schemas, unsigned
     return types;
 }
 
-sb_dfa sb_schema_constant_texts(sb_compiler *c, sb_conjunction schemas, unsigned types) {
+static sb_dfa list_constants(sb_compiler *c, sb_conjunction schemas, unsigned types, bool raw) {
     sb_constants constants = sb_schema_constants(c, schemas, types);
     sb_string_language strings = {0};
     SB_LIST(sb_string) words = {0};
@@ -109,11 +109,19 @@ sb_dfa sb_schema_constant_texts(sb_compiler *c, sb_conjunction schemas, unsigned
             strings = sb_schema_strings(c, schemas);
         if (!fits(c, schemas, &strings, constants.values[i]))
             continue;
-        sb_string word = spell(c, constants.values[i]);
+        sb_string word = raw ? sb_json_word(constants.values[i]) : spell(c, constants.values[i]);
         (void)SB_PUSH(c->effort, words, word);
     }
     sb_dfa trie = sb_dfa_of_words(c->effort, words.items, words.count);
     sb_dfa_free(&strings.dfa);
     sb_free(words.items);
     return trie;
+}
+
+sb_dfa sb_schema_constant_texts(sb_compiler *c, sb_conjunction schemas, unsigned types) {
+    return list_constants(c, schemas, types, false);
+}
+
+sb_dfa sb_schema_constant_strings(sb_compiler *c, sb_conjunction schemas) {
+    return list_constants(c, schemas, SB_JSON_STRING, true);
 }

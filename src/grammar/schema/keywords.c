@@ -278,10 +278,12 @@ bool sb_schema_is_scalar(sb_compiler *c, sb_conjunction schemas, unsigned types)
 }
 
 /* Scalars are told apart by what their keywords say, and the rest by which schemas they are. */
-bool sb_schema_signature(sb_compiler *c, sb_conjunction schemas, unsigned types, uint32_t *id) {
+bool sb_schema_signature(sb_compiler *c, sb_conjunction schemas, unsigned types, sb_position at,
+                         uint32_t *id) {
     bool by_identity = !sb_schema_is_scalar(c, schemas, types);
     sb_buffer signature = {0};
-    sb_buffer_printf(&signature, "%u %d %d", types, by_identity, c->strict);
+    sb_buffer_printf(&signature, "%u %d %d %d %d %u", types, by_identity, c->strict,
+                     (int)c->notation->kind, (int)at.level, at.rivals);
     for (size_t i = 0; i < schemas.count && sb_effort_spend(c->effort, SCAN_WORK); i++) {
         uint64_t identity[] = {(uintptr_t)schemas.places[i]->json, schemas.places[i]->dropped};
         if (by_identity)

@@ -6,18 +6,19 @@
 #include <stdlib.h>
 
 /* From the colon on. */
-static sb_node_id read_value(sb_compiler *c, const sb_member *member, sb_node_id next) {
-    return sb_read_separator(c, ":", sb_read_value(c, member->value, next));
+static sb_node_id read_value(sb_compiler *c, sb_position at, const sb_member *member,
+                             sb_node_id next) {
+    return sb_read_mark(c, at, SB_MARK_COLON, sb_read_value(c, member->value, next));
 }
 
 /* At least one member without a name, and at most `limit`. */
-static sb_node_id read_unnamed(sb_compiler *c, sb_node_id routine, uint32_t limit,
+static sb_node_id read_unnamed(sb_compiler *c, sb_position at, sb_node_id routine, uint32_t limit,
                                sb_node_id close) {
     sb_network *network = c->network;
     if (routine == SB_DEAD_END || limit == 0)
         return SB_DEAD_END;
     sb_node_id entry = sb_node_placeholder(network);
-    sb_node_id more = sb_node_below(network, limit, sb_read_separator(c, ",", entry));
+    sb_node_id more = sb_node_below(network, limit, sb_read_mark(c, at, SB_MARK_COMMA, entry));
     sb_node_id after = sb_node_either(network, more, close);
     if (limit != SB_NO_MAXIMUM)
         after = sb_node_make(network, SB_NODE_COUNT, limit, after);
@@ -29,15 +30,16 @@ static sb_node_id read_in_order(sb_compiler *c, sb_members members, sb_node_id b
     sb_network *network = c->network;
     uint32_t room = members.total.high;
     room -= room == SB_NO_MAXIMUM ? 0 : (uint32_t)members.count;
-    sb_node_id close = sb_read_space(c, brace);
-    sb_node_id rest = read_unnamed(c, members.unnamed, room, close);
+    sb_node_id close = sb_read_mark(c, members.at, SB_MARK_CLOSE, SB_RETURN);
+    sb_node_id rest = read_unnamed(c, members.at, members.unnamed, room, close);
     for (size_t written = members.count; written > 0; written--) {
         const sb_member *member = &members.named[written - 1];
         bool may_close = written == members.count && written >= members.total.low;
-        sb_node_id after = sb_node_either(network, sb_read_separator(c, ",", rest),
+        sb_node_id after = sb_node_either(network, sb_read_mark(c, members.at, SB_MARK_COMMA, rest),
                                           may_close ? close : SB_DEAD_END);
-        rest = sb_node_word(network, member->key, read_value(c, member, after));
+        rest = sb_node_word(network, member->key, read_value(c, members.at, member, after));
     }
+    rest = sb_read_mark(c, members.at, SB_MARK_FIRST, rest);
     return sb_node_either(network, rest, members.count || members.total.low ? SB_DEAD_END : brace);
 }
 
@@ -60,7 +62,7 @@ static sb_node_id add_group(key_trie *t, size_t first, size_t last, size_t offse
     return sb_node_vacant(t->network, first, last, group.entry);
 }
 
-/* Reads what the keys have in common, and branches. No key starts another, as each is closed. */
+/* Reads what the keys have in common, and branches. A key that starts another has a NUL there. */
 static sb_node_id read_group(key_trie *t, key_group group) {
     sb_string low = t->named[group.first].key, high = t->named[group.last].key;
     size_t fork = group.offset;
@@ -105,17 +107,21 @@ static sb_node_id read_in_any_order(sb_compiler *c, sb_members members, sb_node_
     member = sb_node_either(network, member,
                             sb_node_vacant(network, members.count, members.count, unnamed));
 
-    sb_node_id more = sb_node_vacant(network, 0, members.count, sb_read_separator(c, ",", member));
-    sb_node_id close = sb_node_make(network, SB_NODE_COMPLETE, 0, sb_read_space(c, brace));
+    sb_node_id more = sb_node_vacant(network, 0, members.count,
+                                     sb_read_mark(c, members.at, SB_MARK_COMMA, member));
+    sb_node_id close = sb_node_make(network, SB_NODE_COMPLETE, 0,
+                                    sb_read_mark(c, members.at, SB_MARK_CLOSE, SB_RETURN));
     sb_node_id after = sb_node_either(network, more, close);
     for (sb_node_id i = 0; i < members.count; i++)
         sb_node_fill_member(network, first + i, members.named[i].required,
-                            read_value(c, &members.named[i], after));
+                            read_value(c, members.at, &members.named[i], after));
     sb_node_fill_member(network, unnamed, false,
                         sb_node_make(network, SB_NODE_CALL, members.unnamed, after));
 
     sb_node_id empty = sb_node_make(network, SB_NODE_COMPLETE, 0, brace);
-    sb_node_fill(network, roster, sb_node_either(network, member, empty));
+    sb_node_id some = sb_node_vacant(network, 0, members.count,
+                                     sb_read_mark(c, members.at, SB_MARK_FIRST, member));
+    sb_node_fill(network, roster, sb_node_either(network, some, empty));
     return roster;
 }
 
@@ -123,7 +129,8 @@ sb_node_id sb_read_members(sb_compiler *c, sb_members members) {
     if (!sb_effort_ok(c->effort))
         return SB_DEAD_END;
     bool in_order = members.required_count == members.count && !(c->any_order && members.count);
-    sb_node_id brace = sb_node_text(c->network, "}", SB_RETURN);
-    return sb_read_separator(
-        c, "{", in_order ? read_in_order(c, members, brace) : read_in_any_order(c, members, brace));
+    sb_node_id brace = sb_read_mark(c, members.at, SB_MARK_EMPTY, SB_RETURN);
+    return sb_read_mark(c, members.at, SB_MARK_OPEN,
+                        in_order ? read_in_order(c, members, brace)
+                                 : read_in_any_order(c, members, brace));
 }

@@ -166,13 +166,14 @@ static sb_conjunction member_schemas(object *o, const char *name, unsigned patte
     return schemas;
 }
 
-/* It has no routines if propertyNames rules the name out. */
+/* It has no routines if propertyNames rules the name out, or it cannot be written. */
 static const sb_value *named_value(object *o, const sb_interned *name) {
     static const sb_value nothing = {0};
     sb_string key = {name->key, name->size};
     bool allowed = false;
     for (size_t i = 0; i < o->allowed_keys.count && !allowed; i++)
         allowed = sb_string_fits(o->c, &o->allowed_keys.items[i], key);
+    allowed &= sb_can_write_key(o->c, o->routine->at, key);
     /* A place keeps its key, and must outlive the names. */
     const char *lasting = allowed ? sb_arena_strndup(&o->c->arena, key.bytes, key.length) : NULL;
     if (allowed && !lasting)
@@ -182,7 +183,8 @@ static const sb_value *named_value(object *o, const sb_interned *name) {
     unsigned patterns = 0;
     for (size_t p = 0; p < o->patterns.count; p++)
         patterns |= (unsigned)sb_dfa_accepts(o->c->effort, &o->patterns.items[p].keys, key) << p;
-    return sb_schema_value(o->c, member_schemas(o, lasting, patterns), SB_JSON_ANY,
+    sb_position at = sb_member_position(o->c, o->routine->at, lasting);
+    return sb_schema_value(o->c, member_schemas(o, lasting, patterns), SB_JSON_ANY, at,
                            name->value ? o->routine : NULL);
 }
 
@@ -193,7 +195,10 @@ static sb_member *named_members(object *o) {
     for (size_t i = 0; i < count && sb_effort_ok(c->effort); i++) {
         const sb_interned *name = &o->names.entries.items[i];
         sb_buffer key = {0};
-        sb_json_write_string(&key, name->key, name->size, false);
+        if (sb_has_bare_keys(c, o->routine->at))
+            sb_buffer_append(&key, name->key, name->size);
+        else
+            sb_json_write_string(&key, name->key, name->size, false);
         members[i].key = sb_schema_keep(c, &key);
         members[i].value = named_value(o, name);
         members[i].required = name->value;
@@ -219,16 +224,19 @@ static sb_dfa unnamed_keys(object *o) {
 
 static sb_node_id read_class_member(object *o, const key_class *class) {
     sb_compiler *c = o->c;
+    sb_position at = o->routine->at, inner = sb_member_position(c, at, NULL);
     const sb_value *value =
-        sb_schema_value(c, member_schemas(o, NULL, class->patterns), SB_JSON_ANY, NULL);
-    sb_node_id rest = sb_read_separator(c, ":", sb_read_value(c, value, SB_RETURN));
+        sb_schema_value(c, member_schemas(o, NULL, class->patterns), SB_JSON_ANY, inner, NULL);
+    sb_node_id rest = sb_read_mark(c, at, SB_MARK_COLON, sb_read_value(c, value, SB_RETURN));
     sb_node_id ways = SB_DEAD_END;
     for (size_t i = 0; i < o->allowed_keys.count && rest != SB_DEAD_END; i++) {
         sb_string_language keys = o->allowed_keys.items[i];
         keys.dfa = sb_dfa_combine(c->effort, &keys.dfa, SB_DFA_AND, &class->keys);
         if (class->patterns)
             keys.spelling = SB_SPELL_JSON_PLAINLY;
-        ways = sb_node_either(c->network, ways, sb_read_string(c, &keys, rest));
+        ways = sb_node_either(c->network, ways,
+                              sb_has_bare_keys(c, at) ? sb_read_bare_key(c, &keys, rest)
+                                                      : sb_read_string(c, &keys, rest));
         sb_dfa_free(&keys.dfa);
     }
     return ways;
@@ -310,7 +318,7 @@ static sb_node_id read_object(object *o) {
         refuse_minimum(o, counts.low);
     counts.low = SB_MIN(counts.low, most_owed);
     return sb_read_members(c, (sb_members){named_members(o), o->names.entries.count,
-                                           o->required_count, unnamed, counts});
+                                           o->required_count, unnamed, counts, o->routine->at});
 }
 
 sb_node_id sb_build_object(sb_compiler *c, sb_routine *routine) {

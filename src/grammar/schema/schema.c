@@ -19,16 +19,17 @@ sb_string sb_schema_keep(sb_compiler *c, sb_buffer *text) {
     return word;
 }
 
-static void add_routine(sb_compiler *c, sb_value *value, sb_conjunction schemas, unsigned types) {
+static void add_routine(sb_compiler *c, sb_value *value, sb_conjunction schemas, unsigned types,
+                        sb_position at) {
     uint32_t id;
-    if (!types || !sb_schema_signature(c, schemas, types, &id))
+    if (!types || !sb_schema_signature(c, schemas, types, at, &id))
         return;
     if (id == c->routines.count) {
         sb_routine *routine = sb_effort_alloc(c->effort, &c->arena, 1, sizeof *routine);
         if (!routine || !SB_PUSH(c->effort, c->routines, routine))
             return;
         *routine = (sb_routine){
-            .entry = sb_node_placeholder(c->network), .types = types, .schemas = schemas};
+            .at = at, .entry = sb_node_placeholder(c->network), .types = types, .schemas = schemas};
     } else if (!c->strict && sb_schema_is_scalar(c, schemas, types)) {
         (void)SB_PUSH(c->effort, c->twins, (sb_twin){c->routines.items[id], schemas});
     }
@@ -52,7 +53,7 @@ static sb_conjunction relax(sb_compiler *c, sb_conjunction schemas, const sb_pla
 }
 
 const sb_value *sb_schema_value(sb_compiler *c, sb_conjunction schemas, unsigned types,
-                                sb_routine *needed_by) {
+                                sb_position at, sb_routine *needed_by) {
     static const sb_value nothing = {0};
     sb_alternatives alternatives = sb_schema_expand(c, schemas);
     sb_value *value = sb_effort_alloc(c->effort, &c->arena, 1, sizeof *value);
@@ -67,10 +68,10 @@ const sb_value *sb_schema_value(sb_compiler *c, sb_conjunction schemas, unsigned
         unsigned allowed = types & sb_schema_intended_types(c, alternative);
         sb_schema_refuse_unenforceable(c, alternative, allowed);
         if (sb_schema_is_constant(c, alternative))
-            add_routine(c, value, alternative, allowed);
+            add_routine(c, value, alternative, allowed, at);
         else
             for (size_t group = 0; group < SB_COUNT(type_groups); group++)
-                add_routine(c, value, alternative, allowed & type_groups[group]);
+                add_routine(c, value, alternative, allowed & type_groups[group], at);
     }
     if (needed_by) {
         value->also_needed = needed_by->needs;
@@ -104,13 +105,21 @@ static sb_node_id read_texts(sb_compiler *c, sb_dfa texts) {
     return entry;
 }
 
+/* The templates of the other notations let Python spell these words, so their models may too. */
+static sb_node_id read_word(sb_compiler *c, const char *json, const char *python) {
+    sb_node_id word = sb_node_text(c->network, json, SB_RETURN);
+    if (c->notation->kind == SB_NOTATION_JSON)
+        return word;
+    return sb_node_either(c->network, word, sb_node_text(c->network, python, SB_RETURN));
+}
+
 /* `types` are of one group. */
 static sb_node_id build_type(sb_compiler *c, sb_routine *routine, unsigned types) {
     if (types == SB_JSON_NULL)
-        return sb_node_text(c->network, "null", SB_RETURN);
+        return read_word(c, "null", "None");
     if (types == SB_JSON_BOOLEAN) {
-        sb_node_id yes = sb_node_text(c->network, "true", SB_RETURN);
-        return sb_node_either(c->network, yes, sb_node_text(c->network, "false", SB_RETURN));
+        sb_node_id yes = read_word(c, "true", "True");
+        return sb_node_either(c->network, yes, read_word(c, "false", "False"));
     }
     if (types == SB_JSON_ARRAY)
         return sb_build_array(c, routine);
@@ -124,15 +133,34 @@ static sb_node_id build_type(sb_compiler *c, sb_routine *routine, unsigned types
     return entry;
 }
 
-static sb_node_id build_routine(sb_compiler *c, sb_routine *routine) {
+static sb_node_id build_types(sb_compiler *c, sb_routine *routine, unsigned types) {
     if (sb_schema_is_constant(c, routine->schemas))
-        return read_texts(c, sb_schema_constant_texts(c, routine->schemas, routine->types));
+        return read_texts(c, sb_schema_constant_texts(c, routine->schemas, types));
     sb_node_id ways = SB_DEAD_END; /* there are several only if an enum was dropped */
     for (size_t group = 0; group < SB_COUNT(type_groups); group++)
-        if (routine->types & type_groups[group])
+        if (types & type_groups[group])
             ways = sb_node_either(c->network, ways,
-                                  build_type(c, routine, routine->types & type_groups[group]));
+                                  build_type(c, routine, types & type_groups[group]));
     return ways;
+}
+
+static sb_node_id build_raw_strings(sb_compiler *c, const sb_routine *routine) {
+    sb_string_language strings = {.max_length = SB_NO_MAXIMUM};
+    if (sb_schema_is_constant(c, routine->schemas))
+        strings.dfa = sb_schema_constant_strings(c, routine->schemas);
+    else
+        strings = sb_schema_strings(c, routine->schemas);
+    sb_node_id entry = sb_read_raw_string(c, routine->at, &strings);
+    sb_dfa_free(&strings.dfa);
+    return entry;
+}
+
+static sb_node_id build_routine(sb_compiler *c, sb_routine *routine) {
+    sb_refuse_compound_constants(c, routine);
+    unsigned raw = sb_has_raw_strings(c, routine->at) ? routine->types & SB_JSON_STRING : 0;
+    sb_node_id ways =
+        sb_read_in_place(c, routine->at, build_types(c, routine, routine->types & ~raw));
+    return raw ? sb_node_either(c->network, ways, build_raw_strings(c, routine)) : ways;
 }
 
 /* What a routine of a lenient schema may spend: half of what can be spared. Enums and patterns
@@ -147,8 +175,8 @@ static size_t share_of_work(const sb_compiler *c, const sb_routine *routine) {
 }
 
 /* Goes on in the routines for any value of these types. */
-static sb_node_id read_any(sb_compiler *c, unsigned types) {
-    const sb_value *any = sb_schema_value(c, (sb_conjunction){0}, types, NULL);
+static sb_node_id read_any(sb_compiler *c, unsigned types, sb_position at) {
+    const sb_value *any = sb_schema_value(c, (sb_conjunction){0}, types, at, NULL);
     sb_node_id ways = SB_DEAD_END;
     for (size_t i = 0; i < any->count; i++)
         ways = sb_node_either(c->network, ways, any->routines[i]->entry);
@@ -168,7 +196,7 @@ static sb_node_id build_what_fits(sb_compiler *c, sb_routine *routine) {
         *routine = before;
         routine->schemas = sb_schema_shrink(c, routine->schemas, routine->types);
     } while (sb_schema_can_shrink(c, routine->schemas, routine->types));
-    return read_any(c, routine->types);
+    return read_any(c, routine->types, routine->at);
 }
 
 /* Builds routine `index`, unless an earlier schema has the same one. */
@@ -238,7 +266,8 @@ static bool compile(sb_compiler *c, sb_schema_target target, const char *name) {
     unsigned types = c->is_arguments ? SB_JSON_OBJECT : SB_JSON_ANY;
     sb_node_id first = (sb_node_id)c->network->nodes.count;
     const sb_place *root = &c->root;
-    const sb_value *value = sb_schema_value(c, (sb_conjunction){&root, 1}, types, NULL);
+    sb_position at = {c->notation->kind == SB_NOTATION_JSON ? SB_AT_VALUE : SB_AT_ARGUMENTS, 0};
+    const sb_value *value = sb_schema_value(c, (sb_conjunction){&root, 1}, types, at, NULL);
     for (size_t i = 0; i < c->routines.count && sb_effort_ok(c->effort); i++) {
         sb_routine *routine = c->routines.items[i];
         sb_node_fill(c->network, routine->entry, find_or_build(c, i));
@@ -254,7 +283,7 @@ static bool compile(sb_compiler *c, sb_schema_target target, const char *name) {
     return false;
 }
 
-static void free_compiler(sb_compiler *c) {
+void sb_compiler_free(sb_compiler *c) {
     sb_speller_free(&c->speller);
     sb_interner_free(&c->signatures);
     sb_interner_free(&c->identifiers);
@@ -281,6 +310,8 @@ sb_status sb_schema_compile(sb_schema_target target, const json_t *schema, unsig
                          .shared = target.shared,
                          .speller = {.network = network},
                          .root = {.json = schema},
+                         .notation = target.notation,
+                         .tokens = target.tokens,
                          .strict = flags & SB_SCHEMA_STRICT,
                          .is_arguments = flags & SB_SCHEMA_OBJECT,
                          .any_order = flags & SB_SCHEMA_ANY_ORDER,
@@ -294,7 +325,7 @@ sb_status sb_schema_compile(sb_schema_target target, const json_t *schema, unsig
             target.unenforced->paths.count = path_count;
             c.effort->status = SB_OK;
         }
-        free_compiler(&c);
+        sb_compiler_free(&c);
     }
     sb_fpenv_leave(saved);
     sb_interner_free(&excused);

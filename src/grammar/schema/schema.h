@@ -7,6 +7,7 @@
 #include "grammar/interner.h"
 #include "grammar/network.h"
 #include "grammar/path_list.h"
+#include "grammar/phrase.h"
 
 /* What the strict schemas of a grammar may spend together, and what the lenient ones may. These get
  * more, since a part that proves too large has spent its share. */
@@ -21,6 +22,8 @@ typedef struct {
     sb_shared_routines *shared;
     sb_id_list *routines;     /* gets those that read the schema's values */
     sb_path_list *unenforced; /* gets what a lenient schema loses */
+    const sb_notation *notation;
+    const sb_phrase_tokens *tokens;
 } sb_schema_target;
 
 /* `flags` are SB_SCHEMA_*. A lenient schema drops the keywords that it cannot use, and fails only

@@ -13,6 +13,7 @@ struct sb_text {
     sb_piece_table unused_tokens; /* while a GGUF file loads, the names of those with no text */
     sb_chat_templates templates;
     bool chats_start_with_bos; /* whether or not the template writes it */
+    sb_digest formats;         /* of the names given to sb_text_amend(), or zero */
     sb_vocabulary vocabulary;
 };
 

@@ -30,6 +30,25 @@ static void push(renderer *r, value argument) {
         r->arguments[r->argument_count++] = argument;
 }
 
+/* Pushes a dict's items after the `count` keywords at `keywords`, and returns how many there are.
+ */
+static size_t push_keywords(renderer *r, value dict, const value *keywords, size_t count) {
+    if (dict.kind != VALUE_DICT)
+        JINJA_RAISE(r, "** needs a dict");
+    value pairs = failed(r) ? make_nothing() : sb_jinja_dict_items(r, dict);
+    for (size_t i = 0; i < pairs.count && sb_jinja_spend(r, count); i++) {
+        value key = pairs.items[i].items[0];
+        if (key.kind != VALUE_STRING)
+            JINJA_RAISE(r, "the keys after ** must be strings");
+        for (size_t k = 0; k < count && !failed(r); k++)
+            if (sb_jinja_equal(r, keywords[2 * k], key))
+                JINJA_RAISE(r, "a keyword is given twice");
+        push(r, key);
+        push(r, pairs.items[i].items[1]);
+    }
+    return count + pairs.count;
+}
+
 /* They stay on the stack until the expression that they belong to is done. */
 static call push_arguments(renderer *r, scope *s, const node *n, value self) {
     call c = {.self = self, .arguments = r->arguments + r->argument_count};
@@ -39,6 +58,9 @@ static call push_arguments(renderer *r, scope *s, const node *n, value self) {
             push(r, argument->content);
             push(r, sb_jinja_evaluate(r, s, argument->right));
             keyword_count++;
+        } else if (argument->kind == NODE_KEYWORDS) {
+            keyword_count = push_keywords(r, sb_jinja_evaluate(r, s, argument->right),
+                                          c.arguments + c.count, keyword_count);
         } else {
             push(r, sb_jinja_evaluate(r, s, argument));
             c.count++;

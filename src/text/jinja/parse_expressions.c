@@ -106,12 +106,20 @@ static node *parse_primary(parser *p) {
 /* After the opening bracket. */
 static node *parse_arguments(parser *p) {
     node *first = NULL;
-    bool had_keyword = false;
+    bool had_keyword = false, had_unpacked = false;
     for (node **end = &first; has_another(p, end == &first, ")"); end = &(*end)->next) {
-        if (is_at_word(p, "*") || is_at_word(p, "**"))
-            JINJA_REFUSE(p->r, "unpacking arguments with * or **");
-        if (is_at(p, TOKEN_NAME) && p->at[1].kind == TOKEN_SYMBOL &&
-            is_text(p->at[1].content, "=")) {
+        if (is_at_word(p, "*"))
+            JINJA_REFUSE(p->r, "unpacking arguments with *");
+        if (accept(p, "**")) {
+            if (had_unpacked)
+                JINJA_SYNTAX_ERROR(p->r, "a call has ** twice");
+            *end = sb_jinja_new_node(p, NODE_KEYWORDS);
+            (*end)->right = sb_jinja_parse_expression(p);
+            had_keyword = had_unpacked = true;
+        } else if (is_at(p, TOKEN_NAME) && p->at[1].kind == TOKEN_SYMBOL &&
+                   is_text(p->at[1].content, "=")) {
+            if (had_unpacked)
+                JINJA_SYNTAX_ERROR(p->r, "a keyword follows **");
             node *keyword = *end = sb_jinja_new_node(p, NODE_KEYWORD);
             keyword->content = advance(p);
             advance(p);

@@ -38,6 +38,7 @@ typedef enum {
     NODE_FILTER,    /* left | content(list) */
     NODE_TEST,      /* left is content(list) */
     NODE_KEYWORD,   /* content=right, among arguments */
+    NODE_KEYWORDS,  /* **right, among arguments */
     NODE_PARAMETER, /* content, or content=right */
     NODE_NOT,       /* not left */
     NODE_SIGN,      /* op left */

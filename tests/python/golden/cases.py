@@ -261,6 +261,20 @@ calls(
 )
 calls("hermes", "history", prompt_has('"arguments": {"city": "Oslo"}}</tool_call>'), HISTORY)
 
+calls("tags", "history", prompt_has("<parameter=city>\nOslo\n</parameter>"), HISTORY)
+calls(
+    "tags",
+    "enforced-call",
+    having(calls=[("weather", '{"city": "Oslo"}')], finish="tool_calls"),
+    tool_choice={"type": "function", "function": {"name": "weather"}},
+    logit_bias={
+        str(MODELS["tags"].tokenizer.vocabulary.id(c)): b
+        for c, b in (("O", 50), ("d", -50), ("p", -50))
+    },
+    temperature=0,
+    max_tokens=120,
+)
+
 LLAMA_CALL = [piece.replace("arguments", "parameters") for piece in CALL]
 calls("llama3", "call", having(calls=[OSLO], finish="tool_calls"), says=LLAMA_CALL)
 calls("llama3", "call-after-text", having(calls=[], finish="stop"), says=["Hello", *LLAMA_CALL])

@@ -136,6 +136,7 @@ CHAT = {
     "plain": Model(config("llama"), JSON["gpt2"], templates=("plain",), flat=True),
     "hermes": Model(config("qwen3"), JSON["qwen2"], templates=("hermes",), flat=True),
     "llama3": Model(config("llama"), JSON["llama3"], templates=("llama",), flat=True),
+    "tags": Model(config("qwen3"), JSON["qwen2"], templates=("tags",), flat=True),
     "language": Model(config("llama"), JSON["gpt2"], templates=("language",), flat=True),
     "language-shown": Model(
         config("llama"),
