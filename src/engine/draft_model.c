@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/util.h"
-#include "engine/states.h"
 
 enum {
     LEAST_WINDOW = 32, /* with fewer of a text's tokens, guesses are not worth much */
@@ -93,12 +92,9 @@ static void settle(sb_draft_model *draft, sb_follower *follower) {
         if (guess.token != actual[right])
             break;
     }
-    /* The text's last token stays to be computed, since its logits are the next guess. A state can
-     * take in right guesses only in the lane's very next pass, which may be another follower's. */
-    sb_scheduler *scheduler = &draft->lane.scheduler;
-    uint32_t kept = sb_has_states(scheduler) ? 0 : SB_MIN(right, known - (known > 0));
-    sequence->rows = SB_MIN(sequence->rows, kept);
-    sb_scheduler_commit(scheduler, sequence);
+    /* The text's last token stays to be computed, since its logits are the next guess. */
+    sequence->rows = SB_MIN(sequence->rows, SB_MIN(right, known - (known > 0)));
+    sb_scheduler_commit(&draft->lane.scheduler, sequence);
     follower->guess_count = follower->worth_checking = 0;
 }
 
