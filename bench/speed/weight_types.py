@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("--prompt", type=int, default=128)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    work = Workload(prompt=arguments.prompt, generate=16, parallel=1, depth=0)
+    work = Workload(prompt=arguments.prompt, generate=40, parallel=1, depth=0)
     print(markdown(["Type", "Prefill", "Decode"], []), end="")
     for name in arguments.types:
         with tempfile.TemporaryDirectory() as folder:
