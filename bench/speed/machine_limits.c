@@ -34,6 +34,7 @@ typedef struct {
 static void *multiply_add(void *argument) {
     share *mine = argument;
     floats sums[CHAINS], factor = mine->seed + (floats){0};
+#pragma GCC unroll 24 /* in every loop, or the sums would live in memory */
     for (int c = 0; c < CHAINS; c++)
         sums[c] = factor + (float)c;
     for (int round = 0; round < ROUNDS; round++) {
@@ -41,10 +42,12 @@ static void *multiply_add(void *argument) {
         for (int c = 0; c < CHAINS; c++)
             sums[c] = sums[c] * factor + factor;
     }
-    for (int c = 1; c < CHAINS; c++)
-        sums[0] += sums[c];
+    floats total = {0};
+#pragma GCC unroll 24
+    for (int c = 0; c < CHAINS; c++)
+        total += sums[c];
     for (size_t lane = 0; lane < VECTOR_BYTES / sizeof(float); lane++)
-        mine->sum += sums[0][lane];
+        mine->sum += total[lane];
     return NULL;
 }
 
