@@ -31,6 +31,7 @@ SIZES = {
     **dict.fromkeys(FAMILIES, NARROW),
     **dict.fromkeys(["mistral", "qwen3", "gemma3_text"], LLAMA_STYLE),
     "gpt2": {"vocab_size": 4, "n_embd": 4, "n_head": 2, "n_layer": 1, "n_positions": 4},
+    "granitemoehybrid": {"vocab_size": 4, "intermediate_size": 3},  # Mamba's sizes fix its width
     "llama": {**LLAMA_STYLE, "rope_scaling": LLAMA3},
     "qwen2": {**LLAMA_STYLE, "rope_scaling": {"rope_type": "yarn", **SCALING}},
     "qwen3_moe": {**LLAMA_STYLE, "num_experts": 3, "moe_intermediate_size": 1},
@@ -88,11 +89,7 @@ def _gguf(folder):
         ("qwen2", SIZES["qwen2"], "F16", "qwen2"),
         ("qwen3_moe", SIZES["qwen3_moe"], "BF16", "tekken"),
         ("gemma3_text", SIZES["gemma3_text"], "F16", "default"),
-        *(
-            (n, SIZES[n] | FAMILIES[n].for_gguf, "F16", "gpt-2")
-            for n in SIZES
-            if SIZES[n] is NARROW
-        ),
+        *((name, SIZES[name] | each.for_gguf, "F16", "gpt-2") for name, each in FAMILIES.items()),
         *(("llama", SIZES["llama"], "F16", pre) for pre in ["bert", "t5", "deepseek-v3", "gemma4"]),
     ]:
         model = write_model(folder / pre, family, **sizes)
