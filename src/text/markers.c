@@ -106,10 +106,11 @@ static void mark_tags(sb_tokenizer *tokenizer, const char *text, size_t length) 
 }
 
 /* Files often leave <|file_sep|> and its like without the flag, and a template may spell such a
- * token in parts, as '<|' + role + '|>'. */
+ * token in parts, as '<|' + role + '|>'. DeepSeek's ｜DSML｜ stands inside its tags. */
 static bool is_spelled_as_control(sb_string content) {
     return sb_string_starts_with(content, (sb_string){"<|", 2}) ||
-           sb_string_starts_with(content, (sb_string){"<\xEF\xBD\x9C", 4}); /* U+FF5C */
+           sb_string_starts_with(content, sb_string_of("<｜")) ||
+           sb_string_starts_with(content, sb_string_of("｜DSML｜"));
 }
 
 sb_status sb_text_find_markers(sb_text *text, sb_error *error) {

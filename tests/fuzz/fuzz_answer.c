@@ -1,8 +1,10 @@
-/* The input is a model's answer, which is read in every format. It is accepted if one finds a call.
- * How it is cut must not matter, each piece must be UTF-8, arguments that were converted and closed
- * must be JSON, and an answer without markers must come through whole. */
+/* The input is the name of a format of calls, and then a model's answer, which is accepted if it
+ * has a call. How it is cut must not matter, each piece must be UTF-8, arguments that were
+ * converted and closed must be JSON, and an answer without calls or reasoning must come through
+ * whole. */
 #include "support/fuzz.h"
 
+#include "base/strings.h"
 #include "base/utf8.h"
 #include "chat/output.h"
 
@@ -25,7 +27,8 @@ static void check_arguments(const sb_part *call) {
     sb_nesting nesting = {0};
     for (size_t i = 0; i < call->text.length; i++)
         sb_nesting_step(&nesting, call->text.bytes[i]);
-    if (nesting.depth || call->tool->custom)
+    /* A NUL in a key is JSON, but not to this parser. */
+    if (nesting.depth || call->tool->custom || strstr(sb_buffer_text(&call->text), "\\u0000"))
         return;
     json_t *value = NULL;
     sb_error error = {0};
@@ -67,10 +70,19 @@ static uint32_t read_answer(const sb_output_rules *rules, sb_string answer, bool
     return calls;
 }
 
+/* An unknown name picks one too. */
+static const sb_call_format *find_format(sb_string name) {
+    for (size_t i = 0; i < sb_call_format_count; i++)
+        if (sb_strings_equal(sb_string_of(sb_call_formats[i]->name), name))
+            return sb_call_formats[i];
+    return name.length < sb_call_format_count ? sb_call_formats[name.length] : &sb_hermes_calls;
+}
+
 bool fuzz_input(sb_string input) {
     static json_t *schema;
     if (!schema)
         require(sb_json_parse(schema_text, strlen(schema_text), &schema, NULL) == SB_OK, "schema");
+    const sb_call_format *format = find_format(fuzz_next_part(&input));
     if (!input.length || sb_utf8_valid_prefix(input.bytes, input.length) < input.length)
         return false;
     const sb_tool tools[] = {
@@ -78,22 +90,18 @@ bool fuzz_input(sb_string input) {
         {.name = "time.clock", .own_name = "clock", .namespace_name = "time", .callable = true},
         {.name = "weather2", .custom = true, .callable = true},
     };
-    uint32_t calls = 0;
-    for (size_t i = 0; i < sb_call_format_count; i++) {
-        const sb_call_format *format = sb_call_formats[i];
-        sb_output_rules rules = {
-            .reasoning = format->messages ? SB_REASONING_OPTIONAL : input.length % 2,
-            .reasoning_format = format->messages ? format->messages : &sb_think_tags,
-            .tools = tools,
-            .tool_count = SB_COUNT(tools),
-            .calls = format,
-        };
-        sb_buffer whole = {0}, streamed = {0};
-        calls += read_answer(&rules, input, false, &whole);
-        read_answer(&rules, input, true, &streamed);
-        require(fuzz_same(&whole, &streamed), format->name);
-        sb_buffer_free(&whole);
-        sb_buffer_free(&streamed);
-    }
+    sb_output_rules rules = {
+        .reasoning = format->messages ? SB_REASONING_OPTIONAL : input.length % 2,
+        .reasoning_format = format->messages ? format->messages : &sb_think_tags,
+        .tools = tools,
+        .tool_count = SB_COUNT(tools),
+        .calls = format,
+    };
+    sb_buffer whole = {0}, streamed = {0};
+    uint32_t calls = read_answer(&rules, input, false, &whole);
+    read_answer(&rules, input, true, &streamed);
+    require(fuzz_same(&whole, &streamed), format->name);
+    sb_buffer_free(&whole);
+    sb_buffer_free(&streamed);
     return calls > 0;
 }

@@ -54,7 +54,8 @@ def write_words(target, folder):
         forms = ["|{}", "|{}(1)", ".{}()", " is {}"]
         words |= {form.format(word) for word in words for form in forms}
     words |= {*BYTES, *NUMBERS, "null", "true", "[]", "{}", r"\\u0000"}
-    (folder / "dictionary").write_text("".join(f'"{word}"\n' for word in sorted(words)), "utf-8")
+    lines = "".join(f'"{word}"\n' for word in sorted(words)).encode()
+    (folder / "dictionary").write_text(lines.decode("ascii", "backslashreplace"))
 
 
 def run_fuzzer(target, folder, seconds, scratch):

@@ -147,10 +147,10 @@ def _record(folder):
 
 
 def _answer(_folder):
-    return [
-        call_forms.answer(form, "Hm.", "So.", call_forms.CALLS).encode()
-        for form in call_forms.FORMS
-    ]
+    for form in call_forms.FORMS:
+        reasoning = "Hm." if form in ("harmony", "muse") else ""
+        yield _join(form, call_forms.answer(form, reasoning, "So.", call_forms.CALLS))
+    yield _join("llama", {"name": "weather", "parameters": {"days": 1}})
 
 
 def _user_file(_folder):

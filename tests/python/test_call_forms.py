@@ -133,6 +133,20 @@ def test_what_a_notation_cannot_enforce_is_named(tmp_path, form):
         assert api.send(CHAT, {**body, "tools": [tool("f", unwritable, strict=True)]}).status == 400
 
 
+def test_the_most_tools_fit_the_form_with_the_longest_markers(tmp_path):
+    tools = [tool(f"{'long_' * 12}{i}", NESTED, strict=True) for i in range(1024)]
+    source = template("muse").replace("tools or []", "(tools or [])[:1]")
+    with open_model(tmp_path, source) as api:
+        calls = [(tools[-1]["function"]["name"], {"k": "a"})]
+        assert read(api, answer("muse", "", "", calls), tools=tools) == (calls, True)
+
+
+def test_a_user_cannot_spell_the_token_in_deepseeks_tags(tmp_path):
+    with open_model(tmp_path, template("dsml"), ["｜DSML｜"]) as api:
+        tokens = api.ask("/tokenize", {"messages": [user("<｜DSML｜invoke")]})["tokens"]
+        assert api.ids["｜DSML｜"] not in tokens
+
+
 def test_a_template_with_tools_in_an_unknown_form_refuses_only_tools(tmp_path):
     source = template(("<tool_call>", f"do {NAME} with {JSON}", "</tool_call>"))
     with open_model(tmp_path, source) as api:

@@ -127,7 +127,7 @@ const sb_call_format sb_llama_calls = {
 #define NAME_AND_ARGUMENTS "{\"name\": \"" NAME "\", \"arguments\": "
 
 #define HARMONY_CHANNEL "<|channel|>" ONE_OF("commentary" OR "analysis")
-#define HARMONY_TYPE ONE_OF(" json" OR " <|constrain|>json" OR) "<|message|>"
+#define HARMONY_TYPE ONE_OF(" json" OR " <|constrain|>json" OR " code" OR) "<|message|>"
 
 const sb_call_format *const sb_call_formats[] = {
     CALLS(.name = "qwen-coder", FUNCTION_TAGS("<tool_call>", "</tool_call>", true),
