@@ -50,6 +50,29 @@ QWEN3_8B_WIDE = QWEN3_0_6B | {
     "num_hidden_layers": 3,
     "num_attention_heads": 32,
 }
+QWEN3_5_0_8B: Json = {
+    "model_type": "qwen3_5_text",
+    "vocab_size": 248_320,
+    "hidden_size": 1024,
+    "intermediate_size": 3584,
+    "num_hidden_layers": 24,
+    "num_attention_heads": 8,
+    "num_key_value_heads": 2,
+    "head_dim": 256,
+    "linear_num_key_heads": 16,
+    "linear_num_value_heads": 16,
+    "linear_key_head_dim": 128,
+    "linear_value_head_dim": 128,
+    "linear_conv_kernel_dim": 4,
+    "max_position_embeddings": 262_144,
+    "rms_norm_eps": 1e-6,
+    "rope_parameters": {
+        "rope_theta": 1e7,
+        "partial_rotary_factor": 0.25,
+        "mrope_section": [11, 11, 10],
+    },
+    "tie_word_embeddings": True,
+}
 
 
 def add_tokenizer(writer: gguf.GGUFWriter, size: int) -> None:
@@ -81,7 +104,7 @@ def write(
     def values(name: str, shape: tuple[int, ...]) -> Any:
         if len(shape) == 1:
             return np.ones(shape, np.float32)
-        if name.endswith("mlp.gate.weight"):
+        if name.endswith(("mlp.gate.weight", "conv1d.weight")):
             return random.standard_normal(shape, dtype=np.float32) / 32
         start = random.integers(len(pool) - math.prod(shape), endpoint=True)
         return pool[start : start + math.prod(shape)].reshape(shape)

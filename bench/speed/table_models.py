@@ -67,6 +67,12 @@ MODELS: dict[str, Model] = {
     "demo": Model("SmolLM2 BF16", "smollm2-135m-instruct-bf16.gguf", demo_model.write),
     "moe": quantised_shape("MoE", "qwen3-moe", shaped_model.QWEN3_MOE, "Q8_0"),
     "wide": quantised_shape("8B-wide", "qwen3-8b-wide", shaped_model.QWEN3_8B_WIDE, "Q8_0"),
+    "hybrid_q8_0": quantised_shape(
+        "0.8B hybrid", "qwen3.5-0.8b", shaped_model.QWEN3_5_0_8B, "Q8_0"
+    ),
+    "hybrid_q4_k_m": quantised_shape(
+        "0.8B hybrid", "qwen3.5-0.8b", shaped_model.QWEN3_5_0_8B, "Q4_K_M"
+    ),
 }
 
 
@@ -105,14 +111,14 @@ def costs_of(path: Path) -> Costs:
     flops = {each.name: 2 * int(each.n_elements) * share for each, share in body}
     tail_flops = sum(count for name, count in flops.items() if name.startswith(after_attention))
 
-    def outputs(suffix: str) -> int:
-        return sum(int(each.shape[1]) for name, each in tensors.items() if name.endswith(suffix))
+    def width(suffix: str, axis: int) -> int:
+        return sum(int(each.shape[axis]) for name, each in tensors.items() if name.endswith(suffix))
 
     return Costs(
         body_flops=sum(flops.values()) - tail_flops,
         output_flops=tail_flops + 2 * int(head.n_elements),
-        attention_flops_per_key=4 * outputs("attn_q.weight"),
+        attention_flops_per_key=4 * width("attn_output.weight", 0),
         weight_bytes=int(head.n_bytes) + sum(int(each.n_bytes) * share for each, share in body),
-        kv_bytes_per_key=4 * outputs("attn_k.weight"),
+        kv_bytes_per_key=4 * width("attn_k.weight", 1),
         has_experts=active < 1,
     )
