@@ -8,6 +8,7 @@
 
 typedef struct sb_forward sb_forward;
 typedef struct sb_layer sb_layer;
+typedef struct sb_module sb_module;
 
 typedef struct {
     const char *name;

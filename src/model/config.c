@@ -125,11 +125,15 @@ sb_status sb_config_check(const sb_config *config, sb_error *error) {
         SB_TRY(sb_check_size("size of a per-layer embedding", config->layer_input_size,
                              SB_MAX_HIDDEN_SIZE / config->layers, error));
     SB_TRY(check_constants(config, error));
+    if (sb_family_has(sb_family_of(config->arch), SB_PART_READ_NORM))
+        SB_TRY(sb_streams_check(config, error));
     for (uint32_t i = 0; i < config->layers; i++) {
         sb_site at = sb_site_of(config, i);
         sb_blocks blocks = sb_blocks_at(at);
         for (size_t j = 0; j < blocks.count; j++)
             SB_TRY(blocks.items[j]->check(at, error));
+        if (sb_has_ngrams(at))
+            SB_TRY(sb_ngrams_check(at, error));
         if (at.layer->rope != SB_NO_ROPE)
             SB_TRY(sb_check_size("size that RoPE turns", config->ropes[at.layer->rope].size,
                                  SB_MIN(at.layer->head_size, SB_MAX_HEAD_SIZE), error));

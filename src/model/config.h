@@ -4,9 +4,12 @@
 
 #include "model/block.h"
 #include "model/blocks/experts.h"
+#include "model/blocks/indexer.h"
 #include "model/blocks/latent.h"
 #include "model/blocks/recurrent.h"
+#include "model/ngrams.h"
 #include "model/rope.h"
+#include "model/streams.h"
 #include "samebits/ops.h"
 
 typedef enum {
@@ -67,6 +70,9 @@ struct sb_config {
 
     sb_experts_config experts;
     sb_recurrent_config recurrent;
+    sb_streams_config streams;
+    sb_indexer_config indexer;
+    sb_ngrams_config ngrams;
     sb_latent_config latent;
     uint32_t layer_input_size; /* of per-layer embeddings; 0: none */
 

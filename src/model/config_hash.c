@@ -45,6 +45,8 @@ static void hash_layer(sb_site at, sb_hasher *hasher) {
     for (size_t i = 0; i < blocks.count; i++)
         if (blocks.items[i]->hash)
             blocks.items[i]->hash(at, hasher);
+    if (sb_has_ngrams(at))
+        sb_ngrams_hash(at, hasher);
 }
 
 static void hash_options(const sb_config *config, sb_hasher *hasher) {

@@ -18,6 +18,7 @@ typedef struct {
      * without one the copies are stacked. */
     const char *name;
     bool bare;        /* ".weight" does not follow */
+    bool outside;     /* though it is a layer's, its name has no layer's number */
     const char *bias; /* NULL, or the bias's name if it is not NAME.bias */
 
     sb_extent *groups; /* NULL, or the fused parts take turns this many times */
@@ -31,6 +32,8 @@ typedef struct {
     bool plain_gain;         /* in spite of the family's hf_gain_less_one */
     float (*convert)(float); /* NULL, or what makes a stored value of a vector canonical */
 } sb_origin;
+
+enum { SB_MOST_DERIVED = 64 };
 
 typedef struct {
     const char *name;         /* Hugging Face's model_type */
@@ -52,6 +55,10 @@ typedef struct {
 
     /* Whether a layer's tensor, named from after the layer's number, has no use. May be NULL. */
     bool (*ignores)(sb_site at, const char *name);
+
+    /* For a layer's tensor that holds 64-bit integers which follow from the config: writes them,
+     * and returns how many. The file's must be the same. May be NULL. */
+    size_t (*derives)(sb_site at, const char *name, uint64_t values[SB_MOST_DERIVED]);
 
     /* JSON: what transformers assumes for an absent key. A null is not absent. */
     const char *hf_defaults;

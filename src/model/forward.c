@@ -27,10 +27,21 @@ static void embed(sb_forward *f) {
                               config->norm_epsilon);
     if (config->layer_input_size)
         sb_layer_inputs_embed(f);
+    if (config->streams.count)
+        sb_streams_start(f);
     for (int i = 0; i < SB_MAX_ROPES; i++)
         if (model->frequencies[i])
             sb_op_rope_angles(f->device, f->angles[i], model->frequencies[i],
                               sb_rope_magnitude(&config->ropes[i]), positions, rows);
+}
+
+/* What a block or the head reads: y = norm(x), or what takes its place among several streams. */
+static const sb_tensor *read_residual(sb_forward *f, sb_tensor *y, const sb_module *parts,
+                                      sb_part norm, sb_part norm_of_streams) {
+    if (!f->config->streams.count)
+        return sb_normalise(f, y, f->x, &parts[norm]);
+    sb_streams_read(f, y, parts, norm_of_streams);
+    return y;
 }
 
 /* x += scale × norm(update) */
@@ -40,13 +51,17 @@ static void add_update(sb_forward *f, const sb_module *norm) {
                       config->post_norm_epsilon != 0 ? config->post_norm_epsilon
                                                      : config->norm_epsilon);
     scale(f, f->update, config->residual_scale);
-    sb_op_add(f->device, f->x, f->update);
+    if (config->streams.count)
+        sb_streams_write(f);
+    else
+        sb_op_add(f->device, f->x, f->update);
 }
 
 /* mixed = mixer(norm(x)). This is the one step in which rows meet. */
 static void mix(sb_forward *f, uint32_t layer) {
     const sb_module *parts = f->model->layers[layer].parts;
-    const sb_tensor *input = sb_normalise(f, f->h, f->x, &parts[SB_PART_MIXER_NORM]);
+    const sb_tensor *input =
+        read_residual(f, f->h, parts, SB_PART_MIXER_NORM, SB_PART_MIXER_READ_NORM);
     f->config->layer[layer].mixer->run(f, layer, f->mixed, input);
 }
 
@@ -61,7 +76,7 @@ static void add_mixed(sb_forward *f, uint32_t layer) {
 static void add_mlp(sb_forward *f, uint32_t layer) {
     const sb_layer_config *has = &f->config->layer[layer];
     const sb_module *parts = f->model->layers[layer].parts;
-    const sb_tensor *input = sb_normalise(f, f->h, f->x, &parts[SB_PART_MLP_NORM]);
+    const sb_tensor *input = read_residual(f, f->h, parts, SB_PART_MLP_NORM, SB_PART_MLP_READ_NORM);
     if (has->dense)
         sb_dense_block.run(f, layer, f->update, input);
     if (has->sparse)
@@ -92,6 +107,8 @@ static void run_model(sb_forward *f) {
     embed(f);
     for (uint32_t layer = 0; layer < f->config->layers; layer++) {
         const sb_layer_config *has = &f->config->layer[layer];
+        if (sb_has_ngrams(sb_site_of(f->config, layer)))
+            sb_ngrams_add(f, layer);
         if (has->mixer)
             mix(f, layer);
         if (batch->output_count < batch->row_count && layer == last_to_remember(f->config)) {
@@ -105,7 +122,7 @@ static void run_model(sb_forward *f) {
             add_mlp(f, layer);
         finish_layer(f, layer);
     }
-    sb_normalise(f, f->x, f->x, &f->model->parts[SB_PART_FINAL_NORM]);
+    read_residual(f, f->x, f->model->parts, SB_PART_FINAL_NORM, SB_PART_READ_NORM);
 }
 
 static void run_head(sb_forward *f, const sb_tensor *x) {

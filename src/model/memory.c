@@ -7,9 +7,16 @@ sb_kv_shape sb_model_kv_shape(const sb_model *model) {
     const sb_config *config = &model->config;
     sb_kv_shape shape = {.type = model->kv_type, .layer_count = config->layers};
     for (uint32_t i = 0; i < config->layers; i++) {
-        const sb_block *mixer = config->layer[i].mixer;
+        sb_site at = sb_site_of(config, i);
+        const sb_block *mixer = at.layer->mixer;
         if (mixer && mixer->describe_cache)
-            mixer->describe_cache(sb_site_of(config, i), &shape.layers[i]);
+            mixer->describe_cache(at, &shape.layers[i]);
+        if (sb_has_ngrams(at))
+            sb_ngrams_describe_cache(at, &shape.layers[i]);
+        if (sb_has_indexer(at)) {
+            shape.layer_count = config->layers + i + 1;
+            sb_indexer_describe_cache(at, &shape.layers[config->layers + i]);
+        }
     }
     return shape;
 }
@@ -25,6 +32,7 @@ uint64_t sb_model_row_bytes(const sb_model *model) {
             values += blocks.items[j]->row_values(at);
         most = SB_MAX(most, values);
     }
+    most += 4 * (uint64_t)sb_all_streams((sb_site){config});
     uint64_t layer_inputs = (uint64_t)config->layers * config->layer_input_size;
     return (3 * (uint64_t)config->hidden_size + 2 * layer_inputs + most) * sizeof(float);
 }

@@ -8,7 +8,7 @@
 #include "samebits/model.h"
 
 /* The weights of one part. All are NULL where the model lacks the part. */
-typedef struct {
+struct sb_module {
     const sb_matrix *matrix;
     sb_tensor *gain, *bias;
     sb_tensor *values; /* a vector is one row */
@@ -17,7 +17,7 @@ typedef struct {
     const sb_matrix **matrices;
     sb_tensor **biases;
     uint32_t copies;
-} sb_module;
+};
 
 struct sb_layer {
     sb_module parts[SB_PART_COUNT];

@@ -61,6 +61,9 @@ const sb_part_row *sb_part_find(sb_site at, sb_part part) {
         return NULL;
     const sb_part_row *row = find_row(at.layer ? layer_parts : model_parts, part);
     row = row ? row : find_row(sb_layer_inputs_parts(at), part);
+    row = row ? row : find_row(sb_streams_parts(at), part);
+    row = row || !sb_has_indexer(at) ? row : find_row(sb_indexer_parts, part);
+    row = row || !sb_has_ngrams(at) ? row : find_row(sb_ngrams_parts, part);
     sb_blocks blocks = sb_blocks_at(at);
     for (size_t i = 0; !row && i < blocks.count; i++)
         row = find_row(blocks.items[i]->parts, part);

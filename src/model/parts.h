@@ -65,6 +65,30 @@ typedef enum {
     SB_PART_SKIP = 71,
     SB_PART_RECURRENT_NORM = 72,
 
+    /* From 73: residual streams, whose parts keep this order, the indexer and n-grams. */
+    SB_PART_MIXER_READ_NORM = 73,
+    SB_PART_MIXER_READ_DOWN = 74,
+    SB_PART_MIXER_READ_UP = 75,
+    SB_PART_MIXER_SHARES = 76,
+    SB_PART_MLP_READ_NORM = 77,
+    SB_PART_MLP_READ_DOWN = 78,
+    SB_PART_MLP_READ_UP = 79,
+    SB_PART_MLP_SHARES = 80,
+    SB_PART_READ_NORM = 81,
+    SB_PART_READ_DOWN = 82,
+    SB_PART_READ_UP = 83,
+    SB_PART_INDEX_Q = 84,
+    SB_PART_INDEX_K = 85,
+    SB_PART_INDEX_Q_NORM = 86,
+    SB_PART_INDEX_K_NORM = 87,
+    SB_PART_NGRAM_EMBEDDINGS = 88,
+    SB_PART_NGRAM_KEY = 89,
+    SB_PART_NGRAM_VALUE = 90,
+    SB_PART_NGRAM_KEY_NORM = 91,
+    SB_PART_NGRAM_QUERY_NORM = 92,
+    SB_PART_NGRAM_VALUE_NORM = 93,
+    SB_PART_NGRAM_CONVOLUTION = 94,
+
     /* From 96: encoders. */
 
     SB_PART_COUNT = 112,

@@ -9,7 +9,8 @@
 enum { MOST_TENSORS = sizeof(sb_forward) / sizeof(sb_tensor *) };
 
 static size_t list_tensors(sb_forward *f, sb_tensor **list[MOST_TENSORS]) {
-    sb_tensor **named[] = {&f->x, &f->h, &f->mixed, &f->update, &f->layer_inputs, &f->logits};
+    sb_tensor **named[] = {&f->x,      &f->h,     &f->mixed, &f->update, &f->layer_inputs,
+                           &f->shares, &f->logits};
     size_t count = 0;
     for (size_t i = 0; i < SB_COUNT(named); i++)
         list[count++] = named[i];
@@ -77,6 +78,8 @@ void sb_keep_outputs(sb_forward *f, bool with_mixed) {
     keep_output_rows(f, f->x);
     if (with_mixed)
         keep_output_rows(f, f->mixed);
+    if (with_mixed && f->config->streams.count)
+        keep_output_rows(f, f->shares);
     if (f->config->layer_input_size)
         keep_output_rows(f, f->layer_inputs);
     for (int i = 0; i < SB_MAX_ROPES; i++)

@@ -21,6 +21,7 @@ struct sb_forward {
     sb_tensor *update;               /* [hidden_size]: what a block adds to x */
     sb_tensor *angles[SB_MAX_ROPES]; /* [the RoPE's size] */
     sb_tensor *layer_inputs;         /* [layers × layer_input_size] */
+    sb_tensor *shares;               /* [streams]: of the next update, where x has several */
     sb_tensor *scratch[8];           /* a block's own, while it runs */
     sb_tensor *logits;               /* [vocabulary_size], for one slice of the outputs */
 

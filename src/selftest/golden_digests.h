@@ -273,6 +273,18 @@ static const struct {
     {"nemotron_h_moe-f32", "be7c6f1561b4ffd7c0dc53b21c18bf17"},
     {"nemotron_h_moe-q8_0", "bfdd96a45f0fc8eb2c8381c0f326af7c"},
     {"nemotron_h_moe-fingerprint", "b9e6340bb44a3446ba80788c2574edcb"},
+    {"qwen4_text-bf16", "1ba3048f3da1d1464568cc0a14c75148"},
+    {"qwen4_text-f32", "1497280f2e2020b6c1b03f7fd207e9fe"},
+    {"qwen4_text-q8_0", "6ffddfe2219a1997daadd81bd2116e2c"},
+    {"qwen4_text-fingerprint", "5309e99c032d807303fc7c9f8163dcb5"},
+    {"qwen4_moe_text-bf16", "143985408bf9cf05a0646429b9d2afb6"},
+    {"qwen4_moe_text-f32", "d5df90b8354516ac6fef42d4e0b355ba"},
+    {"qwen4_moe_text-q8_0", "5896615d688c2672e4c03cbe3edfb8e7"},
+    {"qwen4_moe_text-fingerprint", "3ceb4a6b7baf8d377870fec5a7468329"},
+    {"qwen4_exp_text-bf16", "72c04f64206f92cc63cab6ff5c68245b"},
+    {"qwen4_exp_text-f32", "2f8cdcdd7a245462df0cc4bca9008564"},
+    {"qwen4_exp_text-q8_0", "ebabf6fe9db24dcb8a92e312977e0604"},
+    {"qwen4_exp_text-fingerprint", "36b76f683e6781d68cb3195d1433104f"},
 };
 
 #endif

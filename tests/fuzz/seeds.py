@@ -89,7 +89,11 @@ def _gguf(folder):
         ("qwen2", SIZES["qwen2"], "F16", "qwen2"),
         ("qwen3_moe", SIZES["qwen3_moe"], "BF16", "tekken"),
         ("gemma3_text", SIZES["gemma3_text"], "F16", "default"),
-        *((name, SIZES[name] | each.for_gguf, "F16", "gpt-2") for name, each in FAMILIES.items()),
+        *(
+            (name, SIZES[name] | each.for_gguf, "F16", "gpt-2")
+            for name, each in FAMILIES.items()
+            if each.in_gguf
+        ),
         *(("llama", SIZES["llama"], "F16", pre) for pre in ["bert", "t5", "deepseek-v3", "gemma4"]),
     ]:
         model = write_model(folder / pre, family, **sizes)

@@ -14,6 +14,7 @@ from tiny_models.architectures import family_of
 
 # Longer than every sliding window and original context of the tiny models.
 TOKENS = np.random.default_rng(0).integers(TOKENIZER_SIZE, size=150)
+DERIVED_BUFFERS = "layer_multipliers|ngram_heads_"  # transformers computes them from the config
 
 
 def _drive(*arguments, status=0):
@@ -84,6 +85,7 @@ def load_reference(folder, dtype="float32", attention="eager"):
     )
     text_half = "language_model|lm_head" if wrapped else ""
     missing = [name for name in report["missing_keys"] if re.search(text_half, name)]
+    missing = [name for name in missing if not re.search(DERIVED_BUFFERS, name)]
     assert not missing, "transformers would make these up at random"
     if prepare := family_of(config).prepare_oracle:
         prepare(model)

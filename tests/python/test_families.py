@@ -35,7 +35,9 @@ def cases(list_overrides):
 
 every_family = pytest.mark.parametrize("family", FAMILIES)
 every_option = cases(lambda family: family.options)
-every_gguf = cases(lambda family: [family.for_gguf | each for each in [{}, *family.gguf_options]])
+every_gguf = cases(
+    lambda family: [family.for_gguf | each for each in [{}, *family.gguf_options] if family.in_gguf]
+)
 
 
 @pytest.fixture(scope="module")

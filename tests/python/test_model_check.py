@@ -23,11 +23,12 @@ def as_integers(values):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_passes_without_its_weights(tmp_path, family):
     folder = write_model(tmp_path / "model", family, **FAMILIES[family].for_gguf)
-    path = cut_after_header(write_gguf(tmp_path / "model.gguf", folder))
+    if FAMILIES[family].in_gguf:
+        path = cut_after_header(write_gguf(tmp_path / "model.gguf", folder))
+        check_without_weights(path)
+        assert "truncated" in refusal(path)
     (folder / "model.safetensors").unlink()
     check_without_weights(folder)
-    check_without_weights(path)
-    assert "truncated" in refusal(path)
 
 
 @pytest.mark.parametrize(

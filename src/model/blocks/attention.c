@@ -75,6 +75,8 @@ static sb_status check(sb_site at, sb_error *error) {
         return SB_FAIL(error, SB_ERR_FORMAT, "%u heads cannot share %u key-value heads evenly",
                        layer->heads, layer->kv_heads);
     SB_TRY(check_lender(at, error));
+    if (sb_has_indexer(at))
+        SB_TRY(sb_indexer_check(at, error));
     if (layer->sliding)
         SB_TRY(sb_check_size("sliding window", config->window, UINT32_MAX, error));
     if (config->query_growth != 0) {
@@ -96,6 +98,8 @@ static void hash(sb_site at, sb_hasher *hasher) {
     sb_hash_option(hasher, "query_growth", (double)at.config->query_growth, 0);
     if (at.config->query_growth != 0)
         sb_hash_option(hasher, "query_growth_period", at.config->query_growth_period, 0);
+    if (sb_has_indexer(at))
+        sb_indexer_hash(at, hasher);
 }
 
 static uint32_t window(sb_site at) {
@@ -160,7 +164,11 @@ static void run(sb_forward *f, uint32_t layer, sb_tensor *y, const sb_tensor *x)
         .soft_cap = config->attention_soft_cap,
         .sinks = weights[SB_PART_SINKS].values,
     };
-    sb_op_attention(f->device, y, q, keys(at) ? k : NULL, v, &attention);
+    if (sb_has_indexer(at))
+        sb_op_indexed_attention(f->device, y, q, k, v, sb_indexer_choose(f, layer, x), &attention,
+                                config->indexer.budget);
+    else
+        sb_op_attention(f->device, y, q, keys(at) ? k : NULL, v, &attention);
     if (gated)
         sb_op_gate(f->device, y, gate);
 }

@@ -38,7 +38,9 @@ static void run(sb_forward *f, uint32_t layer, sb_tensor *y, const sb_tensor *x)
     sb_op_decay(f->device, decays, steps, &decay);
     sb_op_delta_rule(f->device, scanned, qkv, decays, beta, &state, &f->config->recurrent.scan);
     sb_normalise(f, scanned, scanned, &weights[SB_PART_RECURRENT_NORM]);
-    sb_op_activate(f->device, y, SB_ACTIVATION_SILU, scanned);
+    sb_op_activate(f->device, y,
+                   f->config->recurrent.sigmoid_gate ? SB_ACTIVATION_SIGMOID : SB_ACTIVATION_SILU,
+                   scanned);
 }
 
 const sb_block sb_delta_block = {

@@ -18,12 +18,16 @@ uint32_t sb_taps(sb_site at) {
     return at.config->recurrent.taps;
 }
 
-sb_status sb_check_taps(sb_site at, sb_error *error) {
-    if (sb_taps(at) < 2 || sb_taps(at) > SB_CONVOLUTION_MAX_TAPS)
+sb_status sb_check_convolution(uint32_t taps, sb_error *error) {
+    if (taps < 2 || taps > SB_CONVOLUTION_MAX_TAPS)
         return SB_FAIL(error, SB_ERR_UNSUPPORTED,
-                       "the convolution's length is %u, but must be from 2 to %d", sb_taps(at),
+                       "the convolution's length is %u, but must be from 2 to %d", taps,
                        SB_CONVOLUTION_MAX_TAPS);
     return SB_OK;
+}
+
+sb_status sb_check_taps(sb_site at, sb_error *error) {
+    return sb_check_convolution(sb_taps(at), error);
 }
 
 void sb_convolve(sb_forward *f, uint32_t layer, sb_tensor *y, const sb_tensor *x, bool silu) {
@@ -62,6 +66,7 @@ sb_status sb_scan_check(sb_site at, sb_error *error) {
 void sb_scan_hash(sb_site at, sb_hasher *hasher) {
     sb_hash_option(hasher, "groups", scan_at(at)->groups, 1);
     sb_hash_option(hasher, "interleaved", scan_at(at)->interleaved, false);
+    sb_hash_option(hasher, "sigmoid_gate", at.config->recurrent.sigmoid_gate, false);
 }
 
 void sb_scan_describe_cache(sb_site at, sb_kv_layer *cache) {

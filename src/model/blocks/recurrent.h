@@ -9,6 +9,7 @@ typedef struct {
     uint32_t taps; /* of the convolution */
     sb_scan_shape scan;
     float least_step, most_step; /* Mamba-2 alone */
+    bool sigmoid_gate;           /* the delta rule alone: in place of SiLU */
 } sb_recurrent_config;
 
 extern const sb_block sb_delta_block, sb_mamba_block, sb_short_convolution_block;
@@ -19,6 +20,7 @@ enum { SB_CONVOLUTION_STATE, SB_SCAN_STATE };
 sb_state sb_state_of(const sb_forward *f, uint32_t layer, uint32_t index);
 
 uint32_t sb_taps(sb_site at);
+sb_status sb_check_convolution(uint32_t taps, sb_error *error);
 sb_status sb_check_taps(sb_site at, sb_error *error);
 
 /* y = the layer's convolution of x */

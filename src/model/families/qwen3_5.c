@@ -1,59 +1,16 @@
 /* Qwen3.5 and its successors: the gated delta rule in most layers and gated attention in the
  * others, dense or with experts. */
-#include "model/families/usual.h"
-#include "model/keys/recurrent.h"
+#include "model/families/qwen3_5.h"
 
-static uint32_t heads(sb_site at) {
+uint32_t sb_qwen3_5_heads(sb_site at) {
     return at.layer->heads;
 }
 
-// clang-format off
-#define HF_MIXERS                                                      \
-    {SB_PART_Q, "self_attn.q_proj", .groups = heads},                  \
-    {SB_PART_ATTENTION_GATE, "self_attn.q_proj", .groups = heads},     \
-    {SB_PART_K, "self_attn.k_proj"},                                   \
-    {SB_PART_V, "self_attn.v_proj"},                                   \
-    {SB_PART_MIXER_OUTPUT, "self_attn.o_proj"},                        \
-    SB_USUAL_QK_NORMS,                                                 \
-    {SB_PART_RECURRENT_INPUT, "linear_attn.in_proj_qkv"},              \
-    {SB_PART_RECURRENT_GATE, "linear_attn.in_proj_z"},                 \
-    {SB_PART_INPUT_GATE, "linear_attn.in_proj_b"},                     \
-    {SB_PART_STEP, "linear_attn.in_proj_a"},                           \
-    SB_HF_SCAN("linear_attn")
-// clang-format on
-
-static const sb_origin dense_hf[] = {SB_USUAL_ENDS, SB_USUAL_NORMS, HF_MIXERS, SB_USUAL_MLP, {0}};
-
+static const sb_origin dense_hf[] = {
+    SB_USUAL_ENDS, SB_USUAL_NORMS, SB_QWEN3_5_HF_MIXERS, SB_USUAL_MLP, {0}};
 static const sb_origin moe_hf[] = {
-    SB_USUAL_ENDS,
-    SB_USUAL_NORMS,
-    HF_MIXERS,
-    SB_USUAL_EXPERTS,
-    {SB_PART_GATE, "mlp.shared_expert.gate_proj"},
-    {SB_PART_UP, "mlp.shared_expert.up_proj"},
-    {SB_PART_DOWN, "mlp.shared_expert.down_proj"},
-    {SB_PART_SHARED_GATE, "mlp.shared_expert_gate"},
-    {0},
-};
-
-static const sb_origin gguf[] = {
-    {SB_PART_MLP_NORM, "post_attention_norm"},
-    {SB_PART_Q, "attn_q", .groups = heads},
-    {SB_PART_ATTENTION_GATE, "attn_q", .groups = heads},
-    {SB_PART_RECURRENT_INPUT, "attn_qkv"},
-    {SB_PART_RECURRENT_GATE, "attn_gate"},
-    {SB_PART_INPUT_GATE, "ssm_beta"},
-    {SB_PART_STEP, "ssm_alpha"},
-    /* Later converters join those in pairs. */
-    {SB_PART_RECURRENT_INPUT, "attn_qkv_gate"},
-    {SB_PART_RECURRENT_GATE, "attn_qkv_gate"},
-    {SB_PART_INPUT_GATE, "ssm_beta_alpha"},
-    {SB_PART_STEP, "ssm_beta_alpha"},
-    SB_GGUF_RATES,
-    SB_GGUF_SHARED_EXPERT,
-    {SB_PART_SHARED_GATE, "ffn_gate_inp_shexp", .reshaped = true},
-    {0},
-};
+    SB_USUAL_ENDS, SB_USUAL_NORMS, SB_QWEN3_5_HF_MIXERS, SB_QWEN3_5_HF_EXPERTS, {0}};
+static const sb_origin gguf[] = {{SB_PART_MLP_NORM, "post_attention_norm"}, SB_QWEN3_5_GGUF, {0}};
 
 static void attend_every(sb_keys k, sb_config *config) {
     uint32_t period = sb_key_integer(k, "full_attention_interval", 4);
@@ -63,14 +20,13 @@ static void attend_every(sb_keys k, sb_config *config) {
         config->layer[i].mixer = (i + 1) % period ? &sb_delta_block : &sb_attention_block;
 }
 
-static void read_dense_hf(sb_keys k, sb_config *config) {
+void sb_qwen3_5_read_hf(sb_keys k, sb_config *config, float turned) {
     sb_hf_read_sizes(k, config);
     sb_hf_require_silu(k, "hidden_act");
-    sb_hf_require_silu(k, "output_gate_type");
     sb_refuse_flag(k, "attention_bias");
     sb_config_set_biases(config, false, false, false);
     sb_hf_read_ropes(k, config);
-    sb_hf_read_partial_rope(k, config, 0.25f);
+    sb_hf_read_partial_rope(k, config, turned);
     /* These share out the pairs among an image's axes. For text, every axis is the position. */
     sb_key_accept(k, "mrope_section");
     sb_key_accept(k, "mrope_interleaved");
@@ -84,6 +40,11 @@ static void read_dense_hf(sb_keys k, sb_config *config) {
         .key_size = sb_key_integer(k, "linear_key_head_dim", 128),
         .value_size = sb_key_integer(k, "linear_value_head_dim", 128),
     };
+}
+
+static void read_dense_hf(sb_keys k, sb_config *config) {
+    sb_qwen3_5_read_hf(k, config, 0.25f);
+    sb_hf_require_silu(k, "output_gate_type");
 }
 
 static void read_dense_gguf(sb_keys k, sb_config *config) {
@@ -120,8 +81,7 @@ const sb_family sb_qwen3_5_family = {
     .make_small = make_small_dense,
 };
 
-static void read_moe_hf(sb_keys k, sb_config *config) {
-    read_dense_hf(k, config);
+void sb_qwen3_5_read_experts(sb_keys k, sb_config *config) {
     config->experts = (sb_experts_config){
         .count = sb_key_integer(k, "num_experts", 256),
         .size = sb_key_integer(k, "moe_intermediate_size", 512),
@@ -131,19 +91,28 @@ static void read_moe_hf(sb_keys k, sb_config *config) {
     sb_config_share_an_expert(config, sb_key_integer(k, "shared_expert_intermediate_size", 512));
 }
 
-static void read_moe_gguf(sb_keys k, sb_config *config) {
+static void read_moe_hf(sb_keys k, sb_config *config) {
+    read_dense_hf(k, config);
+    sb_qwen3_5_read_experts(k, config);
+}
+
+void sb_qwen3_5_read_moe_gguf(sb_keys k, sb_config *config) {
     read_dense_gguf(k, config);
     sb_gguf_read_experts(k, config);
     sb_config_share_an_expert(config, sb_key_size(k, "expert_shared_feed_forward_length"));
 }
 
-static void make_small_moe(sb_config *config, uint32_t block) {
-    make_small_dense(config, block);
-    config->recurrent.scan.interleaved = true;
+void sb_qwen3_5_add_small_experts(sb_config *config, uint32_t block) {
     config->experts = (sb_experts_config){.count = 7,
                                           .size = (uint32_t)sb_round_up(43, block),
                                           .routing = {.experts_per_token = 3, .renormalise = true}};
     sb_config_share_an_expert(config, (uint32_t)sb_round_up(51, block));
+}
+
+static void make_small_moe(sb_config *config, uint32_t block) {
+    make_small_dense(config, block);
+    config->recurrent.scan.interleaved = true;
+    sb_qwen3_5_add_small_experts(config, block);
 }
 
 const sb_family sb_qwen3_5_moe_family = {
@@ -156,6 +125,6 @@ const sb_family sb_qwen3_5_moe_family = {
     .hf_defaults = "{\"max_position_embeddings\": 32768, \"num_key_value_heads\": 2,"
                    " \"head_dim\": 256, \"intermediate_size\": 0}",
     .read_hf = read_moe_hf,
-    .read_gguf = read_moe_gguf,
+    .read_gguf = sb_qwen3_5_read_moe_gguf,
     .make_small = make_small_moe,
 };

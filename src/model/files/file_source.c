@@ -34,7 +34,7 @@ static void write_name(const sb_file_source *self, const sb_weight *weight, cons
     const char *prefix = weight->part == SB_PART_HEAD ? self->head_prefix : self->prefix;
     const char *mark = strchr(pattern, '#');
     char layer[64] = "", copy[16] = "";
-    if (weight->at.layer)
+    if (weight->at.layer && !origin->outside)
         snprintf(layer, sizeof layer, "%s.%u.", layers_name(self), weight->at.index);
     if (mark)
         snprintf(copy, sizeof copy, "%u", weight->copy);
@@ -207,6 +207,14 @@ static const char *after(const char *name, const char *start) {
     return name && strncmp(name, start, strlen(start)) == 0 ? name + strlen(start) : NULL;
 }
 
+/* What follows a layer's number and its dot, or NULL. */
+static const char *after_layer(const sb_file_source *self, const char *name, unsigned long *layer) {
+    const char *number = after(after(after(name, self->prefix), layers_name(self)), ".");
+    char *end = NULL;
+    *layer = number ? strtoul(number, &end, 10) : 0;
+    return after(end, ".");
+}
+
 /* Old releases of transformers saved these. */
 static bool is_a_buffer(const char *name) {
     static const char *const ends[] = {".attn.bias", ".attn.masked_bias", "rotary_emb.inv_freq"};
@@ -226,21 +234,42 @@ static bool has_no_use(const sb_file_source *self, const char *name) {
     for (size_t i = 0; i < SB_COUNT(starts); i++)
         if (after(name, starts[i]) || after(after(name, "model."), starts[i]))
             return true;
-    const char *number = after(after(after(name, self->prefix), layers_name(self)), ".");
-    if (!number)
+    unsigned long layer;
+    const char *rest = after_layer(self, name, &layer);
+    if (!rest)
         return false;
-    char *end;
-    unsigned long layer = strtoul(number, &end, 10);
     if (layer >= self->config->layers)
         return layer - self->config->layers < self->config->draft_layers;
-    return self->family->ignores && *end == '.' &&
-           self->family->ignores(sb_site_of(self->config, (uint32_t)layer), end + 1);
+    return self->family->ignores &&
+           self->family->ignores(sb_site_of(self->config, (uint32_t)layer), rest);
+}
+
+/* Claims a tensor that repeats what follows from the config, and refuses one that differs. */
+static sb_status claim_if_derived(const sb_file_source *self, sb_stored_tensor *tensor,
+                                  sb_error *error) {
+    unsigned long layer;
+    const char *rest = after_layer(self, tensor->name, &layer);
+    if (!self->family->derives || !rest || layer >= self->config->layers)
+        return SB_OK;
+    uint64_t derived[SB_MOST_DERIVED], stored[SB_MOST_DERIVED];
+    size_t count = self->family->derives(sb_site_of(self->config, (uint32_t)layer), rest, derived);
+    size_t bytes = count * sizeof *derived;
+    tensor->claimed |= count > 0;
+    if (count == 0 || self->catalogue->header_only)
+        return SB_OK;
+    if (tensor->bytes == bytes)
+        SB_TRY(sb_catalogue_read(self->catalogue, tensor, 0, bytes, stored, error));
+    if (tensor->bytes != bytes || memcmp(derived, stored, bytes) != 0)
+        return SB_FAIL(error, SB_ERR_UNSUPPORTED,
+                       "tensor %.128s differs from what follows from the config", tensor->name);
+    return SB_OK;
 }
 
 static sb_status check_all_selected(const sb_source *source, sb_error *error) {
     const sb_file_source *self = (const sb_file_source *)source;
     for (size_t i = 0; i < self->catalogue->tensor_count; i++) {
-        const sb_stored_tensor *tensor = &self->catalogue->tensors[i];
+        sb_stored_tensor *tensor = &self->catalogue->tensors[i];
+        SB_TRY(claim_if_derived(self, tensor, error));
         if (!tensor->claimed && !is_a_buffer(tensor->name) && !has_no_use(self, tensor->name))
             return SB_FAIL(error, SB_ERR_UNSUPPORTED,
                            "tensor %.128s has no place in a %s model with this config, and "

@@ -18,7 +18,8 @@ static sb_key_value find_element(const void *array, size_t index) {
     if (value->kind == SB_GGUF_REAL)
         return (sb_key_value){SB_KEY_NUMBER, .number = (double)sb_gguf_real_at(value, index)};
     return (sb_key_value){value->kind == SB_GGUF_BOOL ? SB_KEY_FLAG : SB_KEY_NUMBER,
-                          .number = (double)sb_gguf_integer_at(value, index)};
+                          .number = (double)sb_gguf_integer_at(value, index),
+                          .wide = (uint64_t)sb_gguf_integer_at(value, index)};
 }
 
 static sb_key_value find_value(const sb_key_file *file, const void *gguf, const char *name) {
@@ -33,6 +34,11 @@ static sb_key_value find_value(const sb_key_file *file, const void *gguf, const 
 
 static bool has_tensor(const sb_key_file *file, const char *name) {
     return sb_catalogue_find(((const gguf_keys *)file)->catalogue, name) != NULL;
+}
+
+static uint32_t count_rows(const sb_key_file *file, const char *name) {
+    const sb_stored_tensor *tensor = sb_catalogue_find(((const gguf_keys *)file)->catalogue, name);
+    return tensor ? (uint32_t)SB_MIN(tensor->shape.extents[0], UINT32_MAX) : 0;
 }
 
 static void read_tensor(sb_key_file *file, const char *name, float *values, size_t count) {
@@ -122,8 +128,9 @@ sb_status sb_config_from_gguf(const sb_gguf *gguf, const sb_catalogue *catalogue
 
     char prefix[64];
     snprintf(prefix, sizeof prefix, "%s.", sb_family_of(arch)->gguf_name);
-    gguf_keys file = {{find_value, find_element, has_tensor, read_tensor, gguf, prefix, error},
-                      catalogue};
+    gguf_keys file = {
+        {find_value, find_element, has_tensor, read_tensor, gguf, prefix, error, count_rows},
+        catalogue};
     sb_keys k = {&file.base, gguf};
     sb_config_start(config, find_claimant(k, arch));
     config->tied = true;

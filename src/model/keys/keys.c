@@ -125,6 +125,12 @@ uint32_t sb_key_integer_at(sb_keys keys, const char *name, size_t index, uint32_
     return as_integer(keys, name, ask_at(keys, name, index), otherwise);
 }
 
+uint64_t sb_key_wide_at(sb_keys keys, const char *name, size_t index) {
+    sb_key_value value = ask_at(keys, name, index);
+    bool valid = value.kind == SB_KEY_NUMBER && value.number == (double)value.wide;
+    return usable(keys, name, value, valid, "a whole number from 0 to 2^63 - 1") ? value.wide : 0;
+}
+
 float sb_key_real_at(sb_keys keys, const char *name, size_t index, float otherwise) {
     return as_real(keys, name, ask_at(keys, name, index), otherwise);
 }

@@ -20,6 +20,7 @@ typedef struct {
     const char *text;
     size_t count; /* of an array or an object */
     const void *handle;
+    uint64_t wide; /* an integer of GGUF, which `number` may have rounded */
 } sb_key_value;
 
 enum { SB_MAX_ASKED_KEYS = 256 };
@@ -37,6 +38,7 @@ struct sb_key_file {
     const void *root;   /* the whole config, of which a text_config is a member */
     const char *prefix; /* of every key's name */
     sb_error *error;
+    uint32_t (*count_rows)(const sb_key_file *file, const char *tensor); /* GGUF; 0 if absent */
 
     sb_status status;
     uint64_t asked[SB_MAX_ASKED_KEYS]; /* hashes of names */
@@ -75,6 +77,7 @@ uint32_t sb_key_count_layers(sb_keys keys, const char *name, uint32_t layers);
 
 /* One element of an array. A single value stands for every element, and a flag is 0 or 1. */
 uint32_t sb_key_integer_at(sb_keys keys, const char *name, size_t index, uint32_t otherwise);
+uint64_t sb_key_wide_at(sb_keys keys, const char *name, size_t index); /* GGUF alone */
 float sb_key_real_at(sb_keys keys, const char *name, size_t index, float otherwise);
 const char *sb_key_text_at(sb_keys keys, const char *name, size_t index, const char *otherwise);
 

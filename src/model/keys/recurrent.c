@@ -1,5 +1,6 @@
 #include "model/keys/recurrent.h"
 
+#include "base/strings.h"
 #include "base/util.h"
 #include "math/functions.h"
 #include "model/keys/gguf.h"
@@ -10,6 +11,8 @@
 
 void sb_hf_read_mixers(sb_keys k, sb_config *config, const sb_block *mixer, const char *type,
                        const char *old_type) {
+    static const char *const full[] = {"full_attention", "attention", NULL};
+    static const char *const indexed[] = {"indexed_attention", "qwen_sparse_attention", NULL};
     uint32_t count = sb_key_count_layers(k, "layer_types", config->layers);
     for (uint32_t i = 0; i < count; i++) {
         const char *given = sb_key_text_at(k, "layer_types", i, "");
@@ -17,8 +20,9 @@ void sb_hf_read_mixers(sb_keys k, sb_config *config, const sb_block *mixer, cons
         bool slides = config->window && strcmp(given, "sliding_attention") == 0;
         config->layer[i].mixer = recurs ? mixer : &sb_attention_block;
         sb_config_slide(config, i, slides);
-        if (!recurs && !slides && strcmp(given, "full_attention") != 0 &&
-            strcmp(given, "attention") != 0)
+        bool attends =
+            sb_is_among(given, full) || (config->indexer.heads && sb_is_among(given, indexed));
+        if (!recurs && !slides && !attends)
             SB_REFUSE(k, SB_ERR_UNSUPPORTED,
                       "the layer type \"%.64s\" is not supported; these are: %s, full_attention%s",
                       given, type, config->window ? ", sliding_attention" : "");

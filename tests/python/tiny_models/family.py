@@ -42,6 +42,7 @@ class Family:
     always_wrapped: bool = False
     prepare_oracle: Callable | None = None  # (model), to change what transformers has loaded
 
+    in_gguf: bool = True  # whether llama.cpp has an architecture for it
     gguf_architecture: str | Callable | None = None  # None: the same name; or (config) -> name
     gguf_names_as: str | None = None  # the architecture to name tensors by, if `gguf` lacks its own
     gguf_keys: Callable = lambda config: {}  # beside the usual ones, where None removes

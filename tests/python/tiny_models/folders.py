@@ -36,8 +36,8 @@ def write_safetensors(path, weights, dtype="F32"):
     header, data = {"__metadata__": {"format": "pt"}}, bytearray()
     for name, values in weights.items():
         start = len(data)
-        kind = "U8" if values.dtype == np.uint8 else dtype
-        data += (values if kind == "U8" else encode(values, dtype)).tobytes()
+        kind = {"uint8": "U8", "int64": "I64"}.get(values.dtype.name, dtype)
+        data += (encode(values, dtype) if kind == dtype else values).tobytes()
         header[name] = {"dtype": kind, "shape": values.shape, "data_offsets": [start, len(data)]}
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)

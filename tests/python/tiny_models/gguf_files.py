@@ -74,7 +74,10 @@ def write_tensors(
     architecture = options.pop("architecture", gguf_architecture(config))
     writer = gguf.GGUFWriter(path, architecture, **options)
     for key, value in {**gguf_metadata(config), **(keys or {})}.items():
-        if value is not None:
+        if isinstance(value, np.ndarray):  # of 64-bit integers
+            kinds = gguf.GGUFValueType.ARRAY, gguf.GGUFValueType.UINT64
+            writer.add_key_value(f"{architecture}.{key}", value.tolist(), *kinds)
+        elif value is not None:
             kind = gguf.GGUFValueType.get_type(value)
             kind = gguf.GGUFValueType.UINT32 if type(value) is int and value >= 0 else kind
             writer.add_key_value(f"{architecture}.{key}", value, kind)

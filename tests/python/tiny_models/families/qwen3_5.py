@@ -61,10 +61,8 @@ def add_experts(layout, name, config):
     layout.linear(f"{name}.shared_expert_gate", 1, hidden)
 
 
-def add_tensors(layout, config):
-    layout.ends(config, gain_mean=0)
+def add_blocks(layout, config):
     for layer, recurs in zip(layer_names(config), recurrent_layers(config), strict=True):
-        layout.layer_norms(layer, config, gain_mean=0)
         if recurs:
             add_delta(layout, f"{layer}.linear_attn", config)
         else:
@@ -75,6 +73,13 @@ def add_tensors(layout, config):
             add_experts(layout, f"{layer}.mlp", config)
         else:
             layout.dense_mlp(layer, config)
+
+
+def add_tensors(layout, config):
+    layout.ends(config, gain_mean=0)
+    for layer in layer_names(config):
+        layout.layer_norms(layer, config, gain_mean=0)
+    add_blocks(layout, config)
 
 
 def gguf_keys(config):
@@ -95,7 +100,7 @@ def interleave_heads(config, weights):
     by_channel = np.concatenate([np.arange(2 * groups * key), 2 * groups * key + by_value])
     weights = changed(weights, r"in_proj_[ab]|A_log|dt_bias", lambda rows: rows[by_head])
     weights = changed(weights, "in_proj_z", lambda rows: rows[by_value])
-    weights = changed(weights, "in_proj_qkv|conv1d", lambda rows: rows[by_channel])
+    weights = changed(weights, r"in_proj_qkv|attn\.conv1d", lambda rows: rows[by_channel])
     return changed(weights, "out_proj", lambda matrix: matrix[:, by_value].copy())
 
 
