@@ -67,7 +67,12 @@ typedef enum {
 typedef enum { SB_ISA_AUTO = 0, SB_ISA_SCALAR, SB_ISA_AVX2, SB_ISA_AVX512, SB_ISA_NEON } sb_isa;
 
 /* Optional extensions of an instruction set, which can be switched off one by one. */
-enum { SB_FEATURE_BF16 = 1 << 0, SB_FEATURE_VNNI = 1 << 1, SB_FEATURE_DOTPROD = 1 << 2 };
+enum {
+    SB_FEATURE_BF16 = 1 << 0,
+    SB_FEATURE_VNNI = 1 << 1, /* of AVX-512, and AVX-VNNI */
+    SB_FEATURE_DOTPROD = 1 << 2,
+    SB_FEATURE_I8MM = 1 << 3,
+};
 
 /* How to compute. Zeroed means the defaults. Only `numerics` changes a result. */
 typedef struct {

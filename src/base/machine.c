@@ -19,6 +19,7 @@ static bool has_all(uint32_t bits, uint32_t wanted) {
 
 uint32_t sb_machine_features(void) {
     enum { YMM_STATE = 0x06, ZMM_STATE = 0xE6 };
+    enum { AVX_VNNI = 1 << 4 }; /* in EAX of leaf 7.1 */
     uint32_t a, b, c, d, saved_state;
     if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
         return 0;
@@ -26,28 +27,40 @@ uint32_t sb_machine_features(void) {
     if (!has_all(saved_state, YMM_STATE) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) ||
         !has_all(b, bit_AVX2))
         return 0;
+    uint32_t newer = 0, unused;
+    if (a >= 1)
+        __get_cpuid_count(7, 1, &newer, &unused, &unused, &unused);
+    uint32_t features = SB_CPU_AVX2 | (has_all(newer, AVX_VNNI) ? SB_CPU_AVX_VNNI : 0);
     if (!has_all(saved_state, ZMM_STATE) ||
         !has_all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | (uint32_t)bit_AVX512VL))
-        return SB_CPU_AVX2;
-    uint32_t features = SB_CPU_AVX2 | SB_CPU_AVX512;
+        return features | (features & SB_CPU_AVX_VNNI ? SB_FEATURE_VNNI : 0);
+    features |= SB_CPU_AVX512;
     if (has_all(c, bit_AVX512VNNI))
         features |= SB_FEATURE_VNNI;
-    if (a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && has_all(a, bit_AVX512BF16))
+    if (has_all(newer, bit_AVX512BF16))
         features |= SB_FEATURE_BF16;
     return features;
 }
 
 #elif defined(__APPLE__)
+#include <sys/sysctl.h>
 
 uint32_t sb_machine_features(void) {
-    return SB_CPU_NEON | SB_FEATURE_DOTPROD; /* every Apple silicon Mac has both */
+    uint32_t features = SB_CPU_NEON | SB_FEATURE_DOTPROD; /* every Apple silicon Mac has both */
+    int has_i8mm = 0;
+    size_t size = sizeof has_i8mm;
+    if (sysctlbyname("hw.optional.arm.FEAT_I8MM", &has_i8mm, &size, NULL, 0) == 0 && has_i8mm)
+        features |= SB_FEATURE_I8MM;
+    return features;
 }
 
 #else
 #include <sys/auxv.h>
 
 uint32_t sb_machine_features(void) {
-    return SB_CPU_NEON | (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? SB_FEATURE_DOTPROD : 0);
+    enum { I8MM = 1 << 13 }; /* HWCAP2_I8MM, which older C libraries lack */
+    return SB_CPU_NEON | (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? SB_FEATURE_DOTPROD : 0) |
+           (getauxval(AT_HWCAP2) & I8MM ? SB_FEATURE_I8MM : 0);
 }
 
 #endif

@@ -9,6 +9,7 @@ enum {
     SB_CPU_AVX2 = 1 << 8,   /* with FMA and F16C */
     SB_CPU_AVX512 = 1 << 9, /* F, BW, DQ and VL */
     SB_CPU_NEON = 1 << 10,
+    SB_CPU_AVX_VNNI = 1 << 11,
 };
 
 uint32_t sb_machine_features(void);

@@ -138,10 +138,12 @@ typedef struct {
 /* Each overwrites the slots that it improves. */
 void sb_kernels_install_scalar(sb_kernels *kernels);
 void sb_kernels_install_avx2(sb_kernels *kernels);
+void sb_kernels_install_avx_vnni(sb_kernels *kernels);
 void sb_kernels_install_avx512(sb_kernels *kernels);
 void sb_kernels_install_avx512_vnni(sb_kernels *kernels);
 void sb_kernels_install_avx512_bf16(sb_kernels *kernels);
 void sb_kernels_install_neon(sb_kernels *kernels);
 void sb_kernels_install_neon_dotprod(sb_kernels *kernels);
+void sb_kernels_install_neon_i8mm(sb_kernels *kernels);
 
 #endif

@@ -5,30 +5,38 @@
 #include "base/util.h"
 
 #ifdef SB_EMULATE_AVX512 /* a build for tests: see tests/emulation/ */
-#define AVX512 "emulated-avx512"
-enum { EMULATED_FEATURES = SB_CPU_AVX512 | SB_FEATURE_VNNI | SB_FEATURE_BF16 };
+#define EMULATED "emulated-"
+enum { EMULATED_FEATURES = SB_CPU_AVX512 | SB_CPU_AVX_VNNI | SB_FEATURE_VNNI | SB_FEATURE_BF16 };
 #else
-#define AVX512 "avx512"
+#define EMULATED ""
 enum { EMULATED_FEATURES = 0 };
 #endif
 
 static const sb_kernel_table all_tables[] = {
 #if defined(__x86_64__)
-    {AVX512 "+vnni+bf16",
+    {EMULATED "avx512+vnni+bf16",
      SB_ISA_AVX512,
      SB_CPU_AVX2 | SB_CPU_AVX512 | SB_FEATURE_VNNI | SB_FEATURE_BF16,
      {sb_kernels_install_avx512, sb_kernels_install_avx512_vnni, sb_kernels_install_avx512_bf16}},
-    {AVX512 "+bf16",
+    {EMULATED "avx512+bf16",
      SB_ISA_AVX512,
      SB_CPU_AVX2 | SB_CPU_AVX512 | SB_FEATURE_BF16,
      {sb_kernels_install_avx512, sb_kernels_install_avx512_bf16}},
-    {AVX512 "+vnni",
+    {EMULATED "avx512+vnni",
      SB_ISA_AVX512,
      SB_CPU_AVX2 | SB_CPU_AVX512 | SB_FEATURE_VNNI,
      {sb_kernels_install_avx512, sb_kernels_install_avx512_vnni}},
-    {AVX512, SB_ISA_AVX512, SB_CPU_AVX2 | SB_CPU_AVX512, {sb_kernels_install_avx512}},
+    {EMULATED "avx512", SB_ISA_AVX512, SB_CPU_AVX2 | SB_CPU_AVX512, {sb_kernels_install_avx512}},
+    {EMULATED "avx2+vnni",
+     SB_ISA_AVX2,
+     SB_CPU_AVX2 | SB_CPU_AVX_VNNI | SB_FEATURE_VNNI,
+     {sb_kernels_install_avx2, sb_kernels_install_avx_vnni}},
     {"avx2", SB_ISA_AVX2, SB_CPU_AVX2, {sb_kernels_install_avx2}},
 #else
+    {"neon+dotprod+i8mm",
+     SB_ISA_NEON,
+     SB_CPU_NEON | SB_FEATURE_DOTPROD | SB_FEATURE_I8MM,
+     {sb_kernels_install_neon, sb_kernels_install_neon_dotprod, sb_kernels_install_neon_i8mm}},
     {"neon+dotprod",
      SB_ISA_NEON,
      SB_CPU_NEON | SB_FEATURE_DOTPROD,

@@ -5,7 +5,7 @@
 #include "base/fpenv.h"
 #include "kernels/tables.h"
 
-enum { ALL_FEATURES = SB_FEATURE_BF16 | SB_FEATURE_VNNI | SB_FEATURE_DOTPROD };
+enum { ALL_FEATURES = SB_FEATURE_BF16 | SB_FEATURE_VNNI | SB_FEATURE_DOTPROD | SB_FEATURE_I8MM };
 
 static sb_status set_up(sb_device *device, sb_compute_options options, sb_error *error) {
     if (options.numerics == SB_NUMERICS_DEFAULT)

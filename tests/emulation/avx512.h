@@ -4,6 +4,7 @@
 #ifndef SB_TESTS_EMULATION_AVX512_H
 #define SB_TESTS_EMULATION_AVX512_H
 
+#include "avx_vnni.h"
 #include "math/float_bits.h"
 
 #include <immintrin.h>
@@ -21,8 +22,6 @@ typedef union {
     float f32[16];
     uint32_t u32[16];
     uint16_t u16[32];
-    uint8_t u8[64];
-    int8_t i8[64];
 } zmm;
 
 #define EMULATED static __attribute__((unused, noinline))
@@ -74,9 +73,9 @@ EMULATED __m512i emulate_cvtepi8(__m128i a) {
         .integers;
 }
 
-EMULATED __m512i emulate_dpbusd(zmm sum, zmm a, zmm b) {
-    for (int i = 0; i < 64; i++)
-        sum.u32[i / 4] += (uint32_t)(a.u8[i] * b.i8[i]);
+EMULATED __m512i emulate_wide_dpbusd(zmm sum, zmm a, zmm b) {
+    for (int h = 0; h < 2; h++)
+        sum.halves[h] = emulate_dpbusd(sum.halves[h], a.halves[h], b.halves[h]);
     return sum.integers;
 }
 
@@ -119,7 +118,7 @@ EMULATED __m512 emulate_dpbf16(zmm sum, zmm a, zmm b) {
 #define _mm512_shuffle_epi8(a, b) BY_HALVES(_mm256_shuffle_epi8, a, b)
 #define _mm512_maddubs_epi16(a, b) BY_HALVES(_mm256_maddubs_epi16, a, b)
 #define _mm512_madd_epi16(a, b) BY_HALVES(_mm256_madd_epi16, a, b)
-#define _mm512_dpbusd_epi32(sum, a, b) emulate_dpbusd(INTEGERS(sum), INTEGERS(a), INTEGERS(b))
+#define _mm512_dpbusd_epi32(sum, a, b) emulate_wide_dpbusd(INTEGERS(sum), INTEGERS(a), INTEGERS(b))
 #define _mm512_dpbf16_ps(sum, a, b)                                                                \
     emulate_dpbf16(FLOATS(sum), (zmm){.pairs = (a)}, (zmm){.pairs = (b)})
 

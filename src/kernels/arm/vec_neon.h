@@ -8,7 +8,12 @@
 #include "kernels/simd/dot_in_32_bits.h"
 
 enum { SB_ACCUMULATORS = 24, SB_WIDEN_FROM_ROWS = 12 };
-enum { SB_DOT_ROWS = 4, SB_DOT_VECTORS = 2, SB_DOT_STEPS = 4, SB_BYTE_ZERO_CODE = 0 };
+#ifdef SB_HAVE_DOTPROD
+enum { SB_DOT_ROWS = 4, SB_DOT_VECTORS = 2 };
+#else /* each step of each row takes a register of its own */
+enum { SB_DOT_ROWS = 2, SB_DOT_VECTORS = 4 };
+#endif
+enum { SB_DOT_STEPS = 4, SB_BYTE_ZERO_CODE = 0 };
 
 SB_INLINE vu vu_pin(vu x) {
     return x;
@@ -91,10 +96,14 @@ SB_INLINE vi vi_dot_add(quantised_form form, vi sum, const vu *codes, const sb_i
         int8x16_t w0 = (int8x16_t)codes[s], x0 = (int8x16_t)vu_splat_at(levels + 4 * s);
         int8x16_t w1 = (int8x16_t)codes[s + 1], x1 = (int8x16_t)vu_splat_at(levels + 4 * s + 4);
         int16x8_t first = vmull_s8(vget_low_s8(w0), vget_low_s8(x0));
-        low = vpadalq_s16(low, vmlal_s8(first, vget_low_s8(w1), vget_low_s8(x1)));
-        high = vpadalq_s16(high, vmlal_high_s8(vmull_high_s8(w0, x0), w1, x1));
+        first = vmlal_s8(first, vget_low_s8(w1), vget_low_s8(x1));
+        int16x8_t second = vmlal_high_s8(vmull_high_s8(w0, x0), w1, x1);
+        low = s ? vpadalq_s16(low, first) : vpaddlq_s16(first);
+        high = s ? vpadalq_s16(high, second) : vpaddlq_s16(second);
     }
-    return sum + (vi)vpaddq_s32(low, high);
+    sum += (vi)vpaddq_s32(low, high);
+    __asm__("" : "+w"(sum)); /* or GCC defers the additions, and spills what they add */
+    return sum;
 #endif
 }
 

@@ -60,6 +60,13 @@ SB_INLINE vf load_weights(weight_form form, const uint8_t *pair, size_t turn, si
     return form == FROM_F16 ? vf_load_f16(at) : vf_load(at);
 }
 
+/* Loaded as a float where it is one, which lets NEON multiply by the lane without copying it. */
+SB_INLINE vf load_activation(weight_form form, const uint8_t *x) {
+    float value;
+    memcpy(&value, x, sizeof value);
+    return form == FROM_BF16_PAIRS ? (vf)vu_splat_at(x) : vf_splat(value);
+}
+
 SB_INLINE vf multiply_add(weight_form form, vf x, vf w, vf sum) {
 #ifdef SB_HAVE_BF16_DOT
     if (form == FROM_BF16_PAIRS)
@@ -82,7 +89,7 @@ SB_INLINE void take_turn(weight_form form, size_t rows, size_t vectors, vf *sums
     }
     SB_UNROLL
     for (size_t r = 0; r < rows; r++) {
-        vf value = (vf)vu_splat(sb_load_u32(x + r * x_stride));
+        vf value = load_activation(form, x + r * x_stride);
         SB_UNROLL
         for (size_t v = 0; v < vectors; v++)
             sums[r * vectors + v] = multiply_add(form, value, w[v], sums[r * vectors + v]);

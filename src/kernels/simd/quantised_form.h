@@ -6,7 +6,7 @@
  *
  *   vi_dot_start(form, zero_code, x, run)      takes the zero code's share away in advance
  *   vi_dot_add(form, dot, codes, x, step)      for SB_DOT_STEPS steps
- *   vi_dot_finish(form, dot, x, run)           gives 32-bit sums
+ *   vf_dot_finish(form, dot, x, run)           gives the sums as floats
  *
  * Codes of 8 bits pass through vu_byte_codes(), and then count from SB_BYTE_ZERO_CODE. Where
  * takes_words(form), a step has two vectors of 16-bit codes: its even inputs, and its odd ones. */
@@ -26,6 +26,12 @@ typedef struct {
 /* Which of a group's sums of activations goes with a run. */
 SB_INLINE size_t sum_index(quantised_form form, size_t run) {
     return form.runs == 2 ? run : 2;
+}
+
+/* What a run's minimum multiplies. */
+SB_INLINE vf scaled_sum(quantised_form form, const sb_int8_group *x, size_t run) {
+    return form.runs == 1 ? vf_splat(x->scaled_sum)
+                          : x->scale * vf_from_vi((vi)vu_splat_at(&x->sums[run]));
 }
 
 #endif

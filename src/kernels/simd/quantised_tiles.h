@@ -8,19 +8,13 @@
 
 #include "kernels/for_each_type.h"
 #include "kernels/simd/quantised_prepare.h"
-#include "kernels/simd/quantised_unpack.h"
+#include "kernels/simd/quantised_progress.h"
 
 enum {
     FIRST_ROWS = 2,
+    PAIR_VECTORS = SB_PANEL_VECTORS < 4 ? SB_PANEL_VECTORS : 4, /* in a patch of two rows */
     MOST_DOTS = SB_DOT_ROWS * SB_PANEL_VECTORS,
-    MOST_PARTS = 2, /* vectors of codes in a step */
 };
-
-typedef struct {
-    run_factors factors[2][SB_PANEL_VECTORS];
-    vi own_products[2][SB_PANEL_VECTORS]; /* of each run, which a crossed dot product must lose */
-    vu codes[MOST_PARTS * SB_STEPS][SB_PANEL_VECTORS];
-} unpacked_group;
 
 typedef enum { UNPACK, UNPACK_AND_KEEP, READ_KEPT } weight_access;
 
@@ -31,17 +25,6 @@ typedef struct {
     quantised_form form;
     int zero_code;
 } weight_source;
-
-/* How far the patches of a tile have come. They share out the prefetching of the next block, so
- * that memory is busy all the time. */
-typedef struct {
-    const sb_tile *tile;
-    const grid_entries *entries;
-    unpacked_group *kept;
-    size_t row;
-    uintptr_t ahead;
-    size_t ahead_step; /* with each group */
-} tile_progress;
 
 /* One group of a patch. */
 typedef struct {
@@ -56,9 +39,12 @@ SB_INLINE const sb_int8_group *activations(patch_group at, size_t row) {
 }
 
 SB_INLINE void fetch_step(weight_source w, patch_group at, size_t step, size_t vector, vu *codes) {
+    typedef uint8_t bytes __attribute__((vector_size(sizeof(vu))));
     size_t parts = takes_words(w.form) ? 2 : 1;
     if (w.access != READ_KEPT) {
         codes[0] = unpack_step(w.type, at.packed, step, vector);
+        if (SB_SIGNED_CODES && w.access == UNPACK_AND_KEEP)
+            codes[0] = (vu)((bytes)codes[0] - (uint8_t)w.zero_code);
         if (takes_words(w.form)) {
             codes[0] = vu_pin(codes[0]); /* loaded once */
             codes[1] = (vu)((vu16)codes[0] >> 8);
@@ -113,11 +99,6 @@ SB_INLINE void dot_run(weight_source w, size_t rows, size_t vectors, patch_group
     }
 }
 
-SB_INLINE vf scaled_sum(quantised_form form, const sb_int8_group *x, size_t run) {
-    return form.runs == 1 ? vf_splat(x->scaled_sum)
-                          : x->scale * vf_from_vi((vi)vu_splat_at(&x->sums[run]));
-}
-
 SB_INLINE void add_run(weight_source w, size_t rows, size_t vectors, patch_group at, size_t run,
                        vf *sums) {
     vi dots[MOST_DOTS];
@@ -128,7 +109,7 @@ SB_INLINE void add_run(weight_source w, size_t rows, size_t vectors, patch_group
         SB_UNROLL
         for (size_t r = 0, i = v; r < rows; r++, i += vectors) {
             const sb_int8_group *x = activations(at, r);
-            vf dot = vf_from_vi(vi_dot_finish(w.form, dots[i], x, run));
+            vf dot = vf_dot_finish(w.form, dots[i], x, run);
             sums[i] = vf_fma(dot, factors.scale * x->scale, sums[i]);
             if (w.form.has_minimum)
                 sums[i] = vf_fma(factors.minimum, scaled_sum(w.form, x, run), sums[i]);
@@ -152,11 +133,8 @@ SB_INLINE void multiply_quantised_patch(weight_source w, size_t rows, size_t vec
                           .first_vector = vector,
                           .kept = progress->kept};
         for (size_t g = 0; g < groups; g++, at.x += sizeof(sb_int8_group), at.kept++) {
-            if (vector == 0) {
-                for (size_t offset = 0; offset < progress->ahead_step; offset += 64)
-                    prefetch(progress->ahead + offset);
-                progress->ahead += progress->ahead_step;
-            }
+            if (vector == 0)
+                prefetch_share(progress);
             if (w.access != READ_KEPT) {
                 at.packed.place = sb_panel_place(w.type, tile->first / SB_GROUP + g);
                 at.packed.entries = &progress->entries[g];
@@ -205,21 +183,18 @@ SB_INLINE void multiply_kept_as(quantised_form form, int zero_code, tile_progres
     while (progress.row + SB_DOT_ROWS <= rows)
         multiply_quantised_patch(w, SB_DOT_ROWS, SB_DOT_VECTORS, &progress);
     while (SB_DOT_ROWS > 2 && progress.row + 2 <= rows)
-        multiply_quantised_patch(w, 2, SB_PANEL_VECTORS, &progress);
+        multiply_quantised_patch(w, 2, PAIR_VECTORS, &progress);
     if (progress.row < rows)
         multiply_quantised_patch(w, 1, SB_PANEL_VECTORS, &progress);
 }
 
-#define MULTIPLY_IF(its_bits, its_zero, its_minimum, its_runs)                                     \
-    if (form.bits == (its_bits) && form.has_minimum == (its_minimum) && form.runs == (its_runs))   \
-        multiply_kept_as((quantised_form){its_bits, its_zero, its_minimum, its_runs}, zero_code,   \
-                         *progress);
-
 static __attribute__((noinline)) void multiply_kept(quantised_form form, int zero_code,
-                                                    const tile_progress *progress){
-    SB_QUANTISED_FORMS(MULTIPLY_IF)}
+                                                    const tile_progress *progress) {
+    SB_WITH_CONSTANT_FORM(multiply_kept_as, form, zero_code, *progress);
+}
 
-SB_INLINE void multiply_quantised(sb_type type, const sb_tile *tile) {
+/* Unless `taker` is NULL, it has the first choice of the rows after the first patch. */
+SB_INLINE void multiply_offering(sb_type type, const sb_tile *tile, row_taker *taker) {
     unpacked_group kept[SB_BLOCK_GROUPS];
     grid_entries entries[SB_BLOCK_GROUPS];
     const sb_grid *grid = &sb_quant_schemes[type].grid;
@@ -236,12 +211,24 @@ SB_INLINE void multiply_quantised(sb_type type, const sb_tile *tile) {
     size_t patches = 1 + sb_divide_up(tile->rows - FIRST_ROWS, SB_DOT_ROWS);
     progress.ahead_step = sb_divide_up(group_bytes, patches);
     w.access = UNPACK_AND_KEEP;
-    multiply_quantised_patch(w, FIRST_ROWS, SB_PANEL_VECTORS, &progress);
+    w.form.has_zero &= !SB_SIGNED_CODES;
+    multiply_quantised_patch(w, FIRST_ROWS, PAIR_VECTORS, &progress);
     tile_progress rest = progress; /* a copy, so that the first can stay in registers */
+    if (taker)
+        taker(w.form, &rest);
     multiply_kept(w.form, w.zero_code, &rest);
 }
 
-SB_QUANTISED_TYPES(SB_SPECIALISE, multiply_quantised)
+#define SPECIALISE_TILE(function, type)                                                            \
+    static __attribute__((noinline)) void multiply_offering_##type(const sb_tile *tile,            \
+                                                                   row_taker *taker) {             \
+        multiply_offering(type, tile, taker);                                                      \
+    }                                                                                              \
+    static void function##_##type(const sb_tile *tile) {                                           \
+        multiply_offering_##type(tile, NULL);                                                      \
+    }
+
+SB_QUANTISED_TYPES(SPECIALISE_TILE, multiply_quantised)
 
 static void install_quantised_tiles(sb_kernels *kernels) {
     install_quantised_prepare(kernels);

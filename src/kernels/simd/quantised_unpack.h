@@ -5,13 +5,34 @@
 #include "base/util.h"
 #include "kernels/simd/quantised_form.h"
 
-/* Every type has one of these forms: bits, has_zero, has_minimum and runs. */
+/* Every type's kept codes have one of these forms: bits, has_zero, has_minimum and runs. */
 /* clang-format off */
-#define SB_QUANTISED_FORMS(apply) \
-    apply(8, SB_BYTE_ZERO_CODE != 0, false, 1) apply(8, SB_BYTE_ZERO_CODE != 0, false, 2) \
-    apply(5, true, false, 1) apply(6, true, false, 2) \
-    apply(5, false, true, 1) apply(4, false, true, 1) apply(4, false, true, 2)
+#ifdef SB_DOTS_IN_32_BITS
+#define SB_QUANTISED_FORMS(apply, ...) \
+    apply(8, !SB_SIGNED_CODES, false, 1, __VA_ARGS__) apply(8, false, true, 1, __VA_ARGS__) \
+    apply(8, !SB_SIGNED_CODES, false, 2, __VA_ARGS__) apply(8, false, true, 2, __VA_ARGS__)
+#else
+#define SB_QUANTISED_FORMS(apply, ...) \
+    apply(8, true, false, 1, __VA_ARGS__) apply(8, true, false, 2, __VA_ARGS__) \
+    apply(5, true, false, 1, __VA_ARGS__) apply(6, true, false, 2, __VA_ARGS__) \
+    apply(5, false, true, 1, __VA_ARGS__) apply(4, false, true, 1, __VA_ARGS__) \
+    apply(4, false, true, 2, __VA_ARGS__)
+#endif
 /* clang-format on */
+
+#define SB_CALL_IF_FORM(its_bits, its_zero, its_minimum, its_runs, function, form, ...)            \
+    if ((form).bits == (its_bits) && (form).has_minimum == (its_minimum) &&                        \
+        (form).runs == (its_runs))                                                                 \
+        function((quantised_form){its_bits, its_zero, its_minimum, its_runs}, __VA_ARGS__);
+
+/* Calls function(form, ...) in a copy that is compiled for that form. */
+#define SB_WITH_CONSTANT_FORM(...)                                                                 \
+    do {                                                                                           \
+        SB_QUANTISED_FORMS(SB_CALL_IF_FORM, __VA_ARGS__)                                           \
+    } while (0)
+
+/* Where codes may be negative, a tile of several rows takes their zero code away as it unpacks. */
+enum { SB_SIGNED_CODES = SB_BYTE_ZERO_CODE == 0 };
 
 SB_INLINE int zero_code_of(sb_type type) {
     const sb_quant_scheme *scheme = &sb_quant_schemes[type];
@@ -23,7 +44,11 @@ SB_INLINE int zero_code_of(sb_type type) {
 /* Narrower codes take the widest form that is as fast. */
 SB_INLINE quantised_form form_of(sb_type type) {
     const sb_quant_scheme *scheme = &sb_quant_schemes[type];
+#ifdef SB_DOTS_IN_32_BITS
+    int bits = 8;
+#else
     int bits = scheme->has_minimum ? SB_MAX(scheme->code_bits, 4) : 4 + scheme->runs;
+#endif
     return (quantised_form){.bits = sb_quant_has_wide_levels(type) ? 8 : bits,
                             .has_zero = zero_code_of(type) != 0,
                             .has_minimum = scheme->has_minimum,

@@ -8,7 +8,7 @@
  *   vf_at_least(x, low), vf_at_most(x, high)   NaN if x is
  *   vu_lookup(table, indices)                  for each byte, from 16 bytes
  *   vu_pin(x)                                  x, which the compiler must have in a register here
- *   vi_dot_start, vi_dot_add, vi_dot_finish    see quantised_form.h */
+ *   vi_dot_start, vi_dot_add, vf_dot_finish    see quantised_form.h */
 #ifndef SB_KERNELS_SIMD_VECTOR_H
 #define SB_KERNELS_SIMD_VECTOR_H
 

@@ -49,11 +49,11 @@ SB_INLINE vi vi_dot_add(quantised_form form, vi dot, const vu *codes, const sb_i
     return (vi)vu_pin((vu)(dot + vi_multiply_words((vi16)codes[1], odd)));
 }
 
-SB_INLINE vi vi_dot_finish(quantised_form form, vi dot, const sb_int8_group *x, size_t run) {
+SB_INLINE vf vf_dot_finish(quantised_form form, vi dot, const sb_int8_group *x, size_t run) {
     if (takes_words(form))
-        return dot;
-    return vi_multiply_words((vi16)dot, 1 + (vi16){0}) +
-           (vi)vu_splat_at(&x->sums[sum_index(form, run)]) * borrowed_zero(form);
+        return vf_from_vi(dot);
+    return vf_from_vi(vi_multiply_words((vi16)dot, 1 + (vi16){0}) +
+                      (vi)vu_splat_at(&x->sums[sum_index(form, run)]) * borrowed_zero(form));
 }
 
 #endif

@@ -1,3 +1,4 @@
+/* Define SB_HAVE_VNNI first to use AVX-VNNI. */
 #ifndef SB_KERNELS_X86_VEC_AVX2_H
 #define SB_KERNELS_X86_VEC_AVX2_H
 
@@ -72,6 +73,14 @@ SB_INLINE vu vu_byte_codes(vu codes) {
     return codes;
 }
 
+#ifdef SB_HAVE_VNNI
+SB_INLINE vi vi_add_byte_products(vi sum, vu unsigned_bytes, vu signed_bytes) {
+    return (vi)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)unsigned_bytes,
+                                       (__m256i)signed_bytes);
+}
+
+#include "kernels/x86/dot_by_quads.h"
+#else
 SB_INLINE vi16 vi16_multiply_bytes(vu unsigned_bytes, vu signed_bytes) {
     return (vi16)_mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes);
 }
@@ -82,5 +91,6 @@ SB_INLINE vi vi_multiply_words(vi16 a, vi16 b) {
 
 #define SB_CROSS_FROM_ROWS 24
 #include "kernels/x86/dot_by_pairs.h"
+#endif
 
 #endif

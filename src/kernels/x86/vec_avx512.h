@@ -9,7 +9,11 @@
 
 /* With 12 rows to a patch, widening bf16 in registers costs little. */
 enum { SB_ACCUMULATORS = 24, SB_WIDEN_FROM_ROWS = INT32_MAX };
+#ifdef SB_HAVE_VNNI
 enum { SB_DOT_ROWS = 6, SB_DOT_VECTORS = 2 };
+#else /* products need registers of their own */
+enum { SB_DOT_ROWS = 4, SB_DOT_VECTORS = 2 };
+#endif
 
 SB_INLINE vu vu_pin(vu x) {
 #ifndef SB_EMULATE_AVX512
@@ -86,16 +90,11 @@ SB_INLINE vf vf_dot_bf16(vf x_pairs, vf w_pairs, vf sum) {
 #endif
 
 #ifdef SB_HAVE_VNNI
-#include "kernels/simd/dot_in_32_bits.h"
-
-enum { SB_DOT_STEPS = 1, SB_BYTE_ZERO_CODE = 128 };
-
-SB_INLINE vi vi_dot_add(quantised_form form, vi dot, const vu *codes, const sb_int8_group *x,
-                        size_t step) {
-    (void)form;
-    return (vi)_mm512_dpbusd_epi32((__m512i)dot, (__m512i)codes[0],
-                                   (__m512i)vu_splat_at(&x->levels[4 * step]));
+SB_INLINE vi vi_add_byte_products(vi sum, vu unsigned_bytes, vu signed_bytes) {
+    return (vi)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)unsigned_bytes, (__m512i)signed_bytes);
 }
+
+#include "kernels/x86/dot_by_quads.h"
 #else
 SB_INLINE vi16 vi16_multiply_bytes(vu unsigned_bytes, vu signed_bytes) {
     return (vi16)_mm512_maddubs_epi16((__m512i)unsigned_bytes, (__m512i)signed_bytes);
