@@ -23,6 +23,17 @@ typedef struct {
     uint32_t threads; /* for loading; 0: follow CPU affinity and the cgroup quota */
 } sb_model_options;
 
+typedef enum {
+    SB_MODEL_GENERATOR = 0,
+    SB_MODEL_EMBEDDER, /* makes a vector of a text */
+    SB_MODEL_RERANKER, /* scores a query with a document */
+} sb_model_kind;
+
+/* What a model was trained to find before a text of some kind, such as a query. */
+typedef struct {
+    const char *name, *text;
+} sb_named_prompt;
+
 typedef struct {
     const char *architecture; /* as Hugging Face's model_type */
     const char *dtype;        /* the type that holds most weights, such as "bf16" */
@@ -34,6 +45,14 @@ typedef struct {
     uint64_t kv_bytes_per_token;
     sb_digest hash;       /* of the canonical config and weights, whatever file they came from */
     uint64_t state_bytes; /* of one sequence in the recurrent layers, whatever its length */
+
+    /* The rest is zero for a generator. For the others, max_context is the longest input. */
+    sb_model_kind kind;
+    uint32_t dimensions; /* of a vector; 1 for a score */
+    bool normalises;     /* its vectors have length 1 */
+    const sb_named_prompt *prompts;
+    size_t prompt_count;
+    const char *default_prompt; /* the name of one, or NULL */
 } sb_model_info;
 
 /* Loads a Hugging Face folder or a GGUF file. `options` may be NULL. On success the caller owns

@@ -43,6 +43,10 @@ typedef struct {
 sb_status sb_catalogue_read_safetensors(sb_catalogue *catalogue, const char *folder,
                                         sb_error *error);
 
+/* Adds the tensors of one more file in the folder, with `prefix` before their names. */
+sb_status sb_catalogue_add_safetensors(sb_catalogue *catalogue, const char *folder,
+                                       const char *name, const char *prefix, sb_error *error);
+
 /* Lists the file whose header is `gguf`, and the other files of a split model. */
 sb_status sb_catalogue_read_gguf(sb_catalogue *catalogue, const char *path, const sb_gguf *gguf,
                                  sb_error *error);

@@ -5,6 +5,7 @@
 #include "format/catalogue.h"
 #include "json/json.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -121,6 +122,22 @@ static sb_status add_file(sb_catalogue *catalogue, const char *folder, const cha
         status = add_tensors(catalogue, file, header, data_start, error);
     json_decref(header);
     return status;
+}
+
+sb_status sb_catalogue_add_safetensors(sb_catalogue *catalogue, const char *folder,
+                                       const char *name, const char *prefix, sb_error *error) {
+    size_t first = catalogue->tensor_count;
+    SB_TRY(add_file(catalogue, folder, name, error));
+    for (size_t i = first; i < catalogue->tensor_count; i++) {
+        sb_stored_tensor *tensor = &catalogue->tensors[i];
+        size_t size = strlen(prefix) + strlen(tensor->name) + 1;
+        char *longer = sb_arena_alloc(&catalogue->names, size, 1);
+        if (!longer)
+            return SB_FAIL_NOMEM(error);
+        snprintf(longer, size, "%s%s", prefix, tensor->name);
+        tensor->name = longer;
+    }
+    return sb_catalogue_finish(catalogue, error);
 }
 
 static sb_status add_shards(sb_catalogue *catalogue, const char *folder, const char *index_path,

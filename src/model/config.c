@@ -127,6 +127,7 @@ sb_status sb_config_check(const sb_config *config, sb_error *error) {
     SB_TRY(check_constants(config, error));
     if (sb_family_has(sb_family_of(config->arch), SB_PART_READ_NORM))
         SB_TRY(sb_streams_check(config, error));
+    SB_TRY(sb_encoder_check(config, error));
     for (uint32_t i = 0; i < config->layers; i++) {
         sb_site at = sb_site_of(config, i);
         sb_blocks blocks = sb_blocks_at(at);

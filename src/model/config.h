@@ -7,6 +7,7 @@
 #include "model/blocks/indexer.h"
 #include "model/blocks/latent.h"
 #include "model/blocks/recurrent.h"
+#include "model/encoder.h"
 #include "model/ngrams.h"
 #include "model/rope.h"
 #include "model/streams.h"
@@ -17,6 +18,7 @@ typedef enum {
 #include "model/families/list.h"
 #undef SB_FAMILY
     SB_ARCH_COUNT,
+    SB_DECODER_ARCH_COUNT = SB_ARCH_BERT,
 } sb_arch;
 
 enum {
@@ -75,6 +77,7 @@ struct sb_config {
     sb_ngrams_config ngrams;
     sb_latent_config latent;
     uint32_t layer_input_size; /* of per-layer embeddings; 0: none */
+    sb_encoder_config encoder;
 
     sb_layer_config layer[SB_MAX_LAYERS];
 };

@@ -74,4 +74,5 @@ void sb_config_hash(const sb_config *config, sb_hasher *hasher) {
         if (sb_config_rope(config, i))
             hash_rope(config, &config->ropes[i], hasher);
     hash_options(config, hasher);
+    sb_encoder_hash(config, hasher);
 }

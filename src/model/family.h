@@ -20,6 +20,7 @@ typedef struct {
     bool bare;        /* ".weight" does not follow */
     bool outside;     /* though it is a layer's, its name has no layer's number */
     const char *bias; /* NULL, or the bias's name if it is not NAME.bias */
+    bool outermost;   /* it lies beside the base model, as lm_head does */
 
     sb_extent *groups; /* NULL, or the fused parts take turns this many times */
     /* NULL, or the copies lie in one matrix, in which each has a band of this many stored rows and
@@ -28,6 +29,7 @@ typedef struct {
     bool transposed; /* a matrix is [inputs, outputs] */
     bool reshaped;   /* any shape with as many elements will do */
     sb_permutation *stored_row, *stored_column;
+    sb_extent *stored_rows; /* NULL, or the tensor has so many, of which stored_row picks some */
 
     bool plain_gain;         /* in spite of the family's hf_gain_less_one */
     float (*convert)(float); /* NULL, or what makes a stored value of a vector canonical */
@@ -41,6 +43,7 @@ typedef struct {
     bool wrapper_ties;        /* that model's tie_word_embeddings defaults to true */
     const char *gguf_name;    /* NULL: GGUF files it under another family */
     bool layer_norm;          /* norms subtract the mean */
+    bool pools;               /* a model of it can be an embedder or a reranker */
 
     const sb_origin *hf;   /* the family has the parts that are named here */
     const char *hf_prefix; /* NULL, or what names may start with besides the usual prefixes */

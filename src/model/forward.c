@@ -10,6 +10,13 @@ static void scale(sb_forward *f, sb_tensor *x, float factor) {
         sb_op_scale(f->device, x, factor);
 }
 
+static void add_embeddings(sb_forward *f, sb_part part, const uint32_t *ids) {
+    if (!f->model->parts[part].matrix)
+        return;
+    sb_op_embed(f->device, f->update, f->model->parts[part].matrix, ids, f->batch->row_count);
+    sb_op_add(f->device, f->x, f->update);
+}
+
 static void embed(sb_forward *f) {
     const sb_model *model = f->model;
     const sb_config *config = f->config;
@@ -18,10 +25,9 @@ static void embed(sb_forward *f) {
     sb_op_embed(f->device, f->x, model->parts[SB_PART_EMBEDDINGS].matrix,
                 (const uint32_t *)f->batch->tokens, rows);
     scale(f, f->x, config->embedding_scale);
-    if (model->parts[SB_PART_POSITIONS].matrix) {
-        sb_op_embed(f->device, f->update, model->parts[SB_PART_POSITIONS].matrix, positions, rows);
-        sb_op_add(f->device, f->x, f->update);
-    }
+    add_embeddings(f, SB_PART_TYPES, f->types);
+    add_embeddings(f, SB_PART_POSITIONS, positions);
+    sb_normalise(f, f->x, f->x, &model->parts[SB_PART_EMBEDDINGS_NORM]);
     if (config->normalises_embeddings)
         sb_op_rms_norm_groups(f->device, f->x, f->x, NULL, config->hidden_size,
                               config->norm_epsilon);
@@ -70,6 +76,7 @@ static void add_mixed(sb_forward *f, uint32_t layer) {
     const sb_module *parts = f->model->layers[layer].parts;
     sb_project(f, f->update, f->mixed, &parts[SB_PART_MIXER_OUTPUT]);
     add_update(f, &parts[SB_PART_POST_MIXER_NORM]);
+    sb_normalise(f, f->x, f->x, &parts[SB_PART_MIXER_SUM_NORM]);
 }
 
 /* x += mlp(norm(x)) + experts(norm(x)), as far as the layer has them */
@@ -84,6 +91,7 @@ static void add_mlp(sb_forward *f, uint32_t layer) {
     if (has->dense && has->sparse)
         sb_op_add(f->device, f->update, f->mixed);
     add_update(f, &parts[SB_PART_POST_MLP_NORM]);
+    sb_normalise(f, f->x, f->x, &parts[SB_PART_MLP_SUM_NORM]);
 }
 
 static void finish_layer(sb_forward *f, uint32_t layer) {
@@ -102,7 +110,7 @@ static uint32_t last_to_remember(const sb_config *config) {
     return layer;
 }
 
-static void run_model(sb_forward *f) {
+void sb_run_layers(sb_forward *f) {
     const sb_batch *batch = f->batch;
     embed(f);
     for (uint32_t layer = 0; layer < f->config->layers; layer++) {
@@ -153,13 +161,17 @@ static sb_status list_positions(sb_forward *f, const sb_batch *batch, sb_error *
 
 sb_status sb_forward_run(sb_forward *forward, sb_kv_pool *pool, const sb_batch *batch,
                          sb_error *error) {
+    if (forward->config->encoder.kind != SB_MODEL_GENERATOR)
+        return SB_FAIL(error, SB_ERR_UNSUPPORTED, "this model is %s, and cannot generate text",
+                       forward->config->encoder.kind == SB_MODEL_EMBEDDER ? "an embedder"
+                                                                          : "a reranker");
     if (batch->row_count == 0)
         return SB_OK;
     SB_TRY(list_positions(forward, batch, error));
     sb_fpenv saved = sb_fpenv_enter();
     forward->pool = pool;
     forward->batch = batch;
-    run_model(forward);
+    sb_run_layers(forward);
     sb_fpenv_leave(saved);
     return sb_device_finish(forward->device, error);
 }

@@ -58,6 +58,7 @@ static void describe(sb_model *model, const uint64_t elements[SB_TYPE_COUNT]) {
     info->experts = config->experts.count;
     info->kv_bytes_per_token = sb_kv_page_bytes(&kv_shape) / SB_PAGE_TOKENS;
     info->state_bytes = sb_kv_bytes(&kv_shape, SB_KV_STATES);
+    sb_encoder_describe(config, info);
 }
 
 /* Weights cannot be paged back to their files, so what other programs and models hold counts. */

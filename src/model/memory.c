@@ -5,6 +5,8 @@
 
 sb_kv_shape sb_model_kv_shape(const sb_model *model) {
     const sb_config *config = &model->config;
+    if (config->encoder.kind != SB_MODEL_GENERATOR)
+        return (sb_kv_shape){.type = model->kv_type};
     sb_kv_shape shape = {.type = model->kv_type, .layer_count = config->layers};
     for (uint32_t i = 0; i < config->layers; i++) {
         sb_site at = sb_site_of(config, i);

@@ -7,6 +7,14 @@ const sb_model_info *sb_model_describe(const sb_model *model) {
     return &model->info;
 }
 
+const sb_encoder_config *sb_model_encoder(const sb_model *model) {
+    return &model->config.encoder;
+}
+
+const sb_prompts *sb_model_prompts(const sb_model *model) {
+    return &model->prompts;
+}
+
 static void free_modules(sb_module *modules, size_t count) {
     for (size_t i = 0; i < count; i++) {
         sb_tensor_free(modules[i].gain);
@@ -30,6 +38,7 @@ void sb_model_free(sb_model *model) {
     for (size_t i = 0; i < SB_COUNT(model->frequencies); i++)
         sb_tensor_free(model->frequencies[i]);
     sb_matrix_store_free(model->store);
+    sb_arena_free(&model->prompts.memory);
     sb_free(model->layers);
     sb_free(model);
 }

@@ -3,6 +3,7 @@
 #define SB_MODEL_MODEL_H
 
 #include "model/config.h"
+#include "model/prompts.h"
 #include "ops/experts.h"
 #include "ops/layers.h"
 #include "samebits/model.h"
@@ -32,6 +33,7 @@ struct sb_model {
     sb_module parts[SB_PART_COUNT]; /* those outside the layers */
     sb_layer *layers;
     sb_tensor *frequencies[SB_MAX_ROPES]; /* NULL where unused */
+    sb_prompts prompts;
 };
 
 #endif

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "model/family.h"
 #include "model/layer_inputs.h"
+#include "ops/whole_attention.h"
 
 uint32_t sb_hidden(sb_site at) {
     return at.config->hidden_size;
@@ -19,8 +20,26 @@ static uint32_t vocabulary(sb_site at) {
     return at.config->vocabulary_size;
 }
 
-static uint32_t context(sb_site at) {
-    return at.config->max_context;
+static uint32_t logits(sb_site at) {
+    return at.config->encoder.kind == SB_MODEL_GENERATOR ? vocabulary(at) : 0;
+}
+
+static uint32_t positions(sb_site at) {
+    const sb_encoder_config *encoder = &at.config->encoder;
+    return at.config->max_context + (encoder->counts_from_padding ? encoder->padding_token + 1 : 0);
+}
+
+static uint32_t types(sb_site at) {
+    return at.config->encoder.types;
+}
+
+static uint32_t buckets(sb_site at) {
+    (void)at;
+    return SB_DISTANCE_BUCKETS;
+}
+
+static uint32_t heads(sb_site at) {
+    return at.config->heads;
 }
 
 static uint32_t around_mixer(sb_site at) {
@@ -33,9 +52,12 @@ static uint32_t around_mlp(sb_site at) {
 
 static const sb_part_row model_parts[] = {
     {SB_PART_EMBEDDINGS, SB_MATRIX, "token_embd", vocabulary, sb_hidden},
-    {SB_PART_POSITIONS, SB_F32_MATRIX, "position_embd", context, sb_hidden},
+    {SB_PART_POSITIONS, SB_F32_MATRIX, "position_embd", positions, sb_hidden},
     {SB_PART_FINAL_NORM, SB_NORM, "output_norm", sb_hidden},
-    {SB_PART_HEAD, SB_MATRIX, "output", vocabulary, sb_hidden},
+    {SB_PART_HEAD, SB_MATRIX, "output", logits, sb_hidden},
+    {SB_PART_TYPES, SB_F32_MATRIX, "token_types", types, sb_hidden},
+    {SB_PART_EMBEDDINGS_NORM, SB_NORM, "token_embd_norm", sb_hidden},
+    {SB_PART_DISTANCE_BIAS, SB_VALUES, "attn_rel_b", buckets, heads, .spread = 2},
     {0},
 };
 
@@ -45,6 +67,8 @@ static const sb_part_row layer_parts[] = {
     {SB_PART_MLP_NORM, SB_NORM, "ffn_norm", around_mlp},
     {SB_PART_POST_MLP_NORM, SB_NORM, "post_ffw_norm", around_mlp},
     {SB_PART_LAYER_SCALE, SB_VALUES, "layer_output_scale", sb_one, .centre = 1},
+    {SB_PART_MIXER_SUM_NORM, SB_NORM, "attn_output_norm", around_mixer},
+    {SB_PART_MLP_SUM_NORM, SB_NORM, "layer_output_norm", around_mlp},
     {0},
 };
 
@@ -56,10 +80,11 @@ static const sb_part_row *find_row(const sb_part_row *rows, sb_part part) {
 
 const sb_part_row *sb_part_find(sb_site at, sb_part part) {
     const sb_family *family = sb_family_of(at.config->arch);
-    if (!sb_family_has(family, part) || at.config->omitted[part] ||
+    const sb_part_row *row = at.layer ? NULL : find_row(sb_head_parts, part);
+    if ((!row && !sb_family_has(family, part)) || at.config->omitted[part] ||
         (family->omits && family->omits(at, part)))
         return NULL;
-    const sb_part_row *row = find_row(at.layer ? layer_parts : model_parts, part);
+    row = row ? row : find_row(at.layer ? layer_parts : model_parts, part);
     row = row ? row : find_row(sb_layer_inputs_parts(at), part);
     row = row ? row : find_row(sb_streams_parts(at), part);
     row = row || !sb_has_indexer(at) ? row : find_row(sb_indexer_parts, part);

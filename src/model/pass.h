@@ -13,6 +13,7 @@ struct sb_forward {
     /* Of the pass in progress. */
     sb_kv_pool *pool;
     const sb_batch *batch;
+    const uint32_t *types; /* of the rows' tokens, in a model that embeds those */
 
     /* One row for each row of the batch, until only the outputs are kept. */
     sb_tensor *x;                    /* [hidden_size]: the residual stream */
@@ -36,6 +37,9 @@ struct sb_forward {
 static inline sb_projection sb_projection_of(sb_tensor *y, const sb_module *module) {
     return (sb_projection){y, module->matrix, module->bias};
 }
+
+/* From f->batch, whose positions are in f->indices, to the outputs' rows of f->x. */
+void sb_run_layers(sb_forward *f);
 
 /* Drops the rows that are no outputs, from the activations and from f->batch. */
 void sb_keep_outputs(sb_forward *f, bool with_mixed);

@@ -37,7 +37,7 @@ static sb_status run_fingerprint(sb_golden *self, sb_arch arch) {
 }
 
 static sb_status run_architectures_and_types(sb_golden *self) {
-    for (sb_arch arch = 0; arch < SB_ARCH_COUNT; arch++) {
+    for (sb_arch arch = 0; arch < SB_DECODER_ARCH_COUNT; arch++) {
         SB_TRY(run_model(self, arch, SB_TYPE_BF16, WINDOW_PROMPT));
         SB_TRY(run_model(self, arch, SB_TYPE_F32, SHORT_PROMPT));
         SB_TRY(run_model(self, arch, SB_TYPE_Q8_0, SHORT_PROMPT));

@@ -15,8 +15,9 @@ typedef struct {
     sb_token *tokens;
     uint8_t *types; /* each token's row in the type embeddings */
     size_t count;
-    size_t whole_count; /* before any cut */
-    size_t added_count; /* of the tokens that are from neither text */
+    size_t whole_count;    /* before any cut */
+    size_t added_count;    /* of the tokens that are from neither text */
+    size_t unpooled_count; /* of the first tokens: a prompt that pooling leaves out */
 } sb_text_input;
 
 /* `texts` are one or two, in UTF-8. An input past the limit that may not be cut, or whose added

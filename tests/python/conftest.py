@@ -68,7 +68,9 @@ def gpt2_model():
 
 
 # Importing transformers takes a process ten seconds, so one worker runs all the files that do.
-IMPORTS_TRANSFORMERS = re.compile(r"from transformers|import .*(reference_logits|open_chat)")
+IMPORTS_TRANSFORMERS = re.compile(
+    r"from (sentence_)?transformers|import .*(reference_logits|open_chat)"
+)
 
 
 @functools.cache

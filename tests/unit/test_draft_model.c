@@ -39,7 +39,7 @@ static sb_engine_counters run_once(rig *self, sb_request request) {
 }
 
 TEST(test_a_close_copy_of_any_architecture_saves_most_steps) {
-    for (sb_arch arch = 0; arch < SB_ARCH_COUNT; arch++) {
+    for (sb_arch arch = 0; arch < SB_DECODER_ARCH_COUNT; arch++) {
         rig *self = rig_create_with_draft(arch);
         sb_engine_counters greedy = run_once(self, varied(self, PROMPT, ANSWER));
         assert_int_equal(greedy.steps + greedy.draft_tokens_accepted, ANSWER);

@@ -19,7 +19,7 @@ static sb_kv_shape shape_of(sb_arch arch) {
 /* Calls it for each family with such units, of which there must be one. */
 static void for_families_with(sb_kv_kind kind, void (*check)(sb_arch arch)) {
     size_t count = 0;
-    for (sb_arch arch = 0; arch < SB_ARCH_COUNT; arch++) {
+    for (sb_arch arch = 0; arch < SB_DECODER_ARCH_COUNT; arch++) {
         sb_kv_shape shape = shape_of(arch);
         if (sb_kv_bytes(&shape, kind)) {
             check(arch);

@@ -219,7 +219,7 @@ static size_t a_few_schedules(rig *owner) {
 }
 
 TEST(test_every_architecture_is_invariant) {
-    for (sb_arch arch = 0; arch < SB_ARCH_COUNT; arch += STRIDE) {
+    for (sb_arch arch = 0; arch < SB_DECODER_ARCH_COUNT; arch += STRIDE) {
         assert_only_drift_differs(arch, SB_TYPE_F32, a_few_schedules);
         assert_only_drift_differs(arch, SB_TYPE_Q8_0, a_few_schedules);
     }
@@ -227,7 +227,7 @@ TEST(test_every_architecture_is_invariant) {
 
 TEST(test_a_draft_model_changes_no_answer_under_any_schedule_or_architecture) {
     assert_invariant_with_draft(SB_ARCH_LLAMA, many_schedules);
-    for (sb_arch arch = 0; arch < SB_ARCH_COUNT; arch += STRIDE)
+    for (sb_arch arch = 0; arch < SB_DECODER_ARCH_COUNT; arch += STRIDE)
         assert_invariant_with_draft(arch, a_few_schedules);
 }
 

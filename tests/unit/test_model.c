@@ -85,7 +85,7 @@ static bool slicing_changes_logits(const sb_model *model, sb_device *device) {
 
 TEST(logits_do_not_depend_on_which_other_rows_are_outputs) {
     sb_device *device = create_device(SB_NUMERICS_1), *drift = create_device(SB_NUMERICS_DRIFT);
-    for (sb_arch arch = 0; arch < SB_ARCH_COUNT; arch++) {
+    for (sb_arch arch = 0; arch < SB_DECODER_ARCH_COUNT; arch++) {
         sb_model *model = generate(arch, SB_TYPE_F32, 1, 1);
         assert_false(slicing_changes_logits(model, device));
         assert_true(slicing_changes_logits(model, drift));
@@ -115,7 +115,7 @@ static void assert_lively(logit_row *logits) {
 TEST(generated_models_of_every_architecture_and_type_have_lively_logits) {
     static logit_row logits[ROWS];
     sb_device *device = create_device(SB_NUMERICS_1);
-    for (sb_arch arch = 0; arch < SB_ARCH_COUNT; arch++) {
+    for (sb_arch arch = 0; arch < SB_DECODER_ARCH_COUNT; arch++) {
         sb_type last = arch == SB_ARCH_QWEN3 ? SB_TYPE_COUNT - 1 : SB_TYPE_Q8_0;
         for (sb_type type = 0; type <= last; type++) {
             sb_model *model = generate(arch, type, 7, 1);
@@ -131,7 +131,7 @@ TEST(generated_models_of_every_architecture_and_type_have_lively_logits) {
 }
 
 TEST(a_generated_model_depends_on_its_seed_but_not_on_threads_or_rounding_mode) {
-    for (sb_arch arch = 0; arch < SB_ARCH_COUNT; arch++) {
+    for (sb_arch arch = 0; arch < SB_DECODER_ARCH_COUNT; arch++) {
         sb_digest hash = hash_of(generate(arch, SB_TYPE_BF16, 1, 1));
         assert_false(sb_digest_equal(hash, hash_of(generate(arch, SB_TYPE_BF16, 2, 1))));
         fesetround(FE_UPWARD);

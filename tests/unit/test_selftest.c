@@ -35,7 +35,7 @@ TEST(test_a_golden_case_of_every_architecture_and_type_fails_under_drift) {
     sb_selftest_options options = options_for(&got, SB_NUMERICS_DRIFT);
     assert_ok(sb_selftest_golden(&options, &got.totals, &error));
     char name[64];
-    for (sb_arch arch = 0; arch < SB_ARCH_COUNT; arch++) {
+    for (sb_arch arch = 0; arch < SB_DECODER_ARCH_COUNT; arch++) {
         snprintf(name, sizeof name, " %s-bf16 ", sb_arch_name(arch));
         assert_listed(&got, SB_CASE_FAILED, name);
     }

@@ -5,10 +5,13 @@
 #include "base/model_folder.h"
 #include "base/util.h"
 
+#include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #define CONFIG "config.json"
 #define ADAPTER "adapter_config.json"
+#define MODULES "modules.json"
 #define WEIGHTS "model.safetensors"
 #define WEIGHT_INDEX "model.safetensors.index.json"
 
@@ -104,21 +107,76 @@ static sb_status list_shards(json_t *weight_map, json_t *files, sb_error *error)
     return SB_OK;
 }
 
-static sb_status get_shards(const gathering *g) {
+static sb_status read_cached(const gathering *g, const char *file, json_t **json) {
     hub_path folder = hub_snapshot_path(g->repository, "");
     char *path;
-    SB_TRY(sb_model_folder_require(folder.text, WEIGHT_INDEX, &path, g->error));
-    json_t *index;
-    sb_status status = sb_json_read_file(path, &index, g->error);
+    SB_TRY(sb_model_folder_require(folder.text, file, &path, g->error));
+    sb_status status = sb_json_read_file(path, json, g->error);
     sb_free(path);
-    SB_TRY(status);
+    return status;
+}
+
+static sb_status get_shards(const gathering *g) {
+    json_t *index;
+    SB_TRY(read_cached(g, WEIGHT_INDEX, &index));
     json_t *files = json_object();
-    status = list_shards(json_object_get(index, "weight_map"), files, g->error);
+    sb_status status = list_shards(json_object_get(index, "weight_map"), files, g->error);
     for (void *at = json_object_iter(files); at && status == SB_OK;
          at = json_object_iter_next(files, at))
         status = get_required(g, json_object_iter_key(at));
     json_decref(files);
     json_decref(index);
+    return status;
+}
+
+/* The loader refuses a module without a type or a path. */
+static sb_status get_module(const gathering *g, const json_t *module) {
+    const char *type = json_string_value(json_object_get(module, "type"));
+    const char *path = json_string_value(json_object_get(module, "path"));
+    if (!type || !path || !*path)
+        return SB_OK;
+    char file[256];
+    if (strlen(path) > sizeof file / 2 || !hub_is_safe_path(path))
+        return SB_FAIL(g->error, SB_ERR_FORMAT, MODULES " names a path outside the repository");
+    bool present;
+    snprintf(file, sizeof file, "%s/" CONFIG, path);
+    if (!hub_ends_with(type, ".Normalize"))
+        SB_TRY(get_optional(g, file, &present));
+    snprintf(file, sizeof file, "%s/" WEIGHTS, path);
+    bool has_weights = hub_ends_with(type, ".Dense") || hub_ends_with(type, ".LayerNorm");
+    return has_weights ? get_required(g, file) : SB_OK;
+}
+
+/* transformers caches an encoder without its modules, and it would then pool in another way. A
+ * model of any other class needs no network to learn that it has none. */
+static bool is_cached_as_encoder(const gathering *g) {
+    json_t *config;
+    if (read_cached(g, CONFIG, &config) != SB_OK)
+        return false;
+    const char *name =
+        json_string_value(json_array_get(json_object_get(config, "architectures"), 0));
+    bool generates =
+        !name || strstr(name, "CausalLM") || strstr(name, "LMHead") || strstr(name, "Generation");
+    json_decref(config);
+    return !generates;
+}
+
+/* What sentence-transformers adds to a model. */
+static sb_status get_modules(const gathering *g) {
+    bool present = false;
+    if (g->source == HUB_FROM_NETWORK || is_cached(g->repository, MODULES) ||
+        is_cached_as_encoder(g))
+        SB_TRY(get_optional(g, MODULES, &present));
+    if (!present)
+        return SB_OK;
+    SB_TRY(get_optional(g, "sentence_bert_config.json", &present));
+    SB_TRY(get_optional(g, "config_sentence_transformers.json", &present));
+    json_t *modules;
+    SB_TRY(read_cached(g, MODULES, &modules));
+    sb_status status = SB_OK;
+    for (size_t i = 0; status == SB_OK && i < json_array_size(modules); i++)
+        status = get_module(g, json_array_get(modules, i));
+    json_decref(modules);
     return status;
 }
 
@@ -179,6 +237,8 @@ static sb_status get_folder(const gathering *g, hub_path *path) {
         SB_TRY(get_optional(g, text_files[i], &present));
     if (!is_cached(g->repository, "tokenizer.json"))
         SB_TRY(get_optional(g, "vocab.txt", &present));
+    if (!g->repository->options.text_only)
+        SB_TRY(get_modules(g));
     SB_TRY(bring(g, CONFIG, &config));
     if (!g->repository->options.text_only)
         SB_TRY(get_weights(g));

@@ -1,6 +1,7 @@
 /* Attention with grouped queries, over the whole context or a sliding window. */
 #include "base/error.h"
 #include "model/pass.h"
+#include "ops/whole_attention.h"
 
 static uint32_t queries(sb_site at) {
     return at.layer->heads * at.layer->head_size;
@@ -127,6 +128,34 @@ static void normalise_and_turn(sb_forward *f, sb_site at, sb_tensor *x, const sb
         sb_op_rope(f->device, x, f->angles[at.layer->rope], at.layer->head_size);
 }
 
+static sb_attention with_cache(const sb_forward *f, sb_site at) {
+    const sb_config *config = f->config;
+    return (sb_attention){
+        .pool = f->pool,
+        .spans = f->batch->spans,
+        .span_count = f->batch->span_count,
+        .layer = cache_of(at),
+        .window = window(at),
+        .scale = config->attention_scale / (float)(config->scale_by_layer ? at.index + 1 : 1),
+        .soft_cap = config->attention_soft_cap,
+        .sinks = f->model->layers[at.index].parts[SB_PART_SINKS].values,
+    };
+}
+
+static void attend_whole(sb_forward *f, sb_site at, sb_tensor *y, const sb_tensor *q,
+                         const sb_tensor *k, const sb_tensor *v) {
+    sb_whole_attention attention = {
+        .spans = f->batch->spans,
+        .span_count = f->batch->span_count,
+        .head_size = at.layer->head_size,
+        .window = window(at),
+        .causal = !f->config->encoder.bidirectional,
+        .scale = f->config->attention_scale,
+        .distance_bias = f->model->parts[SB_PART_DISTANCE_BIAS].values,
+    };
+    sb_op_whole_attention(f->device, y, q, k, v, &attention);
+}
+
 static void run(sb_forward *f, uint32_t layer, sb_tensor *y, const sb_tensor *x) {
     const sb_config *config = f->config;
     sb_site at = sb_site_of(config, layer);
@@ -154,21 +183,14 @@ static void run(sb_forward *f, uint32_t layer, sb_tensor *y, const sb_tensor *x)
             sb_op_rms_norm_groups(f->device, v, v, NULL, at.layer->head_size, config->norm_epsilon);
         normalise_and_turn(f, at, k, &weights[SB_PART_K_NORM]);
     }
-    sb_attention attention = {
-        .pool = f->pool,
-        .spans = f->batch->spans,
-        .span_count = f->batch->span_count,
-        .layer = cache_of(at),
-        .window = window(at),
-        .scale = config->attention_scale / (float)(config->scale_by_layer ? layer + 1 : 1),
-        .soft_cap = config->attention_soft_cap,
-        .sinks = weights[SB_PART_SINKS].values,
-    };
-    if (sb_has_indexer(at))
-        sb_op_indexed_attention(f->device, y, q, k, v, sb_indexer_choose(f, layer, x), &attention,
+    sb_attention cached = with_cache(f, at);
+    if (config->encoder.kind != SB_MODEL_GENERATOR)
+        attend_whole(f, at, y, q, k, v);
+    else if (sb_has_indexer(at))
+        sb_op_indexed_attention(f->device, y, q, k, v, sb_indexer_choose(f, layer, x), &cached,
                                 config->indexer.budget);
     else
-        sb_op_attention(f->device, y, q, keys(at) ? k : NULL, v, &attention);
+        sb_op_attention(f->device, y, q, keys(at) ? k : NULL, v, &cached);
     if (gated)
         sb_op_gate(f->device, y, gate);
 }

@@ -14,6 +14,12 @@ static void read_scales(sb_keys k, sb_config *config) {
     config->logit_soft_cap = sb_key_real(k, "final_logit_softcapping", 0);
 }
 
+/* A window is then stated as the width of both its sides. */
+static void look_both_ways(sb_config *config) {
+    sb_config_start_encoder(config);
+    config->window = config->window ? config->window / 2 + 1 : 0;
+}
+
 static void read_hf(sb_keys k, sb_config *config) {
     sb_hf_read_sizes(k, config);
     read_scales(k, config);
@@ -23,6 +29,9 @@ static void read_hf(sb_keys k, sb_config *config) {
     sb_config_set_sliding_pattern(config, sb_key_integer(k, "sliding_window_pattern", 6));
     sb_hf_read_layer_types(k, config);
     sb_hf_read_two_ropes(k, config, sb_key_real(k, "rope_local_base_freq", 10000));
+    if (sb_key_flag(k, "use_bidirectional_attention", false))
+        look_both_ways(config);
+    sb_hf_read_decoder_classifier(k, config);
 }
 
 static void read_gguf(sb_keys k, sb_config *config) {
@@ -52,6 +61,7 @@ const sb_family sb_gemma3_family = {
     .name = "gemma3_text",
     .wrapper_name = "gemma3",
     .gguf_name = "gemma3",
+    .pools = true,
     .hf = hf,
     .hf_gain_less_one = true,
     .hf_defaults = "{\"vocab_size\": 262208, \"max_position_embeddings\": 131072,"
@@ -62,4 +72,33 @@ const sb_family sb_gemma3_family = {
     .read_hf = read_hf,
     .read_gguf = read_gguf,
     .make_small = make_small,
+};
+
+static void read_embedding_gguf(sb_keys k, sb_config *config) {
+    sb_head_config *head = &config->encoder.head;
+    read_gguf(k, config);
+    look_both_ways(config);
+    sb_key_accept(k, "attention.causal");
+    sb_gguf_read_pooling(k, config, SB_POOL_LAST);
+    head->dense_size = k.file->count_rows(k.file, "dense_2.weight");
+    if (head->dense_size)
+        head->output_size = k.file->count_rows(k.file, "dense_3.weight");
+}
+
+static void make_small_embedding(sb_config *config, uint32_t block) {
+    make_small(config, block);
+    look_both_ways(config);
+    config->attention_soft_cap = config->logit_soft_cap = 0;
+    config->encoder.head =
+        (sb_head_config){.dense_size = 275, .output_size = 45, .normalises = true};
+}
+
+/* EmbeddingGemma, for GGUF. Its folders are read as Gemma 3's. */
+const sb_family sb_embedding_gemma_family = {
+    .name = "gemma3_text",
+    .gguf_name = "gemma-embedding",
+    .pools = true,
+    .hf = hf,
+    .read_gguf = read_embedding_gguf,
+    .make_small = make_small_embedding,
 };

@@ -33,3 +33,12 @@ SB_FAMILY(LFM2_MOE, lfm2_moe)
 SB_FAMILY(LFM3, lfm3)
 SB_FAMILY(NEMOTRON_H, nemotron_h)
 SB_FAMILY(NEMOTRON_H_MOE, nemotron_h_moe)
+
+/* Those that never generate come last, with BERT first. */
+SB_FAMILY(BERT, bert)
+SB_FAMILY(ROBERTA, roberta)
+SB_FAMILY(XLM_ROBERTA, xlm_roberta)
+SB_FAMILY(MPNET, mpnet)
+SB_FAMILY(MODERNBERT, modernbert)
+SB_FAMILY(NOMIC_BERT, nomic_bert)
+SB_FAMILY(EMBEDDING_GEMMA, embedding_gemma)

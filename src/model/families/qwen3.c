@@ -15,6 +15,12 @@ static void read_attention(sb_keys k, sb_config *config, uint32_t first_sliding_
 
 static void read_dense_hf(sb_keys k, sb_config *config) {
     read_attention(k, config, sb_key_integer(k, "max_window_layers", 28));
+    sb_hf_read_decoder_classifier(k, config);
+}
+
+static void read_dense_gguf(sb_keys k, sb_config *config) {
+    sb_gguf_read_decoder(k, config);
+    sb_gguf_read_pooling(k, config, SB_POOL_LAST);
 }
 
 static void make_small_dense(sb_config *config, uint32_t block) {
@@ -25,11 +31,12 @@ static void make_small_dense(sb_config *config, uint32_t block) {
 const sb_family sb_qwen3_family = {
     .name = "qwen3",
     .gguf_name = "qwen3",
+    .pools = true,
     .hf = dense_hf,
     .hf_defaults = "{\"max_position_embeddings\": 32768, \"sliding_window\": 4096,"
                    " \"num_key_value_heads\": 32, \"head_dim\": 128}",
     .read_hf = read_dense_hf,
-    .read_gguf = sb_gguf_read_decoder,
+    .read_gguf = read_dense_gguf,
     .make_small = make_small_dense,
 };
 

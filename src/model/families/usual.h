@@ -5,9 +5,12 @@
 
 #include "base/util.h"
 #include "model/family.h"
+#include "model/keys/encoders.h"
 #include "model/keys/gguf.h"
 #include "model/keys/hf.h"
 #include "model/keys/sigmoid_experts.h"
+
+#include <string.h>
 
 // clang-format off
 #define SB_USUAL_ENDS                                          \
@@ -55,6 +58,13 @@
     {SB_PART_GATE, "ffn_gate"}, {SB_PART_GATE, "ffn_gate_shexp"}, \
     {SB_PART_UP, "ffn_up"}, {SB_PART_UP, "ffn_up_shexp"},      \
     {SB_PART_DOWN, "ffn_down"}, {SB_PART_DOWN, "ffn_down_shexp"}
+
+#define SB_BERT_CLASSIFIER                                     \
+    {SB_PART_POOLED_DENSE, "pooler.dense"},                    \
+    {SB_PART_POOLED_OUTPUT, "classifier", .outermost = true}
+
+/* The embedding of a single type is stored as a vector. */
+#define SB_GGUF_TYPES {SB_PART_TYPES, "token_types", .reshaped = true}
 // clang-format on
 
 #define SB_LLAMA_PARTS SB_USUAL_ENDS, SB_USUAL_NORMS, SB_USUAL_ATTENTION, SB_USUAL_MLP

@@ -3,6 +3,7 @@
 #include "base/buffer.h"
 #include "base/machine.h"
 #include "base/util.h"
+#include "model/files/head_origins.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -31,7 +32,8 @@ static void write_name(const sb_file_source *self, const sb_weight *weight, cons
          own_name = bias ? origin->bias != NULL : origin->bare;
     const char *pattern = bias && origin->bias ? origin->bias : origin->name;
     const char *suffix = own_name ? "" : bias ? ".bias" : ".weight";
-    const char *prefix = weight->part == SB_PART_HEAD ? self->head_prefix : self->prefix;
+    const char *prefix =
+        weight->part == SB_PART_HEAD || origin->outermost ? self->head_prefix : self->prefix;
     const char *mark = strchr(pattern, '#');
     char layer[64] = "", copy[16] = "";
     if (weight->at.layer && !origin->outside)
@@ -69,8 +71,9 @@ static sb_placement place(const sb_file_source *self, const sb_weight *weight,
     const sb_family *family = self->family;
     sb_placement at = {.weight = *weight};
     missing[0] = '\0';
-    if (!self->gguf) {
-        search(self, family->hf, &at, missing);
+    const sb_origin *of_head = sb_head_origins(self->config, weight->part, self->gguf);
+    if (of_head || !self->gguf) {
+        search(self, of_head ? of_head : family->hf, &at, missing);
         return at;
     }
     const char *name = weight->row->gguf_name;
@@ -217,7 +220,8 @@ static const char *after_layer(const sb_file_source *self, const char *name, uns
 
 /* Old releases of transformers saved these. */
 static bool is_a_buffer(const char *name) {
-    static const char *const ends[] = {".attn.bias", ".attn.masked_bias", "rotary_emb.inv_freq"};
+    static const char *const ends[] = {".attn.bias", ".attn.masked_bias", "rotary_emb.inv_freq",
+                                       "embeddings.position_ids", "embeddings.token_type_ids"};
     size_t length = strlen(name);
     for (size_t i = 0; i < SB_COUNT(ends); i++)
         if (length >= strlen(ends[i]) && strcmp(name + length - strlen(ends[i]), ends[i]) == 0)
@@ -225,7 +229,7 @@ static bool is_a_buffer(const char *name) {
     return false;
 }
 
-/* Images, sound, multi-token prediction, and what the family says. */
+/* Images, sound, multi-token prediction, heads for training, and what the family says. */
 static bool has_no_use(const sb_file_source *self, const char *name) {
     static const char *const starts[] = {
         "audio_",  "embed_audio.", "embed_vision.", "mtp.", "multi_modal_projector.",
@@ -234,6 +238,9 @@ static bool has_no_use(const sb_file_source *self, const char *name) {
     for (size_t i = 0; i < SB_COUNT(starts); i++)
         if (after(name, starts[i]) || after(after(name, "model."), starts[i]))
             return true;
+    const char *inner = after(name, self->prefix);
+    if (sb_is_of_another_head(self->config, inner ? inner : name))
+        return true;
     unsigned long layer;
     const char *rest = after_layer(self, name, &layer);
     if (!rest)

@@ -38,7 +38,9 @@ static bool has_tensor(const sb_key_file *file, const char *name) {
 
 static uint32_t count_rows(const sb_key_file *file, const char *name) {
     const sb_stored_tensor *tensor = sb_catalogue_find(((const gguf_keys *)file)->catalogue, name);
-    return tensor ? (uint32_t)SB_MIN(tensor->shape.extents[0], UINT32_MAX) : 0;
+    if (!tensor || tensor->shape.rank < 2) /* a single row is stored as a vector */
+        return tensor != NULL;
+    return (uint32_t)SB_MIN(tensor->shape.extents[0], UINT32_MAX);
 }
 
 static void read_tensor(sb_key_file *file, const char *name, float *values, size_t count) {

@@ -6,12 +6,19 @@
 #include "format/mxfp4_pairs.h"
 #include "model/files/configs.h"
 #include "model/files/file_source.h"
+#include "model/files/modules.h"
 #include "samebits/blueprint.h"
 
 typedef struct {
     sb_catalogue catalogue;
     sb_config config;
+    sb_prompts prompts;
 } model_files;
+
+static void free_files(model_files *files) {
+    sb_catalogue_free(&files->catalogue);
+    sb_arena_free(&files->prompts.memory);
+}
 
 /* With these keys, transformers takes the config or the weights from other files. */
 static sb_status refuse_other_files(const json_t *config, sb_error *error) {
@@ -52,7 +59,17 @@ static sb_status read_folder_config(const char *folder, sb_config *config, sb_er
 
 static sb_status open_folder(const char *folder, model_files *files, sb_error *error) {
     SB_TRY(read_folder_config(folder, &files->config, error));
-    return sb_catalogue_read_safetensors(&files->catalogue, folder, error);
+    SB_TRY(sb_catalogue_read_safetensors(&files->catalogue, folder, error));
+    return sb_modules_read(folder, &files->config, &files->prompts, &files->catalogue, error);
+}
+
+static sb_status read_pair_template(const sb_gguf *gguf, sb_prompts *prompts, sb_error *error) {
+    sb_string template = {0};
+    SB_TRY(sb_gguf_get_string(gguf, "tokenizer.chat_template.rerank", &template, error));
+    if (!template.bytes)
+        return SB_OK;
+    prompts->pair_template = sb_arena_strndup(&prompts->memory, template.bytes, template.length);
+    return prompts->pair_template ? SB_OK : SB_FAIL_NOMEM(error);
 }
 
 /* Without all the tensors, only the architecture and these tensors' types can be judged. */
@@ -69,6 +86,8 @@ static sb_status open_gguf(const char *path, model_files *files, sb_error *error
     sb_status status = sb_catalogue_read_gguf(&files->catalogue, path, gguf, error);
     if (status == SB_OK)
         status = sb_error_in(path, read_gguf_config(gguf, files, error), error);
+    if (status == SB_OK && files->config.encoder.kind == SB_MODEL_RERANKER)
+        status = sb_error_in(path, read_pair_template(gguf, &files->prompts, error), error);
     sb_gguf_free(gguf);
     return status;
 }
@@ -87,7 +106,9 @@ static sb_status build(model_files *files, bool gguf, const sb_model_options *op
     SB_TRY(sb_mxfp4_pairs_join(&files->catalogue, error));
     sb_file_source source;
     SB_TRY(sb_file_source_start(&source, &files->catalogue, gguf, &files->config, error));
-    return sb_model_from_source(&files->config, &source.base, options, out, error);
+    SB_TRY(sb_model_from_source(&files->config, &source.base, options, out, error));
+    sb_model_take_prompts(*out, &files->prompts);
+    return SB_OK;
 }
 
 static sb_status load(const char *path, model_files *files, const sb_model_options *options,
@@ -106,7 +127,7 @@ sb_status sb_model_load(const char *path, const sb_model_options *options, sb_mo
     sb_fpenv saved = sb_fpenv_enter();
     sb_status status = load(path, &files, options, out, error);
     sb_fpenv_leave(saved);
-    sb_catalogue_free(&files.catalogue);
+    free_files(&files);
     return status;
 }
 
@@ -127,6 +148,7 @@ static sb_status check_gguf_tensors(model_files *files, sb_error *error) {
 static sb_status check(const char *path, model_files *files, sb_error *error) {
     if (sb_path_is_folder(path)) {
         SB_TRY(read_folder_config(path, &files->config, error));
+        SB_TRY(sb_modules_read(path, &files->config, &files->prompts, NULL, error));
         return sb_error_in(path, sb_config_check(&files->config, error), error);
     }
     SB_TRY(open_gguf(path, files, error));
@@ -141,7 +163,7 @@ sb_status sb_model_check(const char *path, sb_error *error) {
     sb_fpenv saved = sb_fpenv_enter();
     sb_status status = check(path, &files, error);
     sb_fpenv_leave(saved);
-    sb_catalogue_free(&files.catalogue);
+    free_files(&files);
     return status;
 }
 
@@ -197,6 +219,6 @@ sb_status sb_model_from_tensors(const char *config, size_t config_length,
     if (status == SB_OK)
         status = build(&files, false, options, out, error);
     sb_fpenv_leave(saved);
-    sb_catalogue_free(&files.catalogue);
+    free_files(&files);
     return status;
 }

@@ -36,6 +36,8 @@ void sb_placement_settle(sb_placement *at, const sb_origin *list, const sb_origi
         return;
     }
     count_fused_rows(at, list, origin);
+    if (origin->stored_rows)
+        at->fused_rows = origin->stored_rows(weight->at);
     bool has_columns = weight->kind != SB_WEIGHT_BIAS && weight->row->columns;
     if (!has_columns) {
         at->origin.transposed = false;
@@ -67,6 +69,8 @@ bool sb_placement_fits(const sb_placement *at) {
 static uint64_t stored_row(const sb_placement *at, size_t row) {
     if (at->origin.stored_row)
         row = at->origin.stored_row(at->weight.at, (uint32_t)row);
+    if (at->origin.stored_rows)
+        return row;
     uint64_t run = at->weight.rows / at->groups;
     return (row / run * at->fused_rows + at->rows_before) / at->groups + row % run;
 }

@@ -71,7 +71,7 @@ static void read_long_rope(sb_keys k, sb_config *config) {
     read_divisors(k, config, outgrows ? LONG_TABLE : SHORT_TABLE);
 }
 
-static void read_rope(sb_keys k, sb_config *config) {
+void sb_gguf_read_rope(sb_keys k, sb_config *config) {
     sb_rope_config *rope = &config->ropes[SB_FULL_ROPE];
     rope->theta = sb_key_real(k, "rope.freq_base", 10000);
     rope->factor = sb_key_real(k, "rope.scaling.factor", sb_key_real(k, "rope.scale_linear", 0));
@@ -105,7 +105,7 @@ void sb_gguf_read_decoder(sb_keys k, sb_config *config) {
     sb_config_set_biases(
         config, sb_gguf_layer_has(k, 0, "attn_q.bias") || sb_gguf_layer_has(k, 0, "attn_qkv.bias"),
         sb_gguf_layer_has(k, 0, "attn_output.bias"), sb_gguf_layer_has(k, 0, "ffn_up.bias"));
-    read_rope(k, config);
+    sb_gguf_read_rope(k, config);
 }
 
 void sb_gguf_read_window(sb_keys k, sb_config *config, uint32_t period, float theta) {

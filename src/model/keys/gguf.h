@@ -16,6 +16,9 @@ void sb_gguf_read_decoder(sb_keys keys, sb_config *config);
 /* GGUF cannot say that a frequency is 0, and divides it by 1e30 instead. */
 void sb_gguf_find_still_pairs(sb_rope_config *rope);
 
+/* That RoPE alone. */
+void sb_gguf_read_rope(sb_keys keys, sb_config *config);
+
 /* The window, the layers that slide and their RoPE, with the family's defaults for the last two. */
 void sb_gguf_read_window(sb_keys keys, sb_config *config, uint32_t period, float theta);
 
