@@ -13,6 +13,7 @@ enum {
     LEAST_CACHE_BYTES = 256 << 20,
     WORKING_BYTES = 64 << 20, /* beside the weights, the KV pool and the activations */
     BOOKKEEPING_BYTES = 256,  /* what a page costs even if all layers have a window, or no keys */
+    LEAST_WINDOWS = 64,       /* that a pool of a chosen size may cache */
     LEAST_SNAPSHOTS = 48,     /* those of a long prompt, and the last turns of a dozen chats */
     MOST_SNAPSHOTS = 4096,
     SNAPSHOTS_WITHOUT_CACHE = 8, /* for other choices, and for sequences that were preempted */
@@ -88,7 +89,9 @@ static uint64_t share_windows(const needs *need, uint64_t spare, const sb_engine
         return 0;
     uint64_t both = need->units[SB_KV_PAGES] + need->units[SB_KV_WINDOWS];
     uint64_t one = sb_window_pages(need->window, options->prefill_chunk);
-    uint64_t idle = SB_MAX(cached(need, both), one * (asked->kv_tokens ? options->max_batch : 2));
+    uint64_t usual = cached(need, both);
+    uint64_t idle = SB_MAX(usual, asked->kv_tokens ? one * SB_MAX(options->max_batch, LEAST_WINDOWS)
+                                                   : 2 * SB_MIN(one, usual));
     if (asked->no_prefix_cache)
         idle = 0;
     budget->idle_limits[SB_KV_WINDOWS] = (uint32_t)SB_MIN(idle, UINT32_MAX);

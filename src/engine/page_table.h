@@ -11,7 +11,7 @@ static inline uint32_t sb_pages_for(uint32_t tokens) {
 
 /* The most window pages that a sequence needs at once. */
 static inline uint32_t sb_window_pages(uint32_t window, uint32_t prefill_chunk) {
-    return sb_pages_for(window + prefill_chunk) + 1;
+    return (uint32_t)sb_divide_up((uint64_t)window + prefill_chunk, SB_PAGE_TOKENS) + 1;
 }
 
 /* The kinds of page that the model has are those below this. */

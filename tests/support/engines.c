@@ -8,7 +8,7 @@ static sb_model *generate(sb_config config, sb_type type, uint64_t seed, sb_dtyp
     return model;
 }
 
-static rig *create(sb_config config, sb_type type, sb_numerics numerics) {
+rig *rig_of_config(sb_config config, sb_type type, sb_numerics numerics) {
     rig *self = calloc(1, sizeof *self);
     require(self);
     self->config = config;
@@ -21,12 +21,12 @@ static rig *create(sb_config config, sb_type type, sb_numerics numerics) {
 }
 
 rig *rig_create(sb_arch arch, sb_type type, sb_numerics numerics) {
-    return create(sb_config_small(arch, type), type, numerics);
+    return rig_of_config(sb_config_small(arch, type), type, numerics);
 }
 
 rig *rig_create_with_draft(sb_arch arch) {
     sb_config config = sb_config_small(arch, SB_TYPE_Q8_0);
-    rig *self = create(config, SB_TYPE_F32, SB_NUMERICS_1);
+    rig *self = rig_of_config(config, SB_TYPE_F32, SB_NUMERICS_1);
     rig_set_draft(self, config, RIG_SEED);
     return self;
 }

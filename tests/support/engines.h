@@ -23,6 +23,7 @@ typedef struct {
 } rig;
 
 rig *rig_create(sb_arch arch, sb_type type, sb_numerics numerics);
+rig *rig_of_config(sb_config config, sb_type type, sb_numerics numerics);
 
 /* In f32, with its own copy in Q8_0 as the draft model. */
 rig *rig_create_with_draft(sb_arch arch);

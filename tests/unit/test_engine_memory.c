@@ -1,5 +1,6 @@
 /* What the engine keeps for sliding and recurrent layers, on every family that has them. */
 #include "base/random.h"
+#include "engine/budget.h"
 #include "model/forward.h"
 #include "support/engines.h"
 
@@ -54,6 +55,48 @@ static void check_bounded_memory(sb_arch arch) {
 
 TEST(test_sliding_layers_hold_only_their_window) {
     for_families_with(SB_KV_WINDOWS, check_bounded_memory);
+}
+
+static rig *rig_with_window(uint32_t window) {
+    sb_config config = sb_config_small(SB_ARCH_MISTRAL, SB_TYPE_Q8_0);
+    config.window = window;
+    config.max_context = 1 << 24;
+    return rig_of_config(config, SB_TYPE_Q8_0, SB_NUMERICS_1);
+}
+
+/* The bytes of window pages that the cache may keep. */
+static uint64_t cached_windows(uint32_t window, sb_engine_options asked) {
+    rig *owner = rig_with_window(window);
+    sb_engine *engine = rig_engine(owner, asked);
+    sb_engine_options options = sb_engine_describe(engine)->options;
+    sb_kv_shape shape = sb_model_kv_shape(owner->model);
+    sb_error error;
+    sb_budget budget;
+    assert_ok(sb_budget_settle(owner->model, &asked, &options, &budget, &error));
+    sb_engine_free(engine);
+    rig_free(owner);
+    return budget.idle_limits[SB_KV_WINDOWS] * sb_kv_bytes(&shape, SB_KV_WINDOWS);
+}
+
+TEST(test_a_wide_window_at_most_doubles_the_default_cache) {
+    assert_in_range(cached_windows(1 << 22, (sb_engine_options){0}), 256 << 20, 512 << 20);
+}
+
+TEST(test_a_small_batch_leaves_a_chosen_pool_as_many_cached_windows) {
+    enum { WINDOW = 1 << 16, TOKENS = 1 << 22 };
+    assert_int_equal(
+        cached_windows(WINDOW, (sb_engine_options){.kv_tokens = TOKENS, .max_batch = 1}),
+        cached_windows(WINDOW, (sb_engine_options){.kv_tokens = TOKENS}));
+}
+
+TEST(test_the_widest_window_that_a_config_can_state_works) {
+    rig *widest = rig_with_window(UINT32_MAX - 500), *wide = rig_with_window(RIG_TEXT_TOKENS);
+    sb_trial_entry entry = {.request = rig_request(wide, 0, 400, 2)};
+    sb_answer expected = rig_alone(wide, entry.request);
+    rig_run(widest, (sb_engine_options){.max_batch = 1, .no_prefix_cache = true}, &entry, 1);
+    assert_true(same_answer(&entry.answers[0], &expected));
+    rig_free(widest);
+    rig_free(wide);
 }
 
 enum { BRANCHES = 5, ARRIVALS = 10, TRUNK = 420, LONGEST = TRUNK + 90 };
@@ -200,6 +243,9 @@ TEST(test_a_verification_takes_one_pass) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_sliding_layers_hold_only_their_window),
+        cmocka_unit_test(test_a_wide_window_at_most_doubles_the_default_cache),
+        cmocka_unit_test(test_a_small_batch_leaves_a_chosen_pool_as_many_cached_windows),
+        cmocka_unit_test(test_the_widest_window_that_a_config_can_state_works),
         cmocka_unit_test(
             test_texts_that_branch_in_and_out_of_a_window_get_the_answers_of_runs_alone),
         cmocka_unit_test(test_snapshots_drafts_and_preemption_give_the_answers_of_runs_alone),
