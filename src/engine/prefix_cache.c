@@ -31,7 +31,8 @@ static uint32_t furthest_start(const sb_scheduler *scheduler, sb_sequence *seque
             furthest = SB_MAX(furthest, start + usable);
         if (in_window < SB_PAGE_TOKENS)
             unbroken_from = index + 1;
-        sequence->state.fork = start + match.count;
+        if (start + match.count > sequence->computed)
+            sequence->fork = start + match.count;
         if (match.count < SB_PAGE_TOKENS)
             break;
         place = sb_pages_place_after(pages, match.page);
@@ -101,13 +102,28 @@ bool sb_cache_copy(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t skip
     return true;
 }
 
-/* It first makes sure of the pages for its next row. It gives those up as it skips, so there are
- * free ones to copy to. */
+/* One that has begun cannot go back, so it first makes sure of the pages for its next row. It gives
+ * those up as it skips, so there are free ones to copy to. One that starts over takes none, since
+ * that might recycle the very page that it is about to find. */
 void sb_cache_catch_up(sb_scheduler *scheduler, sb_sequence *sequence) {
     uint32_t from = sequence->computed;
-    if (furthest_start(scheduler, sequence) > from &&
-        sb_table_grow(scheduler, sequence, from + 1)) {
-        sb_cache_share(scheduler, sequence);
-        sb_cache_copy(scheduler, sequence, from);
+    if (furthest_start(scheduler, sequence) == from ||
+        (from && !sb_table_grow(scheduler, sequence, from + 1)))
+        return;
+    sb_cache_share(scheduler, sequence);
+    if (!sb_cache_copy(scheduler, sequence, from))
+        sb_table_shrink(scheduler, sequence, 0);
+}
+
+void sb_cache_renew_fork(sb_scheduler *scheduler, const sb_sequence *sequence) {
+    sb_pages *windows = scheduler->pools[SB_KV_WINDOWS];
+    uint32_t end = SB_MIN(sb_pages_for(sequence->fork), sequence->tables[SB_KV_WINDOWS].first);
+    for (uint32_t i = sb_first_page(scheduler, SB_KV_WINDOWS, sequence->fork); i < end; i++) {
+        sb_page_match match = sb_pages_find(windows, sb_table_place(scheduler, sequence, i),
+                                            sequence->tokens + i * SB_PAGE_TOKENS, SB_PAGE_TOKENS);
+        if (match.count == SB_PAGE_TOKENS) {
+            sb_pages_hold(windows, match.page);
+            sb_pages_release(windows, match.page);
+        }
     }
 }

@@ -16,4 +16,7 @@ bool sb_cache_copy(sb_scheduler *scheduler, sb_sequence *sequence, uint32_t skip
 /* Both, for a running sequence, whose next tokens a neighbour may have computed meanwhile. */
 void sb_cache_catch_up(sb_scheduler *scheduler, sb_sequence *sequence);
 
+/* Counts the window before its fork as just used, since the next text may well part there too. */
+void sb_cache_renew_fork(sb_scheduler *scheduler, const sb_sequence *sequence);
+
 #endif

@@ -177,5 +177,7 @@ void sb_scheduler_commit(sb_scheduler *scheduler, sb_sequence *sequence) {
     /* From its last row on, since the other choices of a request compute that row again. */
     if (sequence->rows)
         sb_table_slide(scheduler, sequence, end - 1);
+    if (sequence->computed < sequence->prompt_count)
+        sb_cache_renew_fork(scheduler, sequence);
     sb_table_shrink(scheduler, sequence, end);
 }

@@ -28,7 +28,6 @@ typedef struct {
     uint32_t slot, position; /* the slot has taken in the tokens before that position */
     uint32_t journal_first, journal_count; /* the rows that have the guesses after those */
     uint32_t restored_at;
-    uint32_t fork;                            /* where it parts from all cached texts */
     uint32_t awaited;                         /* where its twins would like to go on from, or 0 */
     sb_snapshot snapshots[SB_STEP_SNAPSHOTS]; /* to be taken in this step */
     uint32_t snapshot_count;
@@ -54,6 +53,7 @@ struct sb_sequence {
     uint32_t rows;     /* in this step */
     sb_page_table tables[SB_PAGE_KINDS];
     sb_sequence_state state;
+    uint32_t fork; /* where it parts from all cached texts */
     uint32_t hit_tokens;
     uint32_t overtaken; /* the pages of those that started while it waited ahead of them */
     bool considered;    /* for this step's prompt rows */

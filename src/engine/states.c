@@ -40,14 +40,13 @@ static bool is_regular(uint32_t position) {
     return position % spacing == 0;
 }
 
-/* Other texts branch off there. The rest end a prompt or an answer, and the next turn has new ones.
- */
-static bool is_lasting(const sb_sequence_state *state, uint32_t position) {
-    return position == state->fork || position == state->awaited || is_regular(position);
+/* Other texts branch off there. The rest end a prompt or an answer, and the next turn has more. */
+static bool is_lasting(const sb_sequence *sequence, uint32_t position) {
+    return position == sequence->fork || position == sequence->state.awaited ||
+           is_regular(position);
 }
 
-/* Lets go of a slot, which stays in the cache if it has a new snapshot, of `valid` tokens at most.
- */
+/* Lets go of a slot. It stays in the cache if it has a new snapshot, of `valid` tokens at most. */
 static void release(sb_scheduler *scheduler, const sb_sequence *sequence, sb_snapshot snapshot,
                     uint32_t valid) {
     sb_pages *slots = scheduler->pools[SB_KV_STATES];
@@ -56,7 +55,7 @@ static void release(sb_scheduler *scheduler, const sb_sequence *sequence, sb_sna
         uint32_t known = find_and_hold(slots, key);
         if (known == SB_NO_PAGE) {
             sb_pages_record(slots, snapshot.slot, key.place, key.tokens, key.count);
-            if (!is_lasting(&sequence->state, snapshot.position))
+            if (!is_lasting(sequence, snapshot.position))
                 sb_pages_mark_transient(slots, snapshot.slot);
             scheduler->snapshots_saved++;
         } else {
@@ -120,7 +119,7 @@ static bool is_due(const sb_scheduler *scheduler, const sb_sequence *sequence, u
         return true;
     if (scheduler->no_prefix_cache || position < state->restored_at + SB_WORTH_A_SNAPSHOT)
         return false;
-    return position == state->fork || position + OPENING_TOKENS == sequence->prompt_count ||
+    return position == sequence->fork || position + OPENING_TOKENS == sequence->prompt_count ||
            (position + OPENING_TOKENS < sequence->prompt_count && is_regular(position));
 }
 

@@ -93,8 +93,8 @@ static void visit_keys(const sb_sequence *sequence, const sb_span *span, bool wr
             uint64_t *place = &memory.units[kind][pages[at / PAGE]][at % PAGE];
             if (write && at >= span->first_position)
                 *place = key;
-            else if (!write)
-                assert_int_equal(*place, key);
+            else if (!write && *place != key)
+                fail_msg("position %u has another text's key", at);
         }
     }
 }

@@ -51,7 +51,7 @@ TEST(test_a_close_copy_of_any_architecture_saves_most_steps) {
         /* Nor does a pass for one sequence make the draft model read another again. */
         sb_trial_entry pair[] = {{.request = varied(self, PROMPT, ANSWER)},
                                  {.request = varied(self, PROMPT / 2, ANSWER)}};
-        rig_run(self, (sb_engine_options){0}, pair, 2);
+        rig_run(self, (sb_engine_options){.no_prefix_cache = true}, pair, 2);
         assert_true(self->counters.draft_model_rows < 3 * (2 * ANSWER));
         rig_free(self);
     }

@@ -114,6 +114,16 @@ TEST(test_a_long_answer_leaves_the_window_of_its_prompt_cached) {
     end_world();
 }
 
+TEST(test_long_documents_leave_the_window_of_their_shared_start_cached) {
+    start_world(MOST_PAGES, UINT32_MAX, 8, 64);
+    add_windows(100, MOST_PAGES, 14);
+    computed_again(2000, 1, 500);
+    computed_again(2000, 1, 500); /* which shows where they part */
+    for (size_t i = 0; i < 3; i++)
+        assert_int_equal(computed_again(2000, 20, 500), 0);
+    end_world();
+}
+
 static void start_recurrent_world(uint32_t max_batch, uint32_t chunk) {
     start_world(MOST_PAGES, UINT32_MAX, max_batch, chunk);
     add_states(max_batch + SNAPSHOTS, SNAPSHOTS);
@@ -162,7 +172,8 @@ TEST(test_prompts_that_arrive_together_share_one_state) {
 }
 
 TEST(test_choices_and_wrong_proposals_return_to_the_prompts_last_row) {
-    start_recurrent_world(4, 512);
+    start_world(MOST_PAGES, 0, 4, 512);
+    add_states(12, 8);
     world.scheduler.no_prefix_cache = true;
     actor *first = add_actor(300, 20, 300);
     first->sequence.returns_to = 299;
@@ -231,6 +242,7 @@ int main(void) {
         cmocka_unit_test(test_a_long_text_holds_one_window_and_one_chunk),
         cmocka_unit_test(test_a_hit_needs_the_window_before_it_and_no_more),
         cmocka_unit_test(test_a_long_answer_leaves_the_window_of_its_prompt_cached),
+        cmocka_unit_test(test_long_documents_leave_the_window_of_their_shared_start_cached),
         cmocka_unit_test(
             test_the_second_request_repeats_under_300_shared_tokens_and_the_third_next_to_none),
         cmocka_unit_test(test_a_chat_goes_on_from_its_last_answer_or_from_just_before_it),
