@@ -51,7 +51,7 @@ def test_every_file_of_records_has_its_model_and_every_pattern_has_records():
     steps = json.dumps([tokenizer.steps for tokenizer in JSON_TOKENIZERS.values()])
     assert all(
         json.dumps(PATTERNS[name]) in steps
-        for name in PATTERNS.keys() - {"gpt2", "llama3-respelled"}
+        for name in PATTERNS.keys() - {"gpt2", "llama3-respelled", "lfm2.5"}
     )
 
 

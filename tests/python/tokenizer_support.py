@@ -40,6 +40,10 @@ PATTERNS = {
         r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}"
         r"| ?[^\s\p{L}\p{N}]++[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+"
     ),
+    "lfm2.5": (
+        r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+        r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s"
+    ),
     "tekken": cased_pattern(""),
     "gpt-4o": cased_pattern("{1,3}", CONTRACTION + "?"),
     "kimi-k2": r"[\p{Han}]+|" + cased_pattern("{1,3}", CONTRACTION + "?", r"&&[^\p{Han}]", ""),

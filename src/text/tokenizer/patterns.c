@@ -260,6 +260,7 @@ static const struct {
     {"\\p{N}|", "\\p{N}{1}|"},
     {SYMBOLS "[", SYMBOLS "+["},
     {"\\s*[\\r\\n]+|", "\\s*[\\r\\n]|"},
+    {SPACES, "\\s+(?!\\S)|\\s"}, /* the first alternative leaves only single spaces */
 };
 
 static bool is_spelling_of(sb_string source, sb_string usual) {
@@ -268,7 +269,8 @@ static bool is_spelling_of(sb_string source, sb_string usual) {
         for (size_t i = 0; i < SB_COUNT(spellings); i++) {
             sb_string part = sb_string_of(spellings[i].usual),
                       other = sb_string_of(spellings[i].other);
-            if (sb_string_starts_with(usual, part) && sb_string_starts_with(source, other)) {
+            if (sb_string_starts_with(usual, part) && !sb_string_starts_with(source, part) &&
+                sb_string_starts_with(source, other)) {
                 given = other.length;
                 meant = part.length;
             }
