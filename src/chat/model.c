@@ -75,7 +75,7 @@ static sb_template_traits traits_of_rules_1(const sb_template_traits *traits) {
         old = *traits;
     old.reasoning = traits->reasoning == &sb_think_tags ? &sb_think_tags : NULL;
     old.wants = 0;
-    old.reasons_if_asked = old.has_unknown_calls = false;
+    old.reasons_if_asked = old.reads_thinking_parts = old.has_unknown_calls = false;
     return old;
 }
 

@@ -194,6 +194,21 @@ static bool is_rendered_as_usual(probe *p, bool thinking) {
     return same;
 }
 
+static bool reads_thinking_parts(probe *p, const sb_reasoning_format *reasoning) {
+    if (!reasoning || !mentions(p, "thinking"))
+        return false;
+    set(p, "add_generation_prompt", json_false());
+    set(p, "messages",
+        json_pack("[{s:s, s:s}, {s:s, s:[{s:s, s:s}, {s:s, s:s}]}]", "role", "user", "content",
+                  QUESTION, "role", "assistant", "content", "type", "thinking", "thinking", VALUE,
+                  "type", "text", "text", "That one."));
+    sb_buffer text = render(p);
+    const char *open = before_value(&text, reasoning->open);
+    bool reads = open && strstr(open, VALUE) == open + strlen(reasoning->open);
+    sb_buffer_free(&text);
+    return reads;
+}
+
 static void examine(probe *p, bool with_tools, sb_template_traits *traits) {
     if (!with_tools)
         json_object_del(p->variables, "tools");
@@ -204,6 +219,7 @@ static void examine(probe *p, bool with_tools, sb_template_traits *traits) {
     find_calls(p, traits);
     const sb_reasoning_format *messages = traits->calls->messages;
     traits->reasoning = messages ? messages : find_reasoning(p);
+    traits->reads_thinking_parts = reads_thinking_parts(p, traits->reasoning);
     /* No call but their own can stand among such messages. */
     traits->has_unknown_calls |= sb_has_messages(traits->reasoning) && !messages;
 }

@@ -198,6 +198,28 @@ static void append_turn(builder *b, const sb_entry *host) {
                         SB_SOURCE_CONTINUATION, false);
 }
 
+/* Takes over `text`, which is under the key that is also its type. */
+static json_t *make_part(builder *b, const char *type, json_t *text) {
+    json_t *part = json_object();
+    put(b, part, "type", json_string(type));
+    put(b, part, type, text);
+    return part;
+}
+
+static void put_reasoning(builder *b, json_t *message, sb_string text) {
+    sb_compose_text(&b->out, text, SB_SOURCE_OTHER, true);
+    json_t *reasoning = sb_compose_take(&b->out);
+    if (!b->traits->reads_thinking_parts) {
+        put(b, message, "thinking", json_incref(reasoning));
+        put(b, message, "reasoning_content", reasoning);
+        return;
+    }
+    json_t *parts = json_array();
+    push(b, parts, make_part(b, "thinking", reasoning));
+    push(b, parts, make_part(b, "text", json_incref(json_object_get(message, "content"))));
+    put(b, message, "content", parts);
+}
+
 /* With the text so far for its content. `details` has all else that a message brings, or is NULL.
  */
 static json_t *make_message(builder *b, sb_role role, const sb_entry *details) {
@@ -211,12 +233,8 @@ static json_t *make_message(builder *b, sb_role role, const sb_entry *details) {
     if (message->name)
         put(b, made, "name",
             sb_compose_literal(&b->out, json_string_nocheck(message->name), SB_SOURCE_OTHER));
-    if (message->reasoning.length) {
-        sb_compose_text(&b->out, message->reasoning, SB_SOURCE_OTHER, true);
-        json_t *reasoning = sb_compose_take(&b->out);
-        put(b, made, "thinking", json_incref(reasoning));
-        put(b, made, "reasoning_content", reasoning);
-    }
+    if (message->reasoning.length)
+        put_reasoning(b, made, message->reasoning);
     if (role == SB_ROLE_TOOL && message->call_id)
         put(b, made, "tool_call_id",
             sb_compose_literal(&b->out, make_call_id(b, details, message->call_id),
@@ -225,7 +243,7 @@ static json_t *make_message(builder *b, sb_role role, const sb_entry *details) {
         return made;
     put(b, made, "tool_calls", make_calls(b, details));
     if (b->traits->wants & SB_WANTS_NO_CONTENT &&
-        !json_string_length(json_object_get(made, "content")))
+        sb_json_is_text(json_object_get(made, "content"), ""))
         put(b, made, "content", json_null());
     return made;
 }

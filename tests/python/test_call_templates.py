@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from call_checks import TOOLS, read
+from call_checks import SCHEMA, TOOLS, read, tool
 from call_forms import ARGUMENTS, message
 from chat_models import open_chat, system, user
 
@@ -23,6 +23,7 @@ CALL_AS_TEXT = {
     "smollm3": '<tool_call>\n{"name": "weather", "arguments": {"city": "Oslo"}}\n</tool_call>',
 }
 UNWRITTEN_TOKENS = "{# <|tool_call_start|> <|tool_call_end|> #}"
+PLAIN_TAGS = ["<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>"]  # tokens, but not special
 
 QUESTION = user("Weather?")
 OPENING = [system("Be brief."), QUESTION]
@@ -35,9 +36,10 @@ def open_template(test_data, folder, name):
     chat = open_chat(
         folder,
         (UNWRITTEN_TOKENS if name == "lfm2_5" else "") + source,
+        words=[word for word in PLAIN_TAGS if word in source],
         max_position_embeddings=8192,
     )
-    chat.name = name
+    chat.name, chat.source = name, source
     return chat
 
 
@@ -45,6 +47,12 @@ def open_template(test_data, folder, name):
 def chat(request, test_data, tmp_path_factory):
     with open_template(test_data, tmp_path_factory.mktemp("real"), request.param) as chat:
         yield chat
+
+
+def with_thinking_part(sent):
+    """Ministral's template takes reasoning only so."""
+    parts = [{"type": "thinking", "thinking": sent["reasoning_content"]}]
+    return {**sent, "content": [*parts, {"type": "text", "text": sent["content"]}]}
 
 
 def test_the_prompts_of_a_tool_loop_equal_transformers(chat):
@@ -55,6 +63,8 @@ def test_the_prompts_of_a_tool_loop_equal_transformers(chat):
     theirs = list(loop)
     if chat.name in CALL_AS_TEXT:
         theirs[2] = message("Hm.", CALL_AS_TEXT[chat.name], [])
+    if chat.name == "ministral3_reasoning":
+        theirs[2] = with_thinking_part(call)
     for length in (2, 4, 6):
         found = chat.text(loop[skipped:length], tools=TOOLS)
         if chat.name in LISTS_NO_TOOLS:  # they must be in the system's message
@@ -77,7 +87,7 @@ def test_the_call_and_reasoning_that_it_writes_are_read_back(chat):
     sent = message("Hm." if thinks else "", "", [("weather", ARGUMENTS)])
     expected = [*[("reasoning", "Hm.")] * thinks, ("weather", ARGUMENTS)]
     if chat.name == "ministral3_reasoning":
-        sent["content"] = [{"type": "thinking", "thinking": "Hm."}]
+        sent = with_thinking_part(sent)
     if chat.name in CALL_AS_TEXT:
         sent, expected = message("", CALL_AS_TEXT[chat.name], []), [("weather", {"city": "Oslo"})]
     written = written_answer(chat, sent, enable_thinking=thinks)
@@ -98,6 +108,28 @@ def test_no_message_of_a_busier_loop_is_lost(chat):
         assert all(
             word in found for word in ["Looking.", "Oslo", "warm", "Lima", "foggy"][: 1 + 2 * count]
         )
+
+
+def test_no_text_of_a_tool_loop_can_spell_a_marker(chat):
+    def markers(text):
+        call = message(text, "", [("weather", {"city": text, text: [{text: text}]})])
+        loop = [user(text), call, {**RESULT, "content": text}]
+        tools = [tool("weather", {**SCHEMA, "description": text}, description=text)]
+        return chat.markers(chat.ids(loop, tools=tools))
+
+    tokens = chat.oracle.added_tokens_decoder.values()
+    forged = "".join(t.content for t in tokens if t.special or t.content in chat.source)
+    assert markers(forged) == markers("harmless")
+
+
+def test_earlier_reasoning_can_be_a_part_of_the_content(test_data, tmp_path):
+    sent = message("Hm.", "Warm.", [])
+    with open_template(test_data, tmp_path, "ministral3_reasoning") as chat:
+        found = chat.text([*OPENING, sent, QUESTION])
+        assert "[THINK]Hm.[/THINK]Warm." in found
+        assert found == chat.expected_text([*OPENING, with_thinking_part(sent), QUESTION])
+        continued = {"continue_final_message": True, "add_generation_prompt": False}
+        assert chat.text([*OPENING, sent], **continued).endswith("[THINK]Hm.[/THINK]Warm.")
 
 
 @pytest.mark.parametrize("name", ["gemma4", "deepseek_v3_1", "qwen3_5"])
