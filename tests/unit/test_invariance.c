@@ -290,6 +290,7 @@ static size_t every_thread_count(rig *owner) {
 
 TEST(test_thread_counts_1_to_5_are_invariant) {
     assert_only_drift_differs(SB_ARCH_QWEN3_MOE, SB_TYPE_BF16, every_thread_count);
+    assert_invariant_with_draft(SB_ARCH_QWEN3_5, every_thread_count);
 }
 
 static size_t every_kernel_table(rig *owner) {
