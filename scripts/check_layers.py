@@ -14,6 +14,7 @@ APP = ["cli", "server", "proxy", "measure", "batch", "audit", "models", "net", "
 
 # Which layer implements each public header that is not named after it.
 PUBLIC = {"sampling": "sample", "blueprint": "model", "openai": "api", "batch": "records"}
+PUBLIC["embed"] = "engine"
 
 # These show the layout of tensors, which must stay free to change.
 PRIVATE_TO_OPS = {"ops/internal.h", "ops/kv_pool.h", "ops/pack.h", "ops/state_walk.h", "ops/view.h"}

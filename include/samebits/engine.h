@@ -46,7 +46,7 @@ typedef struct {
 
 typedef struct {
     uint64_t steps;
-    uint64_t requests_running, requests_waiting; /* each choice counts as one */
+    uint64_t requests_running, requests_waiting; /* each choice, or input to embed, is one */
     uint64_t batch_sequences_max;
     uint64_t mixed_steps; /* steps that held both prompt and decode rows */
     uint64_t computed_rows;
@@ -60,6 +60,7 @@ typedef struct {
     uint64_t kv_bytes_in_use;                              /* those states included */
     uint64_t draft_model_tokens_accepted, draft_model_tokens_rejected; /* of those */
     uint64_t draft_model_rows; /* that the draft model computed */
+    uint64_t embedded_inputs;  /* texts that got a vector, or pairs a score */
 } sb_engine_counters;
 
 /* `model` and `vocabulary` must outlive the engine. Without a vocabulary there is no text, no stop
@@ -192,6 +193,7 @@ typedef enum {
     SB_FINISH_CANCELLED,
     SB_FINISH_MISMATCH,
     SB_FINISH_ERROR,
+    SB_FINISH_EMBEDDED, /* see embed.h */
 } sb_finish_reason;
 
 /* Its pointers stay valid until the job is next polled, waited on or freed. */

@@ -26,6 +26,7 @@ typedef struct {
     const sb_token *end_tokens; /* any of these ends an answer */
     uint32_t end_token_count;
     sb_digest hash; /* of the tokenizer, end tokens and chat templates */
+    sb_digest input_form; /* of how an embedder's or a reranker's input is put together */
 } sb_vocabulary;
 
 /* Zeroed means the defaults. */

@@ -1,6 +1,7 @@
 """LLM inference that gives the same bits under any load and on any machine."""
 
 from samebits import _c
+from samebits.encoders import Embedder, Reranker
 from samebits.errors import (
     ArgumentError,
     Error,
@@ -21,12 +22,14 @@ __all__ = [
     "ArgumentError",
     "Chunk",
     "Completion",
+    "Embedder",
     "Error",
     "FileError",
     "FormatError",
     "LimitError",
     "NumericError",
     "OutOfMemoryError",
+    "Reranker",
     "Score",
     "UnsupportedError",
 ]

@@ -89,7 +89,7 @@ class Engine:
 
     def check_process(self) -> None:
         if self._process != os.getpid():
-            raise errors.Error("an LLM does not survive a fork: make one in each process")
+            raise errors.Error("an engine does not survive a fork: make one in each process")
 
     def counters(self) -> dict[str, int]:
         counters = lib.sb_engine_read_counters(self.handle.pointer)

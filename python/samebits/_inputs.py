@@ -30,6 +30,16 @@ def prompts(value: Any) -> list[Any]:
     return [items] if items and isinstance(items[0], Number) else items
 
 
+def texts(value: Any) -> list[Any]:
+    value = plain(value)
+    return [value] if isinstance(value, str) else _as_list("a str, or a list of them", value)
+
+
+def pairs(value: Any) -> list[Any]:
+    items = _as_list("a list of (query, document) pairs", value)
+    return [items] if len(items) == 2 and all(isinstance(x, str) for x in items) else items
+
+
 def conversations(value: Any) -> list[Any]:
     items = _as_list("a list of messages, or a list of such lists", value)
     return [messages(item) for item in ([items] if is_conversation(items) else items)]

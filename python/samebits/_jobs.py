@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samebits._arguments import choose, integer
-from samebits._c import Handle, array, exception, ffi, lib, span, string, struct
+from samebits._c import Handle, array, digest_text, exception, ffi, lib, span, struct
 from samebits._engine import Engine
 from samebits._tokens import token_id, token_list, utf8
 from samebits.results import Chunk, Completion, Score
@@ -76,12 +76,6 @@ def scoring_request(parameters: Mapping[str, Any], logits: bool) -> Any:
     request = generation_request({**parameters, "max_tokens": 0}, logits)
     request.prompt_logprobs = request.logprobs
     return request
-
-
-def _digest(digest: Any) -> str:
-    text = ffi.new("char[]", lib.SB_DIGEST_TEXT_SIZE)
-    lib.sb_digest_format(digest, text)
-    return string(text)
 
 
 @dataclass
@@ -165,7 +159,7 @@ class Job:
         return [
             Completion(
                 text="".join(choice.texts),
-                digest=_digest(choice.end.digest),
+                digest=digest_text(choice.end.digest),
                 finish_reason="length" if choice.end.reason == lib.SB_FINISH_LENGTH else "stop",
                 stop_reason=self._stop_reason(choice.end),
                 prompt_token_ids=list(self._prompt),
@@ -177,4 +171,4 @@ class Job:
 
     def take_score(self) -> Score:
         (choice,) = self._choices
-        return Score(digest=_digest(choice.end.prompt_digest), **self._shared_fields(choice))
+        return Score(digest=digest_text(choice.end.prompt_digest), **self._shared_fields(choice))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
@@ -32,21 +32,24 @@ def for_each(count: int, make: Callable[[int], R]) -> list[R]:
     return results
 
 
+def progress_bar(total: int, unit: str, progress: bool | None) -> Any:
+    return tqdm(
+        total=total,
+        unit=unit,
+        miniters=0,
+        leave=False,
+        disable=None if progress is None else not progress,
+        delay=0 if progress else _QUIET_SECONDS,
+    )
+
+
 def run_all(
     engine: Engine, count: int, start: Callable[[int], T], progress: bool | None
 ) -> list[T]:
     """All are started first, so that a bad prompt shows before any long wait."""
     with ExitStack() as stack:
         tasks = for_each(count, lambda index: stack.enter_context(closing(start(index))))
-        bar = tqdm(
-            total=count,
-            unit="prompt",
-            miniters=0,
-            leave=False,
-            disable=None if progress is None else not progress,
-            delay=0 if progress else _QUIET_SECONDS,
-        )
-        with bar:
+        with progress_bar(count, "prompt", progress) as bar:
             for done in engine.drive(tasks):
                 bar.update(done - bar.n)
     return tasks

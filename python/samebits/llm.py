@@ -19,6 +19,7 @@ from samebits._plain import plain
 from samebits._repeats import is_sampled, refuse_repeats
 from samebits._tokens import Tokenizer, token_list, utf8
 from samebits._weights import StateDict, model_from_state_dict
+from samebits.encoders import check_kind
 from samebits.parameters import (
     ChatParameters,
     DistributionParameters,
@@ -146,6 +147,7 @@ class LLM:
         self._config = _read_config(files.path) if files.path.is_dir() else None
 
     def _start(self, model: Handle) -> Engine:
+        check_kind(model, self.name, lib.SB_MODEL_GENERATOR)
         return Engine(
             model, self._tokenizer, self._draft, self._engine_options, self._service_options
         )

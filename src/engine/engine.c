@@ -16,6 +16,10 @@ enum {
 
 static const sb_vocabulary no_vocabulary;
 
+static bool generates(const sb_model *model) {
+    return sb_model_describe(model)->kind == SB_MODEL_GENERATOR;
+}
+
 static sb_status settle(const char *name, uint32_t *value, uint32_t standard, uint32_t most,
                         sb_error *error) {
     if (*value > most)
@@ -35,7 +39,8 @@ static sb_status settle_options(const sb_model *model, sb_engine_options *option
     if (!options->context)
         options->context = longest;
     SB_TRY(settle("max_batch", &options->max_batch, DEFAULT_MAX_BATCH, MAX_BATCH, error));
-    SB_TRY(settle("prefill_chunk", &options->prefill_chunk, SB_DEFAULT_PREFILL_CHUNK,
+    SB_TRY(settle("prefill_chunk", &options->prefill_chunk,
+                  generates(model) ? SB_DEFAULT_PREFILL_CHUNK : SB_ENCODE_STEP_ROWS,
                   MAX_PREFILL_CHUNK, error));
     SB_TRY(settle("kv_tokens", &options->kv_tokens, 0, SB_MAX_KV_TOKENS, error));
     if (options->speculate < SB_NO_SPECULATION || options->speculate > SB_MAX_SPECULATION)
@@ -51,6 +56,10 @@ static sb_status check_draft(const sb_model *model, const sb_vocabulary *vocabul
                              const sb_engine_options *options, sb_error *error) {
     if (!options->draft)
         return SB_OK;
+    if (!generates(model) || !generates(options->draft))
+        return SB_FAIL(error, SB_ERR_ARGUMENT,
+                       "the %s embeds or reranks, but drafts need two models that generate",
+                       generates(model) ? "draft model" : "model");
     if (options->speculate == SB_NO_SPECULATION)
         return SB_FAIL(error, SB_ERR_ARGUMENT,
                        "there is a draft model, but speculate turns drafts off");
@@ -91,6 +100,8 @@ static void describe(sb_engine *engine, const sb_model_info *model) {
     sb_hasher_add_field(&hasher, model->dtype, strlen(model->dtype));
     sb_hasher_add_digest(&hasher, model->hash);
     sb_hasher_add_digest(&hasher, engine->terms.vocabulary->hash);
+    if (model->kind != SB_MODEL_GENERATOR)
+        sb_hasher_add_digest(&hasher, engine->terms.vocabulary->input_form);
     char hash[SB_DIGEST_TEXT_SIZE];
     sb_digest_format(sb_hasher_digest(&hasher), hash);
     snprintf(engine->fingerprint, sizeof engine->fingerprint, "sb-%s-%s", info->numerics, hash);
@@ -107,6 +118,14 @@ static sb_status set_up(sb_engine *engine, const sb_model *model, const sb_vocab
     SB_TRY(settle_options(model, options, error));
     SB_TRY(check_draft(model, vocabulary, options, error));
     SB_TRY(sb_device_create(&options->compute, &engine->device, error));
+    engine->model = model;
+    engine->jobs = generates(model) ? &sb_generating_jobs : &sb_encoding_jobs;
+    engine->terms.vocabulary = vocabulary;
+    describe(engine, model_info);
+    if (!generates(model)) {
+        options->kv_tokens = 0;
+        return sb_encoder_init(&engine->encoder, model, engine->device, options->max_batch, error);
+    }
     /* Only now, since the threads' stacks count against a limit on address space. */
     sb_budget budget;
     SB_TRY(sb_budget_settle(model, asked, options, &budget, error));
@@ -119,7 +138,6 @@ static sb_status set_up(sb_engine *engine, const sb_model *model, const sb_vocab
     SB_TRY(sb_speculation_init(&engine->speculation, model_info, engine->device, options, &budget,
                                error));
     SB_TRY(list_textless_tokens(&engine->terms, error));
-    describe(engine, model_info);
     return sb_lane_init(&engine->lane, model, engine->device, options, &budget, error);
 }
 
@@ -181,6 +199,7 @@ void sb_engine_free(sb_engine *engine) {
 
     sb_speculation_free(&engine->speculation);
     sb_lane_free(&engine->lane);
+    sb_encoder_free(&engine->encoder);
     sb_device_free(engine->device);
     sb_free((void *)engine->terms.textless.items);
     pthread_cond_destroy(&engine->step_ended);

@@ -1,11 +1,13 @@
-/* The engine and its jobs, as engine.c, job.c, step.c and batch.c share them.
+/* The engine and its jobs, as the files of this folder share them.
  *
  * `mutex` guards only what callers and the stepping thread exchange, and is never held for long.
  * All else belongs to whichever thread has set `stepping`. */
 #ifndef SB_ENGINE_INTERNAL_H
 #define SB_ENGINE_INTERNAL_H
 
+#include "base/arena.h"
 #include "engine/choice.h"
+#include "engine/encoder.h"
 #include "engine/groups.h"
 #include "engine/lane.h"
 #include "engine/speculation.h"
@@ -36,22 +38,39 @@ struct sb_job {
     sb_place scope;
     sb_group *group;
     uint32_t started, unfinished; /* of the choices */
+
+    /* A job that embeds has this in place of choices, and of its order only `wake` and `group`. */
+    sb_encoder_job *encoding;
+    sb_arena memory; /* holds that */
     sb_choice choices[];
 };
+
+/* What the stepping thread does with jobs. An engine's are all of one kind, as its model is. */
+typedef struct {
+    void (*start)(sb_engine *engine, sb_job *job);
+    void (*cancel)(sb_engine *engine, sb_job *job); /* it may not have started, or have ended */
+    bool (*plan)(sb_engine *engine);                /* false if there is nothing to compute */
+    void (*run)(sb_engine *engine);
+} sb_job_kind;
+
+extern const sb_job_kind sb_generating_jobs, sb_encoding_jobs;
 
 struct sb_engine {
     sb_engine_info info;
     char fingerprint[64];
+    const sb_model *model;
+    const sb_job_kind *jobs;
     sb_terms terms;
     sb_speculation speculation;
     sb_device *device;
 
     /* The stepping thread's */
-    sb_lane lane;
+    sb_lane lane;       /* for generating, */
+    sb_encoder encoder; /* or else this */
     sb_groups groups;
     sb_job *outbox;            /* jobs with events to send at the end of the step */
     sb_engine_counters tally;  /* but for those that are worked out when they are published */
-    uint64_t choices_finished; /* in this step */
+    uint64_t choices_finished; /* in this step; an input to embed counts as a choice */
 
     pthread_mutex_t mutex;
     pthread_cond_t work_arrived, step_ended;
@@ -68,6 +87,15 @@ struct sb_engine {
 
 /* Called with the mutex held and no step running. It lets go of the mutex while it computes. */
 bool sb_engine_step_locked(sb_engine *engine);
+
+void sb_engine_count_step(sb_engine *engine, uint64_t sequences);
+
+/* NULL without memory. The job takes over the order. */
+sb_job *sb_job_create(sb_engine *engine, const sb_order *order);
+void sb_job_submit(sb_job *job, uint64_t choices);
+
+/* Its `outgoing` events go to the caller at the end of the step. */
+void sb_job_send(sb_engine *engine, sb_job *job);
 
 void sb_job_release(sb_job *job);
 

@@ -1,5 +1,6 @@
 /* The caller's side of a job. Only the calls that are named for it wait for a forward pass. */
 #include "base/alloc.h"
+#include "base/error.h"
 #include "base/fpenv.h"
 #include "engine/internal.h"
 
@@ -17,7 +18,7 @@ static void post(sb_engine *engine, sb_job *job) {
     pthread_cond_signal(&engine->work_arrived);
 }
 
-static sb_job *create_job(sb_engine *engine, const sb_order *order) {
+sb_job *sb_job_create(sb_engine *engine, const sb_order *order) {
     uint32_t choices = order->request.choices;
     sb_job *job = sb_alloc_zeroed(1, sizeof *job + choices * sizeof *job->choices);
     if (!job)
@@ -31,21 +32,31 @@ static sb_job *create_job(sb_engine *engine, const sb_order *order) {
     return job;
 }
 
+void sb_job_submit(sb_job *job, uint64_t choices) {
+    sb_engine *engine = job->engine;
+    pthread_mutex_lock(&engine->mutex);
+    engine->choices_unfinished += choices;
+    post(engine, job);
+    pthread_mutex_unlock(&engine->mutex);
+}
+
 sb_status sb_engine_submit(sb_engine *engine, const sb_request *request, sb_job **out,
                            sb_error *error) {
+    *out = NULL;
+    if (engine->jobs != &sb_generating_jobs)
+        return SB_FAIL(error, SB_ERR_ARGUMENT,
+                       "this model embeds or reranks, and has no logits: to generate or score "
+                       "text, load a language model");
     sb_order order;
     sb_fpenv mode = sb_fpenv_enter();
     sb_status status = sb_order_init(&order, &engine->terms, request, error);
     sb_fpenv_leave(mode);
-    sb_job *job = *out = status == SB_OK ? create_job(engine, &order) : NULL;
+    sb_job *job = *out = status == SB_OK ? sb_job_create(engine, &order) : NULL;
     if (!job) {
         sb_order_free(&order);
         return status == SB_OK ? SB_FAIL_NOMEM(error) : status;
     }
-    pthread_mutex_lock(&engine->mutex);
-    engine->choices_unfinished += job->unfinished;
-    post(engine, job);
-    pthread_mutex_unlock(&engine->mutex);
+    sb_job_submit(job, job->unfinished);
     return SB_OK;
 }
 

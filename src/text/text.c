@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/fpenv.h"
+#include "text/inputs.h"
 #include "text/markers.h"
 #include "text/prompt.h"
 
@@ -98,11 +99,16 @@ sb_status sb_text_read(const char *path, const sb_text_options *options, sb_text
     sb_fpenv saved = sb_fpenv_enter();
     sb_status status = load(text, path, options ? options->chat_template : NULL, error);
     sb_fpenv_leave(saved);
-    if (status == SB_OK)
-        *out = text;
-    else
+    if (status != SB_OK) {
         sb_text_free(text);
-    return status;
+        return status;
+    }
+    sb_hasher hasher;
+    sb_hasher_start(&hasher);
+    sb_text_hash_input_form(text, &hasher);
+    text->vocabulary.input_form = sb_hasher_digest(&hasher);
+    *out = text;
+    return SB_OK;
 }
 
 sb_token sb_text_added_token(const sb_text *text, const char *content) {

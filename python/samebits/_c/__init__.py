@@ -4,12 +4,13 @@ Nothing is declared here: cffi reads the headers. It releases the GIL during eac
 """
 
 from samebits._c.library import COMMAND, exception, ffi, lib
-from samebits._c.memory import Handle, array, span, string, struct, take_string
+from samebits._c.memory import Handle, array, digest_text, span, string, struct, take_string
 
 __all__ = [
     "COMMAND",
     "Handle",
     "array",
+    "digest_text",
     "exception",
     "ffi",
     "lib",

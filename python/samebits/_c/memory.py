@@ -41,6 +41,12 @@ def span(text: Any) -> str:
     return str(ffi.buffer(text.bytes, text.length), "utf-8") if text.length else ""
 
 
+def digest_text(digest: Any) -> str:
+    text = ffi.new("char[]", lib.SB_DIGEST_TEXT_SIZE)
+    lib.sb_digest_format(digest, text)
+    return string(text)
+
+
 def take_string(function: Callable[..., None], *arguments: Any) -> bytes:
     """What a function hands over through its last parameters, a `char **` and a `size_t *`."""
     text, length = ffi.new("char **"), ffi.new("size_t *")
