@@ -22,7 +22,8 @@ static const char *cassette_obstacle(const json_t *record) {
     const json_t *response = json_object_get(record, "response");
     if (json_integer_value(json_object_get(record, "status")) > 200 &&
         !json_object_get(response, "error") && !json_object_get(response, "choices") &&
-        !json_object_get(response, "output"))
+        !json_object_get(response, "output") && !json_object_get(response, "data") &&
+        !json_object_get(response, "results"))
         return "the request failed, so there is no answer to check";
     char path[64];
     snprintf(path, sizeof path, "%.*s", (int)strcspn(url, "?"), url);

@@ -4,7 +4,7 @@
 
 #include "cli/options.h"
 
-extern const usage agree_usage, batch_usage, bench_usage, chat_usage, completion_usage,
+extern const usage agree_usage, batch_usage, bench_usage, chat_usage, completion_usage, embed_usage,
     fliprate_usage, info_usage, manual_usage, probe_usage, proxy_usage, pull_usage, run_usage,
     score_usage, selftest_usage, serve_usage, ties_usage, tokenize_usage, verify_usage;
 

@@ -64,6 +64,8 @@ static void write_numbers(sb_buffer *text, const metrics *server, sb_engine *eng
          "Forward passes with both prompt and decode rows."},
         {"prompt_tokens_total", "counter", now.prompt_tokens, "Tokens in prompts."},
         {"generated_tokens_total", "counter", now.generated_tokens, "Tokens generated."},
+        {"embedded_inputs_total", "counter", now.embedded_inputs,
+         "Texts that got a vector, or documents a score."},
         {"prefix_cache_hit_tokens_total", "counter", now.prefix_cache_hit_tokens,
          "Tokens found in the prefix cache."},
         {"preemptions_total", "counter", now.preemptions,

@@ -53,13 +53,13 @@ SB_API void sb_openai_free(sb_openai *service);
 typedef struct {
     const char *url;    /* as a label for logs and metrics */
     const char *method; /* "GET" or "POST" */
-    bool generates;     /* it makes an answer, and so has an exchange record */
+    bool generates;     /* it makes text, vectors or scores, and so has an exchange record */
     bool computes;      /* it needs the engine: it generates, or it is /v1/verify */
 } sb_route;
 
 /* The route that serves a path without its query string, or NULL. The routes are
- * /v1/chat/completions, /v1/completions, /v1/responses, /v1/verify, /v1/models, /v1/models/NAME,
- * /tokenize, /detokenize and /tokenizer_info. */
+ * /v1/chat/completions, /v1/completions, /v1/responses, /v1/embeddings, /v1/rerank, /rerank,
+ * /v1/verify, /v1/models, /v1/models/NAME, /tokenize, /detokenize and /tokenizer_info. */
 SB_API const sb_route *sb_openai_route(const char *url);
 
 typedef enum {
@@ -114,7 +114,7 @@ typedef enum {
     SB_FAILURE_TEXT_RULES,  /* "expect_text_rules" names others */
     SB_FAILURE_INTERNAL,    /* such as logits that are not finite */
     SB_FAILURE_OUT_OF_MEMORY,
-    SB_FAILURE_CANCELLED, /* a verification, which has no partial result */
+    SB_FAILURE_CANCELLED, /* a verification, vectors or scores, which have no partial result */
 } sb_failure;
 
 /* See docs/guide/audit.md. */
@@ -154,7 +154,7 @@ typedef struct {
     sb_string reasoning, text;
 
     /* Once done. A stream that failed midway has the failure's status here, and has sent the error
-     * as an event. A cancelled exchange has 200, and null for each unfinished finish_reason. */
+     * as an event. Cancelled text has 200, and null for each unfinished finish_reason. */
     int status;
     sb_string body;            /* JSON on one line, NUL-terminated; empty for a stream */
     const char *error_message; /* NULL with status 200 */

@@ -25,7 +25,7 @@ typedef struct {
     const uint8_t *flags;       /* SB_TOKEN_* for each token */
     const sb_token *end_tokens; /* any of these ends an answer */
     uint32_t end_token_count;
-    sb_digest hash; /* of the tokenizer, end tokens and chat templates */
+    sb_digest hash;       /* of the tokenizer, end tokens and chat templates */
     sb_digest input_form; /* of how an embedder's or a reranker's input is put together */
 } sb_vocabulary;
 

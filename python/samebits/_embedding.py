@@ -77,7 +77,9 @@ def compute(
                 first, job = jobs[0]
                 deque(engine.drive([job]), maxlen=0)
                 count = job.results.count
-                values = np.frombuffer(ffi.buffer(job.results.values[0 : count * width]), rows.dtype)
+                values = np.frombuffer(
+                    ffi.buffer(job.results.values[0 : count * width]), rows.dtype
+                )
                 rows[first : first + count] = values.reshape(count, width)
                 if digests is not None:
                     digests.extend(map(digest_text, job.results.digests[0:count]))

@@ -1,12 +1,14 @@
-/* An API that generates is a reader and a writer, with a row in apis.c. */
+/* An API that computes is a reader and a writer, with a row in apis.c. */
 #ifndef SB_API_API_H
 #define SB_API_API_H
 
+#include "api/embedding.h"
 #include "api/generation.h"
 
 typedef struct {
     sb_generation *generation;
     const sb_api_request *request;
+    const sb_embedding *embedding; /* in place of those two, for vectors or scores */
     sb_buffer *out;
     sb_digest id;
     int64_t created;
@@ -18,6 +20,7 @@ typedef struct {
     sb_route route;
     const char *input_key; /* by which a batch line without a url is known to be of this API */
     sb_request_reader *read;
+    sb_embedding_reader *read_inputs; /* in place of that; such an API has no stream or choices */
     void (*write_whole)(sb_writer *writer);
     void (*write_news)(sb_writer *writer); /* a stream's events since the last call */
     void (*write_end)(sb_writer *writer, const sb_fault *fault); /* of a stream */

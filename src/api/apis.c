@@ -2,7 +2,13 @@
 
 #include <string.h>
 
-const sb_api *const sb_apis[] = {&sb_chat_api, &sb_completion_api, &sb_responses_api, NULL};
+const sb_api *const sb_apis[] = {&sb_chat_api,
+                                 &sb_completion_api,
+                                 &sb_responses_api,
+                                 &sb_embeddings_api,
+                                 &sb_rerank_api,
+                                 &sb_bare_rerank_api,
+                                 NULL};
 
 const sb_api *sb_api_find(const char *url) {
     const sb_api *const *api = sb_apis;

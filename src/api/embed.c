@@ -4,10 +4,8 @@
 #include "base/fpenv.h"
 #include "base/util.h"
 #include "engine/encoder.h"
+#include "model/prompts.h"
 #include "text/encoder_inputs.h"
-
-#include <stdio.h>
-#include <string.h>
 
 typedef struct {
     const sb_model *model;
@@ -80,7 +78,7 @@ static sb_status tokenise(const preparation *work, const sb_embed_input *input,
     if (status == SB_ERR_LIMIT && !work->options.truncate &&
         tokenised->whole_count > work->options.limit)
         return SB_FAIL(error, status,
-                       "%s %zu tokens, but at most %zu fit; split it, or have it cut with truncate",
+                       "%s %zu tokens, but at most %zu fit; split it, or ask to truncate it",
                        work->reranks ? "with the query, the document has" : "the text has",
                        tokenised->whole_count, work->options.limit);
     encoding->tokens = tokenised->tokens;
@@ -104,16 +102,8 @@ static sb_status prepare(const preparation *work, size_t *index, sb_error *error
     return SB_OK;
 }
 
-static sb_status check_prompt_name(const sb_model_info *model, const char *name, sb_error *error) {
-    char names[256] = "";
-    for (size_t i = 0; i < model->prompt_count; i++) {
-        if (strcmp(model->prompts[i].name, name) == 0)
-            return SB_OK;
-        snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s", i ? ", " : "",
-                 model->prompts[i].name);
-    }
-    return SB_FAIL(error, SB_ERR_ARGUMENT, "this model has no prompt named %.60s; it has %s", name,
-                   model->prompt_count ? names : "none");
+static bool names_unknown_prompt(const sb_model *model, const sb_embed_request *request) {
+    return request->prompt_name && !sb_prompts_find(sb_model_prompts(model), request->prompt_name);
 }
 
 sb_status sb_embed_submit(sb_engine *engine, const sb_text *text, const sb_embed_request *request,
@@ -125,8 +115,6 @@ sb_status sb_embed_submit(sb_engine *engine, const sb_text *text, const sb_embed
     const sb_model *model = sb_engine_model(engine);
     const sb_model_info *info = sb_model_describe(model);
     SB_TRY(check_request(info, request, error));
-    if (request->prompt_name)
-        SB_TRY(check_prompt_name(info, request->prompt_name, error));
     uint32_t context = sb_engine_describe(engine)->options.context;
     preparation work = {
         .model = model,
@@ -146,7 +134,7 @@ sb_status sb_embed_submit(sb_engine *engine, const sb_text *text, const sb_embed
     sb_fpenv_leave(saved);
     if (status == SB_OK)
         status = sb_engine_submit_encodings(engine, request, work.encodings, &index, out, error);
-    if (refused && status != SB_ERR_NOMEM)
+    if (refused && status != SB_ERR_NOMEM && !names_unknown_prompt(model, request))
         *refused = index;
     for (size_t i = 0; work.tokenised && i < count; i++)
         sb_text_input_free(&work.tokenised[i]);

@@ -53,6 +53,7 @@ void sb_api_request_read_members(sb_api_request *request, const sb_openai *servi
                                  const json_t *body, sb_request_reader *read, int64_t default_seed,
                                  sb_fault *fault) {
     *request = (sb_api_request){.service = service, .body = body, .job = sb_request_defaults()};
+    sb_require_model_kind(service, SB_MODEL_GENERATOR, fault);
     sb_fields fields = sb_fields_open(body, &request->arena, fault);
     request->job.sampling.seed = default_seed;
     read(&fields, request);

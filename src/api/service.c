@@ -49,3 +49,19 @@ void sb_openai_free(sb_openai *service) {
     sb_free(service->chat_template);
     sb_free(service);
 }
+
+void sb_require_model_kind(const sb_openai *service, sb_model_kind wanted, sb_fault *fault) {
+    static const struct {
+        const char *name, *work, *way_in;
+    } kinds[] = {
+        [SB_MODEL_GENERATOR] = {"a language model", "generate text",
+                                "/v1/chat/completions or /v1/completions"},
+        [SB_MODEL_EMBEDDER] = {"an embedder", "make vectors", "/v1/embeddings or `samebits embed`"},
+        [SB_MODEL_RERANKER] = {"a reranker", "score documents", "/v1/rerank"},
+    };
+    sb_model_kind kind = service->model->kind;
+    if (kind != wanted)
+        sb_fault_set(fault, SB_FAILURE_BAD_REQUEST, "model",
+                     "%s is %s, and cannot %s: use it with %s, or load %s", service->model_name,
+                     kinds[kind].name, kinds[wanted].work, kinds[kind].way_in, kinds[wanted].name);
+}

@@ -1,6 +1,7 @@
 #ifndef SB_API_SERVICE_H
 #define SB_API_SERVICE_H
 
+#include "api/fault.h"
 #include "chat/constraint.h"
 #include "samebits/openai.h"
 
@@ -19,5 +20,8 @@ struct sb_openai {
     sb_chat_model chat, chat_of_rules_1;
     sb_grammar_cache *grammars;
 };
+
+/* Refuses a request for another kind of model, and says where this one's are sent. */
+void sb_require_model_kind(const sb_openai *service, sb_model_kind wanted, sb_fault *fault);
 
 #endif

@@ -104,8 +104,8 @@ static void take_result(sb_engine *engine, sb_encoder_job *work, const sb_encodi
 static void run(sb_engine *engine) {
     sb_encoder *encoder = &engine->encoder;
     sb_engine_count_step(engine, encoder->count);
-    bool together = sb_forward_encode(encoder->forward, encoder->inputs, encoder->count, NULL) ==
-                    SB_OK;
+    bool together =
+        sb_forward_encode(encoder->forward, encoder->inputs, encoder->count, NULL) == SB_OK;
     for (size_t i = 0; i < encoder->count; i++) {
         sb_encoder_job *work = encoder->owners[i];
         if (!together && work->error.status == SB_OK)

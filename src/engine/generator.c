@@ -98,13 +98,13 @@ static void count_pools(sb_engine *engine) {
 static bool plan(sb_engine *engine) {
     sb_choice *stuck = (sb_choice *)sb_lane_plan(&engine->lane);
     if (stuck) {
-    sb_error error;
-    sb_error_set(&error, SB_ERR_NOMEM, "out of memory for a KV pool of more than %u tokens",
-                 sb_lane_tokens_backed(&engine->lane));
-    sb_choice_fail(stuck, &error);
-    retire(engine, stuck);
-    start_other_choices(engine, stuck->job);
-}
+        sb_error error;
+        sb_error_set(&error, SB_ERR_NOMEM, "out of memory for a KV pool of more than %u tokens",
+                     sb_lane_tokens_backed(&engine->lane));
+        sb_choice_fail(stuck, &error);
+        retire(engine, stuck);
+        start_other_choices(engine, stuck->job);
+    }
     count_pools(engine);
     return engine->lane.scheduler.running.first;
 }

@@ -45,6 +45,7 @@ sb_status sb_exchange_start_parsed(sb_openai *service, const char *url, sb_strin
     exchange->request = json_incref(parsed);
     exchange->writer = (sb_writer){.generation = &exchange->generation,
                                    .request = &exchange->generation.request,
+                                   .embedding = &exchange->embedding,
                                    .id = make_id(&given, body.bytes, body.length),
                                    .created = given.created,
                                    .reproducible = given.reproducible};
@@ -60,9 +61,9 @@ sb_status sb_exchange_start_parsed(sb_openai *service, const char *url, sb_strin
     return SB_OK;
 }
 
-static void write_error(sb_buffer *out, const sb_exchange *exchange) {
+static void write_error(sb_buffer *out, const sb_exchange *exchange, const sb_fault *fault) {
     const sb_api *api = exchange->endpoint.api;
-    (api ? api->write_error : sb_write_openai_error)(out, &exchange->fault);
+    (api ? api->write_error : sb_write_openai_error)(out, fault);
 }
 
 static void advance(sb_exchange *exchange, bool block) {
@@ -82,7 +83,7 @@ static void advance(sb_exchange *exchange, bool block) {
         sb_fault_out_of_memory(fault);
     if (fault->kind && !exchange->streamed) {
         sb_buffer_free(&exchange->body);
-        write_error(&exchange->body, exchange);
+        write_error(&exchange->body, exchange, fault);
     }
     if (exchange->events.failed || exchange->body.failed) {
         *fault = (sb_fault){0}; /* an earlier one could not be written, so this is the reply */
@@ -135,17 +136,22 @@ sb_reply sb_exchange_wait(sb_exchange *exchange) {
 }
 
 sb_exchange_facts sb_exchange_describe(const sb_exchange *exchange) {
-    sb_exchange_facts facts = sb_generation_facts(&exchange->generation);
+    sb_exchange_facts facts = exchange->embedding.job ? sb_embedding_facts(&exchange->embedding)
+                                                      : sb_generation_facts(&exchange->generation);
     if (exchange->fault.kind)
         facts.ending = SB_ENDING_ERROR;
     facts.finish_reason = sb_ending_name(&exchange->generation.request, facts.ending);
     return facts;
 }
 
-static void write_recorded_response(sb_buffer *out, sb_exchange *exchange) {
+static void write_outcome(sb_buffer *out, sb_exchange *exchange) {
+    sb_fault fault = exchange->fault;
+    if (exchange->embedding.job && !exchange->embedding.results)
+        sb_embedding_fault_cancelled(&fault);
+    sb_emit_integer(out, "status", sb_fault_status(&fault));
     sb_emit_key(out, "response");
-    if (exchange->fault.kind) {
-        write_error(out, exchange);
+    if (fault.kind) {
+        write_error(out, exchange, &fault);
         return;
     }
     sb_writer writer = exchange->writer;
@@ -168,8 +174,7 @@ sb_status sb_exchange_record(sb_exchange *exchange, const char *previous, char *
         sb_emit_json(&out, "request", exchange->request, NULL);
     else
         sb_emit_string(&out, "request", sb_string_of_buffer(&exchange->unparsed));
-    sb_emit_integer(&out, "status", sb_fault_status(&exchange->fault));
-    write_recorded_response(&out, exchange);
+    write_outcome(&out, exchange);
     sb_record_write_engine(&out, exchange->service);
     if (previous)
         sb_emit_text(&out, "previous", previous);
@@ -181,12 +186,15 @@ sb_status sb_exchange_record(sb_exchange *exchange, const char *previous, char *
 void sb_exchange_cancel(sb_exchange *exchange) {
     atomic_store(&exchange->cancelled, true);
     sb_generation_cancel(&exchange->generation);
+    sb_embedding_cancel(&exchange->embedding);
+    sb_embedding_cancel(&exchange->verification.embedding);
 }
 
 void sb_exchange_free(sb_exchange *exchange) {
     if (!exchange)
         return;
     sb_generation_free(&exchange->generation);
+    sb_embedding_free(&exchange->embedding);
     sb_verification_free(&exchange->verification);
     json_decref(exchange->request);
     sb_buffer_free(&exchange->unparsed);

@@ -66,11 +66,26 @@ static bool advance_generating(sb_exchange *exchange, bool block) {
     return !generation->open_choices;
 }
 
-static void write_generated(sb_exchange *exchange) {
+static void write_answer(sb_exchange *exchange) {
     if (exchange->streamed)
         exchange->endpoint.api->write_end(&exchange->writer, &exchange->fault);
     else if (!exchange->fault.kind)
         exchange->endpoint.api->write_whole(&exchange->writer);
+}
+
+static void start_embedding(sb_exchange *exchange, sb_string body,
+                            const sb_exchange_options *options) {
+    if (!parse_body(exchange, body))
+        return;
+    sb_embedding_read(&exchange->embedding, exchange->service, exchange->request,
+                      exchange->endpoint.api->read_inputs, &exchange->fault);
+    sb_asker asker = sb_asker_of(options);
+    sb_embedding_submit(&exchange->embedding, &asker, &exchange->fault);
+    exchange->writer.out = &exchange->body;
+}
+
+static bool advance_embedding(sb_exchange *exchange, bool block) {
+    return sb_embedding_collect(&exchange->embedding, block, &exchange->fault);
 }
 
 static void start_verifying(sb_exchange *exchange, sb_string body,
@@ -106,7 +121,8 @@ static void start_lookup(sb_exchange *exchange, sb_string body,
     sb_arena_free(&arena);
 }
 
-static const sb_handler generating = {start_generating, advance_generating, write_generated};
+static const sb_handler generating = {start_generating, advance_generating, write_answer};
+static const sb_handler embedding = {start_embedding, advance_embedding, write_answer};
 static const sb_handler verifying = {start_verifying, advance_verifying, write_verdict};
 static const sb_handler looking_up = {.start = start_lookup};
 
@@ -127,7 +143,7 @@ static const struct {
 sb_endpoint sb_endpoint_find(const char *url) {
     const sb_api *api = sb_api_find(url);
     if (api)
-        return (sb_endpoint){&api->route, generating, .api = api};
+        return (sb_endpoint){&api->route, api->read ? generating : embedding, .api = api};
     for (size_t i = 0; i < SB_COUNT(routes); i++) {
         const char *known = routes[i].route.url;
         size_t length = strlen(known);

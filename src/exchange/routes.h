@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     const sb_route *route;
     sb_handler handler;
-    const sb_api *api; /* what the handler works with: this if it generates, */
+    const sb_api *api; /* what the handler works with: this if it makes an answer, */
     sb_lookup *lookup; /* and this if it needs no engine */
 } sb_endpoint;
 
@@ -40,6 +40,7 @@ struct sb_exchange {
     sb_fault fault;
 
     sb_generation generation;
+    sb_embedding embedding;
     sb_verification verification;
     sb_writer writer;
     bool streamed, gives_text, done;

@@ -68,6 +68,13 @@ void sb_emit_digest(sb_buffer *out, const char *key, sb_digest digest) {
     sb_emit_text(out, key, text);
 }
 
+void sb_emit_floats(sb_buffer *out, const char *key, const float *values, size_t count) {
+    sb_emit_array(out, key);
+    for (size_t i = 0; i < count; i++)
+        sb_emit_float(out, NULL, values[i]);
+    sb_emit_array_end(out);
+}
+
 void sb_emit_tokens(sb_buffer *out, const char *key, const sb_token *tokens, size_t count) {
     sb_emit_array(out, key);
     for (size_t i = 0; i < count; i++)

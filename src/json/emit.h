@@ -21,6 +21,7 @@ void sb_emit_float(sb_buffer *out, const char *key, float value);
 void sb_emit_string(sb_buffer *out, const char *key, sb_string string);
 void sb_emit_text(sb_buffer *out, const char *key, const char *text); /* NULL is null */
 void sb_emit_digest(sb_buffer *out, const char *key, sb_digest digest);
+void sb_emit_floats(sb_buffer *out, const char *key, const float *values, size_t count);
 void sb_emit_tokens(sb_buffer *out, const char *key, const sb_token *tokens, size_t count);
 
 /* `value`, or if it is NULL the JSON text `otherwise`. */

@@ -32,8 +32,8 @@ sb_json_view sb_walk_next(sb_json_walk *walk);
 /* Of several with that key, the last, which is the one that a parser keeps. */
 sb_json_view sb_view_member(sb_json_view object, const char *key);
 
-/* Appends the text with every list of logprobs or of token ids emptied. What is left of a reply is
- * about the size of its words. */
+/* Appends the text with every list of logprobs or of token ids, and every vector, emptied. What is
+ * left of a reply is about the size of its words. */
 void sb_view_outline(sb_buffer *out, sb_json_view view);
 
 /* sb_json_parse() of that outline. */

@@ -136,7 +136,8 @@ static bool objects_differ(sb_json_view recorded, sb_json_view recomputed, sb_co
     }
     const char *key;
     json_object_foreach (unmatched, key, place) {
-        if (!differ && sb_is_among(key, required))
+        if (!differ && (sb_is_among(key, required) ||
+                        (comparison.required && sb_is_among(key, comparison.required))))
             differ = member_differs(key, (sb_json_view){0}, view_at(recomputed, place), comparison,
                                     found);
     }

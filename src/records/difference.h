@@ -8,8 +8,9 @@
 
 /* Each list holds names of members, ends with NULL, and may be NULL. */
 typedef struct {
-    const char *const *only;   /* of the response and of its choices; without it, all */
-    const char *const *except; /* at any depth */
+    const char *const *only;     /* of the response and of its choices; without it, all */
+    const char *const *except;   /* at any depth */
+    const char *const *required; /* also make up the answer, at any depth */
 } sb_comparison;
 
 /* Start from {0}. */

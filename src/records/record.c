@@ -129,9 +129,10 @@ static void read_answer(sb_record *record, sb_fields *fields) {
     sb_fields response = {.object = record->response, .path = "response", .fault = fields->fault};
     record->text_rules = (uint32_t)sb_field_integer(&response, "text_rules", 1, INT32_MAX, 1);
     const json_t *first = sb_response_choice(record->api, record->response, 0);
-    record->has_token_ids = sb_json_member(first, "token_ids") ||
-                            sb_json_member(first, "prompt_token_ids") ||
-                            sb_json_member(record->response, "prompt_token_ids");
+    if (record->api->read)
+        record->has_token_ids = sb_json_member(first, "token_ids") ||
+                                sb_json_member(first, "prompt_token_ids") ||
+                                sb_json_member(record->response, "prompt_token_ids");
 }
 
 static bool names_model_of(const sb_record *record, const sb_openai *service) {

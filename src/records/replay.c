@@ -268,7 +268,7 @@ static void compare_words(sb_replay *replay, const sb_record *record, sb_json_vi
         if (record->api->choices_key)
             sb_buffer_printf(&found.path, "choices[%zu]", i);
         sb_find_difference(sb_walk_next(&theirs), sb_walk_next(&ours),
-                           (sb_comparison){worded, except}, &found);
+                           (sb_comparison){.only = worded, .except = except}, &found);
         /* What tokens spell owes nothing to the weights. */
         replay->weights_unproven &= !found.found;
         if (found.found &&

@@ -1,6 +1,7 @@
 #include "records/verify.h"
 
 #include "base/util.h"
+#include "records/embedding_record.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -216,12 +217,16 @@ void sb_verification_start(sb_verification *verification, const sb_openai *servi
     sb_fault refusal = {0};
     if (!record->request)
         sb_fault_set(&refusal, SB_FAILURE_BAD_REQUEST, NULL, "the body is not a JSON object");
+    else if (record->api && record->api->read_inputs)
+        sb_record_embed_again(record, service, &verification->asker, &verification->embedding,
+                              &refusal, fault);
     else if (record->api)
         sb_api_request_read(&generation->request, service, record->request, record->api->read,
                             sb_record_seed(record), &refusal);
-    if (record->status == 400 && record->api && !refusal.kind)
+    bool generates = record->api && record->api->read;
+    if (record->status == 400 && generates && !refusal.kind)
         try_submitting(record, generation, &refusal);
-    if (record->status == 200 && !refusal.kind)
+    if (record->status == 200 && generates && !refusal.kind)
         submit_claims(verification, generation, &refusal, fault);
 
     if (sb_fault_is_ours(&refusal)) {
@@ -277,6 +282,24 @@ static void compare(sb_verification *verification, sb_generation *generation, sb
     }
 }
 
+static void compare_embedding(sb_verification *verification, sb_fault *fault) {
+    const sb_embedding *embedding = &verification->embedding;
+    sb_difference *difference = &verification->difference;
+    sb_record_compare_embedding(&verification->record, embedding, difference);
+    if (difference->explanation.failed) {
+        sb_fault_out_of_memory(fault);
+    } else if (difference->found) {
+        explain_difference(verification, fault);
+    } else {
+        size_t count = embedding->results->count;
+        sb_buffer_printf(&verification->message, "%zu %s%s recomputed", count,
+                         embedding->service->model->kind == SB_MODEL_RERANKER ? "score" : "vector",
+                         count == 1 ? "" : "s");
+        pronounce(verification, SB_VERDICT_MATCH, NULL);
+        verification->verdict.recomputed = true;
+    }
+}
+
 static void judge_replay(sb_verification *verification, sb_fault *fault) {
     sb_replay *replay = &verification->replay;
     sb_replay_conclude(replay, &verification->record, fault);
@@ -296,6 +319,11 @@ static bool is_over(const sb_verification *verification, const sb_fault *fault) 
 
 bool sb_verification_advance(sb_verification *verification, sb_generation *generation, bool block,
                              sb_fault *fault) {
+    if (verification->embedding.job && !is_over(verification, fault)) {
+        if (sb_embedding_collect(&verification->embedding, block, fault) && !fault->kind)
+            compare_embedding(verification, fault);
+        return is_over(verification, fault);
+    }
     for (; !is_over(verification, fault); block = false) {
         sb_generation *running =
             verification->replays ? &verification->replay.generation : generation;
@@ -311,6 +339,7 @@ bool sb_verification_advance(sb_verification *verification, sb_generation *gener
 }
 
 void sb_verification_free(sb_verification *verification) {
+    sb_embedding_free(&verification->embedding);
     sb_replay_free(&verification->replay);
     sb_difference_free(&verification->difference);
     sb_record_free(&verification->record);

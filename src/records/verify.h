@@ -13,6 +13,8 @@ typedef struct {
     sb_record record;
     sb_difference difference; /* from today's reply */
 
+    sb_embedding embedding; /* for a record of vectors or scores, in place of the generation */
+
     bool replays;
     sb_replay replay;
 

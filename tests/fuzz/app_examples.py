@@ -102,6 +102,7 @@ LOOKUP = _head(
 RESPONSES = [
     ("0", ANSWER, STREAM),
     ("0", PLAIN_ANSWER, ANSWER),
+    ("3", {"model": "m", "data": [{"index": i, "embedding": [0.5, -1]} for i in (1, 0)]}),
     ("1", f"key={SECRET}&a=%ff", "", {"api_key": "a"}, _head("application/json"), [SECRET, 1.0]),
     ("1", "", FORM, "a=b+c&a=%C3%A9&token=d", _head("text/event-stream"), STREAM),
     ("1", "", "multipart/form-data; boundary=b", UPLOAD, _head("text/event-stream"), NAMED_EVENTS),

@@ -5,6 +5,7 @@
 #include "support/fuzz.h"
 
 #include "base/alloc.h"
+#include "measure/endpoint/vectors.h"
 #include "measure/flips/gap_log.h"
 #include "measure/probe/comparison.h"
 #include "measure/probe/ties.h"
@@ -14,6 +15,7 @@
 #include "proxy/request.h"
 
 #include <curl/curl.h>
+#include <math.h>
 #include <stdarg.h>
 
 static struct {
@@ -98,6 +100,18 @@ static bool measure(sb_string input) {
     answer_free(&a);
     answer_free(&b);
     return are_answers;
+}
+
+/* ---- The reply to a request for two embeddings ---- */
+
+static bool embeddings(sb_string body) {
+    endpoint_answer answer;
+    sb_error error = {0};
+    bool read = fuzz_succeeded(vectors_parse(body.bytes, body.length, 2, &answer, &error), &error);
+    for (size_t i = 0; read && i < 2; i++)
+        require(isfinite(answer.vectors[i][answer.dimensions - 1]), "");
+    answer_free(&answer);
+    return read;
 }
 
 /* ---- The proxy: a request's query, type and body, then the upstream's head and body ---- */
@@ -232,7 +246,7 @@ static bool hub(sb_string input) {
 }
 
 bool fuzz_input(sb_string input) {
-    static fuzz_reader *const readers[] = {measure, proxy, hub};
+    static fuzz_reader *const readers[] = {measure, proxy, hub, embeddings};
     wire.piece = SIZE_MAX;
     return fuzz_dispatch(readers, SB_COUNT(readers), input);
 }

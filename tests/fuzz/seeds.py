@@ -8,6 +8,7 @@ import app_examples
 import call_forms
 import exchanges
 import seed_examples as examples
+from golden import encoders
 from tiny_models import FAMILIES, write_model
 from tiny_models.gguf_files import write_gguf
 from tokenizer_support import add_tokenizer_keys
@@ -37,6 +38,7 @@ SIZES = {
     "qwen3_moe": {**LLAMA_STYLE, "num_experts": 3, "moe_intermediate_size": 1},
 }
 WHOLE_BLOCKS = {**LLAMA_STYLE, "hidden_size": 32, "intermediate_size": 32, "head_dim": 16}
+ENCODERS = dict(enumerate(encoders.CASES, start=len(exchanges.TEMPLATES)))
 
 
 def _as_bytes(part):
@@ -120,10 +122,16 @@ def _write_served_models(folder):
     del sizes["vocab_size"]
     for number, template in enumerate(exchanges.TEMPLATES.values()):
         write_model(folder / str(number), template=template, **sizes)
+    for number, model in ENCODERS.items():
+        if not (folder / str(number)).exists():
+            encoders.write_model(folder, model).rename(folder / str(number))
 
 
 def _request(folder):
     _write_served_models(folder)
+    for number, model in ENCODERS.items():
+        for url, body in encoders.CASES[model].values():
+            yield _join(f"{number}{url}", body)
     for url, body in examples.GENERATING_REQUESTS:
         yield _join(f"0{url}", {**body, "stream": False})
         yield _join(f"0{url}", {**body, "stream": True})
@@ -136,6 +144,9 @@ def _request(folder):
 
 def _record(folder):
     _write_served_models(folder)
+    for number, model in ENCODERS.items():
+        with exchanges.Api(folder / str(number)) as api:
+            yield from (_as_bytes(api.send(*x).record) for x in encoders.CASES[model].values())
     with exchanges.Api(folder / "0") as api:
         yield _as_bytes(api.send(exchanges.CHAT, {"messages": []}).record)
         for url, body in [*examples.GENERATING_REQUESTS, examples.TOOL_REQUEST]:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from cli_helpers import PROGRAM
 from exchanges import Api
-from golden import families, interfaces, read_lines, records, stored
+from golden import encoders, families, interfaces, read_lines, records, stored
 from golden.model_files import checksum
 from golden.models import write_model
 from tiny_models import FAMILIES
@@ -28,6 +28,10 @@ def append(path, lines):
         with path.open("a", encoding="utf-8") as file:
             file.writelines(f"{line}\n" for line in lines)
         print(f"{path.name}: {len(lines)} added")
+
+
+def append_records(path, new):
+    append(path, [json.dumps(record, ensure_ascii=False, separators=(",", ":")) for record in new])
 
 
 def add_checksum(name, compute):
@@ -52,8 +56,15 @@ def add_records(model, scratch):
         for record in new:
             records.assert_shows_its_feature(api, model, record)
     add_checksum(model, lambda: checksum(path))
-    lines = [json.dumps(record, ensure_ascii=False, separators=(",", ":")) for record in new]
-    append(records.path_of(model), lines)
+    append_records(records.path_of(model), new)
+
+
+def add_encoder_records(model, scratch):
+    path, recorded = encoders.write_model(scratch, model), encoders.read(model)
+    with Api(path) as api:
+        cases = [case for name, case in encoders.requests(model).items() if name not in recorded]
+        append_records(encoders.path_of(model), [api.send(*case).record for case in cases])
+    add_checksum(model, lambda: checksum(path))
 
 
 def add_stored_files(scratch):
@@ -67,6 +78,8 @@ def add_stored_files(scratch):
 def main(scratch):
     for model in records.CASES:
         add_records(model, scratch)
+    for model in encoders.CASES:
+        add_encoder_records(model, scratch)
     new_families = [name for name in FAMILIES if name not in families.read()]
     append(families.PATH, [families.new_line(name, scratch) for name in new_families])
     for name in records.SWEPT_TOKENIZERS:

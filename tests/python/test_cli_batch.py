@@ -160,7 +160,7 @@ BAD_LINES = [
     (completion(["x"]), "invalid_custom_id", "must be a string"),
     (REQUESTS[0], "duplicate_custom_id", "same custom_id"),
     ({**completion("get"), "method": "GET"}, "invalid_method", "POST"),
-    ({**completion("url"), "url": "/v1/embeddings"}, "invalid_url", "/v1/completions"),
+    ({**completion("url"), "url": "/v1/moderations"}, "invalid_url", "/v1/completions"),
     ({"custom_id": "bodiless"}, "invalid_body", "missing"),
     (completion("id", [1, 999999]), "invalid_request", "999999"),
     (completion("long", "x" * 3000), "invalid_request", "context"),

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from golden import encoders
 from locations import BUILD, ROOT
 from servers import Server, chat
 from tiny_models import write_model
@@ -20,6 +21,7 @@ PAGES = [
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
 MODEL_NAMES = re.compile(r"HuggingFaceTB/\S+|openai-community/gpt2")
+EMBEDDER_NAMES = re.compile(r"sentence-transformers/\S+")
 ORIGINS = re.compile(r"https?://[\w.:-]+")
 # These build, install or measure for minutes, or have tests of their own.
 NOT_RUN = re.compile(r"(c?make|sudo|pip|cc|docker|haproxy|lm_eval|python3?|scripts|bench|\./)\b")
@@ -49,6 +51,7 @@ def runnable_lines(page):
 
 
 def made_local(line, model, origin):
+    line = EMBEDDER_NAMES.sub(str(encoders.write_model(model.parent, "embedder")), line)
     line = ORIGINS.sub(origin, MODEL_NAMES.sub(str(model), line))
     if "samebits serve" in line and " -- " not in line:  # it would run until stopped
         return re.sub(r" --port \d+| &$", "", line) + " -- pytest"
@@ -57,6 +60,7 @@ def made_local(line, model, origin):
 
 def write_user_files(folder):
     (folder / "book.txt").write_text("It was a dark and stormy night. " * 20)
+    (folder / "texts.txt").write_text("A cat.\nA dog.\n")
     programs = folder / "build"
     programs.mkdir()
     (programs / "samebits").symlink_to(BUILD / "samebits")

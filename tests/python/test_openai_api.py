@@ -189,7 +189,7 @@ def test_replies_validate_against_the_published_schemas(api, test_data):
         validate("ResponseStreamEvent", *api.stream(RESPONSES, {"input": "a", **extra}))
     validate("ListModelsResponse", api.ask("/v1/models"))
     validate("Model", api.ask("/v1/models/owner/name"))
-    validate("ErrorResponse", api.send(CHAT, {}).body, api.send("/v1/embeddings").body)
+    validate("ErrorResponse", api.send(CHAT, {}).body, api.send("/v1/moderations").body)
 
 
 def named(function):

@@ -22,6 +22,7 @@ from exchanges import (
     Api,
     write_scripted_model,
 )
+from golden import encoders
 from locations import BUILD, is_sanitized
 from seed_examples import CONVERSATION, ITEMS, SAMPLING, STOPS, WRAPPINGS_REQUEST
 from tiny_models import TOKENIZER_SIZE, write_model
@@ -172,3 +173,13 @@ def test_a_batch_stops_for_memory_and_resumes_to_the_same_bytes(samebits, small,
         if result.stdout == "none failed\n":
             break
     assert max(stops) > 1
+
+
+@pytest.mark.parametrize(
+    ("model", "case"), [("embedder", "texts"), ("embedder", "ids"), ("reranker", "best")]
+)
+def test_vectors_and_scores_from_the_files_to_the_verdict(tmp_path, model, case):
+    path = encoders.write_model(tmp_path, model)
+    clean = sweep(path, encoders.CASES[model][case])[1]
+    record = clean[clean.index('{"version"') :]
+    assert json.loads(sweep(path, ("/v1/verify", record))[1])["result"] == "match"

@@ -5,11 +5,20 @@ from types import SimpleNamespace
 
 import pytest
 from cli_helpers import chat, completion, to_jsonl
-from golden import corrected
+from golden import corrected, encoders
 from local_ray import local_ray
 from ray_workers import mixed_and_mortal
 
-from samebits import LLM, ArgumentError, Error, FileError, FormatError, OutOfMemoryError
+from samebits import (
+    LLM,
+    ArgumentError,
+    Embedder,
+    Error,
+    FileError,
+    FormatError,
+    OutOfMemoryError,
+    Reranker,
+)
 
 pytestmark = [pytest.mark.filterwarnings("ignore::DeprecationWarning:ray"), pytest.mark.peer]
 
@@ -235,3 +244,17 @@ def test_a_dataset_of_object_arrays_may_repeat_its_rows(cluster, tiny):
     (wanted,) = LLM(tiny, threads=1).chat(MESSAGES, **parameters)
     found = [(row["digest"], row["text_rules"]) for row in rows]
     assert found == [(wanted.digest, wanted.text_rules)] * 3
+
+
+def test_vectors_and_scores_are_those_of_one_process(cluster, tmp_path):
+    texts = [encoders.LONG[: 5 + 7 * i] for i in range(12)]
+    rows = cluster.data.from_items([{"query": "a cat", "text": text} for text in texts])
+    embedder, reranker = (encoders.write_model(tmp_path, name) for name in encoders.CASES)
+    rows = cluster.embed(rows, embedder, workers=1, batch_size=5, dimensions=8).materialize()
+    rows = cluster.rerank(rows, reranker, workers=1, columns=("query", "text"), prefix="rank_")
+    found, digests = sorted(rows.take_all(), key=lambda row: row["text"]), []
+    vectors = Embedder(embedder).encode(texts, dimensions=8, digests=digests)
+    assert [list(row["embedding"]) for row in found] == vectors.tolist()
+    assert [row["digest"] for row in found] == digests
+    scores = Reranker(reranker).predict(("a cat", text) for text in texts)
+    assert [row["rank_score"] for row in found] == scores.tolist()

@@ -89,7 +89,7 @@ def test_errors_become_the_clients_exceptions(client):
         client.chat.completions.create(**ASK, top_p=7)
     assert refused.value.param == "top_p" and refused.value.request_id
     with pytest.raises(openai.NotFoundError):
-        client.embeddings.create(model="any", input="text")
+        client.moderations.create(model="any", input="text")
 
 
 @pytest.mark.threaded

@@ -10,6 +10,18 @@ static struct {
     bool json;
 } flags;
 
+static const char *const kinds[] = {[SB_MODEL_GENERATOR] = "generator",
+                                    [SB_MODEL_EMBEDDER] = "embedder",
+                                    [SB_MODEL_RERANKER] = "reranker"};
+
+static json_t *prompts_json(const sb_model_info *model) {
+    json_t *prompts = json_object();
+    for (size_t i = 0; i < model->prompt_count; i++)
+        prompts = report_merge(prompts,
+                               json_pack("{s:s}", model->prompts[i].name, model->prompts[i].text));
+    return prompts;
+}
+
 static json_t *model_json(const model_session *session) {
     const sb_model_info *model = sb_model_describe(session->model);
     const sb_engine_info *engine = sb_engine_describe(session->engine);
@@ -22,7 +34,10 @@ static json_t *model_json(const model_session *session) {
                   engine->fingerprint, "numerics", engine->numerics, "architecture",
                   model->architecture, "dtype", model->dtype, "weights_hash", hash, "chat_template",
                   sb_text_chat_template(session->text, false) != NULL);
+    report = report_merge(report, json_pack("{s:s, s:o}", "kind", kinds[model->kind], "prompts",
+                                            prompts_json(model)));
     const report_count counts[] = {
+        {"dimensions", model->dimensions},
         {"parameters", model->parameters},
         {"weight_bytes", model->weight_bytes},
         {"layers", model->layers},
@@ -56,6 +71,20 @@ static json_t *machine_json(const sb_device_info *device) {
                      (json_int_t)sb_machine_memory());
 }
 
+static void print_encoder(const sb_model_info *model) {
+    if (model->kind == SB_MODEL_RERANKER)
+        report_row(kinds[model->kind], "a score for a query and a document");
+    else
+        report_row(kinds[model->kind], "%u dimensions%s", model->dimensions,
+                   model->normalises ? ", of length 1" : "");
+    for (size_t i = 0; i < model->prompt_count; i++) {
+        const char *name = model->prompts[i].name;
+        bool is_default = model->default_prompt && strcmp(name, model->default_prompt) == 0;
+        report_row(i ? "" : "prompts", "%s%s", name, is_default ? " (the default)" : "");
+    }
+    putchar('\n');
+}
+
 static void print_model(const model_session *session) {
     const sb_model_info *model = sb_model_describe(session->model);
     const sb_engine_info *engine = sb_engine_describe(session->engine);
@@ -72,6 +101,10 @@ static void print_model(const model_session *session) {
                model->dtype, (double)model->weight_bytes / 1e6);
     report_row("vocabulary", "%u tokens", model->vocabulary_size);
     report_row("context", "%u tokens, of at most %u", engine->options.context, model->max_context);
+    if (model->kind != SB_MODEL_GENERATOR) {
+        print_encoder(model);
+        return;
+    }
     report_row("KV pool", "up to %.1f MB, for %u tokens%s", (double)engine->kv_bytes / 1e6,
                engine->options.kv_tokens,
                engine->options.kv_tokens < engine->options.context ? ", less than a context" : "");

@@ -1,10 +1,13 @@
 #include "measure/probe/probe.h"
+#include "base/util.h"
 #include "cli/commands.h"
 #include "cli/excerpt.h"
 #include "cli/measure_flags.h"
 #include "cli/terminal.h"
+#include "measure/probe/embeddings.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { MOST_ROUNDS = 250 };
 enum { MOST_TREES = 2, MOST_TREE_LINES = 8, MOST_BRANCHES = 4, MOST_BACKENDS = 4 };
@@ -146,7 +149,40 @@ static void print_report(const json_t *report) {
     print_trees(json_object_get(report, "trees"));
 }
 
+static void print_embeddings_report(const json_t *report) {
+    static const char *const meanings[][2] = {
+        {"alone", "Even a text that is sent alone gets different vectors."},
+        {"batch", "A text's vector depends on the other texts in its request."},
+        {"load", "A text's vector depends on the other requests in flight."},
+        {"backend", "Different models or machines answer, and their vectors differ."},
+    };
+    if (json_is_true(json_object_get(report, "deterministic")))
+        printf("No drift in %.0f requests.\n", report_get(report, "requests"));
+    else
+        puts("It drifts: one text got different vectors.\n");
+    size_t i;
+    const json_t *entry;
+    json_array_foreach (json_object_get(report, "causes"), i, entry)
+        for (size_t k = 0; k < SB_COUNT(meanings); k++)
+            if (sb_json_is_text(entry, meanings[k][0]))
+                printf("Cause: %s\n  %s\n", meanings[k][0], meanings[k][1]);
+    puts("\ncondition  compared  vectors differ  largest difference  least cosine");
+    json_array_foreach (json_object_get(report, "conditions"), i, entry)
+        printf("%-9s %9.0f %15.0f %19.2g %13.9f\n", report_text(entry, "name"),
+               report_get(entry, "compared"), report_get(entry, "vectors_differ"),
+               report_get(entry, "largest_difference"), report_get(entry, "least_cosine"));
+}
+
 static probe_options settings = {.rounds = 3, .load = 16, .max_tokens = 64};
+static bool of_embeddings;
+
+/* Servers share no code for a chat request to an embedder. */
+static bool suggests_an_embedder(const sb_error *refusal) {
+    const char *model = measuring.endpoint.local.model;
+    return refusal->status == SB_ERR_ARGUMENT &&
+           (strcasestr(refusal->message, "embed") || (model && strcasestr(model, "embed")) ||
+            strcasestr(refusal->message, "not support chat"));
+}
 
 static int run(const arguments *given) {
     settings.prompts = measuring.prompts;
@@ -156,9 +192,23 @@ static int run(const arguments *given) {
 
     json_t *report;
     sb_error error;
-    sb_status status = probe_run(&measuring.endpoint, &settings, &report, &error);
+    const char *route = strstr(given->operands[0], "/embeddings");
+    of_embeddings |= route && strchr("/?", route[strlen("/embeddings")]);
+    if (of_embeddings && (measuring.html || measuring.endpoint.raw || settings.text_only))
+        return report_bad_input("--html, --raw and --no-logprobs are not for embeddings");
+    sb_status status = (of_embeddings ? probe_embeddings : probe_run)(&measuring.endpoint,
+                                                                      &settings, &report, &error);
+    if (status != SB_OK && !report && !of_embeddings && suggests_an_embedder(&error)) {
+        report_note("%s", error.message);
+        report_note("probing its embeddings instead, as with --embeddings%s",
+                    measuring.html ? ", for which there is no --html page" : "");
+        measuring.html = NULL;
+        of_embeddings = true;
+        status = probe_embeddings(&measuring.endpoint, &settings, &report, &error);
+    }
     bool drifts = json_is_false(json_object_get(report, "deterministic"));
-    exit_status shown = measure_report(status, &error, report, print_report, "probe");
+    exit_status shown = measure_report(
+        status, &error, report, of_embeddings ? print_embeddings_report : print_report, "probe");
     return shown == EXIT_OK && drifts ? EXIT_DIFFERENT : (int)shown;
 }
 
@@ -169,6 +219,10 @@ static const option options[] = {
      .count = &settings.load, .min = 2, .max = ENDPOINT_MOST_CONCURRENCY},
     {"max-tokens", "N", "the longest answer (default 64)", .count = &settings.max_tokens, .min = 1},
     {"no-logprobs", NULL, "compare only the text of the answers", .flag = &settings.text_only},
+    {"embeddings", NULL,
+     "compare the vectors of texts alone, in batches and under load (default: if the model turns "
+     "out to be an embedder)",
+     .flag = &of_embeddings},
     {"model", "NAME", "the model to ask for (default: the first that the server lists)",
      .letter = 'm', .text = &measuring.endpoint.local.model},
     MEASURE_PROMPTS_OPTION,
@@ -180,10 +234,11 @@ const usage probe_usage = {
     .name = "probe",
     .summary = "Find out whether an endpoint drifts, and why",
     .synopsis = "probe [OPTIONS] URL",
-    .about = "Finds out whether an OpenAI-compatible endpoint repeats its answers, and if not, "
-             "why they diverge. It asks each prompt alone and under load, with a cold and a warm "
-             "cache, streamed and "
-             "whole, and sampled with a seed. It exits with 1 if any text or logprob differs.",
+    .about =
+        "Finds out whether an OpenAI-compatible endpoint repeats its answers, and if not, "
+        "why they diverge. It asks each prompt alone and under load, with a cold and a warm "
+        "cache, streamed and "
+        "whole, and sampled with a seed. It exits with 1 if any text, logprob or vector differs.",
     .example = "samebits probe http://localhost:8000/v1 --html probe.html",
     .options = options,
     .shared_options = measure_options,

@@ -46,7 +46,7 @@ static void announce(const server *self) {
                 flags.calls.has_default_seed
                     ? ""
                     : "; samples without a seed will differ, unless you give --default-seed");
-    if (info->options.kv_tokens < info->options.context)
+    if (info->kv_bytes && info->options.kv_tokens < info->options.context)
         report_note("the KV pool holds %u tokens, so a longer sequence gets an error",
                     info->options.kv_tokens);
     listen_print_url(self->routes.http, &flags.life);
@@ -97,7 +97,8 @@ static const option options[] = {
      .count = &flags.http.max_body_bytes, .min = 1},
     {"max-depth", "N", "the deepest nesting of a request's JSON (default 128)",
      .count = &flags.model.service.max_depth, .min = 1, .max = 1024},
-    {"max-prompts", "N", "the most answers to one request: its prompts times n (default 2048)",
+    {"max-prompts", "N",
+     "the most answers to one request: its prompts times n, or its texts to embed (default 2048)",
      .count = &flags.model.service.max_prompts, .min = 1},
     {"max-queue", "N", "the most requests running or waiting; the next gets a 429 (default 4096)",
      .count = &flags.max_queue, .min = 1},

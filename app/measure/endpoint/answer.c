@@ -153,7 +153,7 @@ static void read_chunk(reader *r, const json_t *chunk) {
     keep_name(r, &answer->finish_reason, json_object_get(choice, "finish_reason"));
 }
 
-static sb_status refuse(const char *problem, const char *body, size_t length, sb_error *error) {
+sb_status answer_refuse(const char *problem, const char *body, size_t length, sb_error *error) {
     sb_buffer shown = {0};
     answer_append_error(&shown, body, length);
     sb_error_set(error, SB_ERR_SYSTEM, "%s: %s", problem, sb_buffer_text(&shown));
@@ -192,7 +192,7 @@ static int status_in(const json_t *problem) {
 static sb_status read_json(reader *r, const char *text, size_t length, sb_error *error) {
     json_t *chunk = parse_repaired(text, length);
     if (!chunk)
-        return refuse("the reply is not JSON", text, length, error);
+        return answer_refuse("the reply is not JSON", text, length, error);
     const json_t *problem = failure_error_member(chunk);
     if (sb_json_is_text(json_object_get(chunk, "object"), "error"))
         problem = chunk;
@@ -202,7 +202,7 @@ static sb_status read_json(reader *r, const char *text, size_t length, sb_error 
     bool is_error = problem || was_broken_off(r->answer->finish_reason) ||
                     failure_error_member(json_array_get(json_object_get(chunk, "choices"), 0));
     json_decref(chunk);
-    return is_error ? refuse("the answer ended in an error", text, length, error) : SB_OK;
+    return is_error ? answer_refuse("the answer ended in an error", text, length, error) : SB_OK;
 }
 
 /* Each line of data is a chunk, since not every server puts a blank line after it. A stream that
@@ -216,7 +216,7 @@ static sb_status read_events(reader *r, const char *body, size_t length, sb_erro
         sb_string value = {line.value + blanks, line.value_length - blanks};
         bool is_data = sse_is_field(&line, "data");
         if (sse_is_field(&line, "error") || (is_error && (is_data || !line.name_length)))
-            return refuse("the answer ended in an error", value.bytes, value.length, error);
+            return answer_refuse("the answer ended in an error", value.bytes, value.length, error);
         is_error |=
             sse_is_field(&line, "event") && sb_string_starts_with(value, sb_string_of("error"));
         has_event |= is_data;
@@ -226,7 +226,7 @@ static sb_status read_events(reader *r, const char *body, size_t length, sb_erro
             SB_TRY(read_json(r, value.bytes, value.length, error));
     }
     if (!has_event)
-        return refuse("the reply is not JSON", body, length, error);
+        return answer_refuse("the reply is not JSON", body, length, error);
     return *r->answer->finish_reason ? SB_OK
                                      : SB_FAIL(error, SB_ERR_SYSTEM, "the stream was cut off");
 }
@@ -241,7 +241,7 @@ sb_status answer_parse(const char *body, size_t length, endpoint_answer *out, sb
     sb_status status = start < length && body[start] == '{' ? read_json(&r, body, length, error)
                                                             : read_events(&r, body, length, error);
     if (status == SB_OK && !r.has_choice)
-        status = refuse("the reply has no choices", body, length, error);
+        status = answer_refuse("the reply has no choices", body, length, error);
 
     sb_buffer *whole = &r.reasoning;
     sb_buffer_append(whole, sb_buffer_text(&r.text), r.text.length);

@@ -31,6 +31,9 @@ typedef struct {
     answer_token *tokens;
     size_t token_count; /* 0 without logprobs */
 
+    const double **vectors; /* in place of all that, one for each text of a query that has texts */
+    size_t dimensions;
+
     const char *finish_reason, *fingerprint, *model;
     const char *provider; /* who answered for a router such as OpenRouter, or NULL */
     int64_t text_rules;   /* of a samebits server, or 0 */
@@ -51,6 +54,9 @@ void answers_free(endpoint_answer *answers, size_t count);
 
 /* The message in an error reply, whichever server wrote it. */
 void answer_append_error(sb_buffer *message, const char *body, size_t length);
+
+/* SB_ERR_SYSTEM for a reply that holds no answer, with that message after `problem`. */
+sb_status answer_refuse(const char *problem, const char *body, size_t length, sb_error *error);
 
 /* Whether the server gives no sign that these came from different models or machines. */
 bool answers_share_backend(const endpoint_answer *a, const endpoint_answer *b);

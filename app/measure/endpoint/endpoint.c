@@ -168,7 +168,10 @@ sb_status endpoint_begin(endpoint *target, uint64_t requests, uint32_t max_token
         return SB_FAIL(error, SB_ERR_LIMIT,
                        "this needs %" PRIu64 " requests, and --max-requests is %" PRIu32, requests,
                        way->options.max_requests);
-    if (way->options.url)
+    if (way->options.url && !max_tokens)
+        observer_note(target->observer, "budget: %" PRIu64 " requests for embeddings, to %s at %s",
+                      requests, target->model, way->shown.bytes);
+    else if (way->options.url)
         observer_note(
             target->observer,
             "budget: at most %" PRIu64 " request%s of up to %" PRIu32 " tokens, to %s at %s",

@@ -17,8 +17,9 @@ typedef struct endpoint endpoint;
 sb_status endpoint_new(const endpoint_options *options, endpoint **out, sb_error *error);
 void endpoint_free(endpoint *target);
 
-/* Tells the observer what a URL will be asked for, and fails if that is more than `max_requests`.
- * From here on, Ctrl-C fails the round under way, so that the answers so far can be kept. */
+/* Tells the observer what a URL will be asked for (with no `max_tokens`, embeddings), and fails if
+ * that is more than `max_requests`. From here on, Ctrl-C fails the round under way, so that the
+ * answers so far can be kept. */
 sb_status endpoint_begin(endpoint *target, uint64_t requests, uint32_t max_tokens, sb_error *error);
 
 /* Starts a new progress bar over the next `requests`. Each round erases it when it ends. */

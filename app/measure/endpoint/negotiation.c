@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "measure/endpoint/quirks.h"
 #include "measure/endpoint/retry.h"
+#include "measure/endpoint/vectors.h"
 #include "net/interrupt.h"
 
 #include <string.h>
@@ -90,10 +91,13 @@ sb_status negotiation_first_model(negotiator *self, http_client *client, char **
 }
 
 /* The status line goes out before the answer is made, so a 200 can hold any failure. */
-static sb_status read_answer(negotiator *self, const char *route, attempt *tried,
-                             endpoint_answer *answer, sb_error *error) {
+static sb_status read_answer(negotiator *self, const char *route, const endpoint_query *query,
+                             attempt *tried, endpoint_answer *answer, sb_error *error) {
     const sb_buffer *body = &tried->reply.body;
-    sb_status status = answer_parse(sb_buffer_text(body), body->length, answer, error);
+    sb_status status = query->texts
+                           ? vectors_parse(sb_buffer_text(body), body->length,
+                                           json_array_size(query->texts), answer, error)
+                           : answer_parse(sb_buffer_text(body), body->length, answer, error);
     if (status != SB_ERR_SYSTEM)
         return status;
     credentials_mask(&self->way.secrets, false, error->message, strlen(error->message));
@@ -136,7 +140,9 @@ static sb_status ask_once(negotiator *self, http_client *client, const negotiati
     sb_status status = send_once(self, client, route, &body, tried, error);
     sb_buffer_free(&body);
     if (status == SB_OK)
-        status = read_answer(self, route, tried, answer, error);
+        status = read_answer(self, route, terms->query, tried, answer, error);
+    if (terms->query->texts) /* such a request has no other wording */
+        return status;
     if (status == SB_OK)
         return check_ending(self, terms, answer, tried, error);
     const sb_text *local = self->way.local.text;

@@ -23,6 +23,7 @@ typedef struct {
 
 typedef struct {
     const json_t *prompt; /* as in measure/inputs/prompts.h */
+    const json_t *texts;  /* in place of that and all the rest: an array of strings to embed */
     double temperature;
     int64_t seed;
     uint32_t max_tokens;   /* 0: the server's default */

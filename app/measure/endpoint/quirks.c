@@ -72,7 +72,9 @@ static json_t *build(unsigned quirks, const endpoint_query *query, const char *m
 
 const char *quirks_write(unsigned quirks, const endpoint_query *query, const char *model,
                          const json_t *extra, sb_buffer *body) {
-    json_t *request = build(quirks, query, model, extra), *value;
+    json_t *value, *request = query->texts ? json_pack("{s:s, s:o}", "model", model, "input",
+                                                       json_deep_copy(query->texts))
+                                           : build(quirks, query, model, extra);
     const char *name;
     json_object_foreach ((json_t *)extra, name, value) {
         if (json_is_null(value))
@@ -84,6 +86,8 @@ const char *quirks_write(unsigned quirks, const endpoint_query *query, const cha
         sb_json_write(body, request, NULL);
     body->failed |= !request;
     json_decref(request);
+    if (query->texts)
+        return "/embeddings";
     return is_chat(quirks, query) ? "/chat/completions" : "/completions";
 }
 

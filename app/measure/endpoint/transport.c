@@ -30,7 +30,7 @@ static sb_status locate(transport *way, sb_error *error) {
     sb_buffer *path = &way->url.path;
     if (!path->length)
         sb_buffer_append_text(path, "/v1");
-    else if (!drop_suffix(path, "/chat/completions"))
+    else if (!drop_suffix(path, "/chat/completions") && !drop_suffix(path, "/embeddings"))
         drop_suffix(path, "/completions");
     sb_buffer_printf(&way->shown, "%s%s", way->url.shown_origin.bytes, sb_buffer_text(path));
     return path->failed || way->shown.failed ? SB_FAIL_NOMEM(error) : SB_OK;

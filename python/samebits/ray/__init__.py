@@ -5,5 +5,6 @@ Any worker gives the same bits, so Ray may split, retry and move the work as it 
 
 from samebits.ray._batch import BatchSummary, run_batch
 from samebits.ray._dataset import generate
+from samebits.ray._vectors import embed, rerank
 
-__all__ = ["BatchSummary", "generate", "run_batch"]
+__all__ = ["BatchSummary", "embed", "generate", "rerank", "run_batch"]

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import ray.data
 
-from samebits import _conversations, errors
+from samebits import _conversations
 from samebits._arguments import integer
-from samebits._plain import plain
 from samebits.llm import LLM
 from samebits.parameters import ChatParameters, settle
+from samebits.ray._columns import check_free, read_column
 from samebits.ray._pool import EngineOptions, Pool
 
 if TYPE_CHECKING:
@@ -35,12 +35,6 @@ _FUNCTION = pa.struct({"name": pa.string(), "arguments": pa.string()})
 _TOOL_CALLS = pa.list_(pa.struct({"id": pa.string(), "type": pa.string(), "function": _FUNCTION}))
 
 
-def _read_column(rows: pa.Table, name: str) -> list[Any]:
-    if name not in rows.column_names:
-        raise errors.ArgumentError(f"there is no column {name}, only {rows.column_names}")
-    return list(plain(rows[name]))
-
-
 def answer_rows(
     llm: LLM,
     rows: pa.Table,
@@ -50,21 +44,19 @@ def answer_rows(
     prefix: str,
     parameters: Mapping[str, Any],
 ) -> pa.Table:
-    prompts = [_conversations.messages(x, from_block=True) for x in _read_column(rows, column)]
+    prompts = [_conversations.messages(x, from_block=True) for x in read_column(rows, column)]
     is_chat = any(map(_conversations.is_conversation, prompts))
     types = dict(_COLUMNS)
     if parameters.get("top_logprobs"):
         types["top_logprobs"] = _TOP_LOGPROBS
     if is_chat:
         types |= {"reasoning": pa.string(), "tool_calls": _TOOL_CALLS, "unenforced": _TEXTS}
-    for name in ("choice", *types):
-        if prefix + name in rows.column_names:
-            raise errors.ArgumentError(f"there is a column {prefix + name} already: set `prefix`")
+    check_free(rows, prefix, ["choice", *types])
     if any(isinstance(prompt, int | float) for prompt in prompts):
         raise TypeError(f"column {column} must hold texts, lists of token ids, or messages")
 
     # A seed is always given: whether equal rows share a block must not matter.
-    seeds = _read_column(rows, seed) if isinstance(seed, str) else seed
+    seeds = read_column(rows, seed) if isinstance(seed, str) else seed
     answer = llm.chat if is_chat else llm.generate
     results = answer(prompts, seed=seeds, progress=False, **parameters)
     n = parameters.get("n", 1)

@@ -13,7 +13,7 @@ from samebits._arguments import integer
 from samebits.llm import LLM
 
 EngineOptions = Mapping[str, Any] | Callable[[], Mapping[str, Any]]
-Work = Callable[[LLM, pa.Table], pa.Table]
+Work = Callable[[Any, pa.Table], pa.Table]  # is given what the pool loads
 
 
 class Worker:
@@ -22,15 +22,15 @@ class Worker:
 
     # Ray reports a failure in a constructor as a dead actor, and one in a call as itself.
     @cached_property
-    def _llm(self) -> LLM:
+    def _llm(self) -> Any:
         pool = self._pool
         options = pool.engine() if callable(pool.engine) else pool.engine or {}
         options = {"model": pool.model, "threads": pool.threads, **options}
-        llm, longest = LLM(**options), pool.longest_default_context
+        llm, longest = pool.load(**options), pool.longest_default_context
         if not longest or options.get("context") or llm.context <= longest:
             return llm
         llm.close()
-        return LLM(**{**options, "context": longest})
+        return pool.load(**{**options, "context": longest})
 
     def __call__(self, rows: pa.Table) -> pa.Table:
         return self._work(self._llm, rows)
@@ -43,6 +43,7 @@ class Pool:
     threads: int
     engine: EngineOptions | None
     longest_default_context: int = 0
+    load: Callable[..., Any] = LLM
 
     def __post_init__(self) -> None:
         self.workers = integer("workers", self.workers, least=1)

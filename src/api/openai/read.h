@@ -1,14 +1,22 @@
-/* The readers of OpenAI's three APIs, and the parts that they share. */
+/* The readers of OpenAI's APIs, and the parts that they share. */
 #ifndef SB_API_OPENAI_READ_H
 #define SB_API_OPENAI_READ_H
 
-#include "api/request.h"
+#include "api/embedding.h"
 
 sb_request_reader sb_read_chat, sb_read_completion, sb_read_responses;
 
-/* The members that all three take: the hints, sampling, stop rules and the form of the reply. */
+/* The members that all three generating APIs take: the hints, sampling, stop rules and the form of
+ * the reply. */
 void sb_read_common(sb_fields *fields, sb_api_request *request);
 
+/* What embeddings and reranking share, once `input_key` is set. Returns room for the inputs, or
+ * NULL on a fault. */
+sb_embed_input *sb_read_embedding_options(sb_fields *fields, sb_embedding *embedding,
+                                          size_t input_count);
+
+/* The expectations and the bookkeeping. The second adds what concerns generating. */
+void sb_read_general_hints(sb_fields *fields, const sb_openai *service);
 void sb_read_hints(sb_fields *fields, sb_api_request *request);
 void sb_read_max_tokens(sb_fields *fields, const char *key, sb_api_request *request);
 void sb_read_length(sb_fields *fields, sb_api_request *request); /* of chat and completions */

@@ -66,11 +66,15 @@ static void check_expectations(sb_fields *fields, const sb_openai *service) {
                      (int)rules);
 }
 
-void sb_read_hints(sb_fields *fields, sb_api_request *request) {
-    check_expectations(fields, request->service);
-    request->cache_salt = sb_field_string(fields, "cache_salt");
+void sb_read_general_hints(sb_fields *fields, const sb_openai *service) {
+    check_expectations(fields, service);
     for (size_t i = 0; i < SB_COUNT(hints); i++)
         sb_field(fields, hints[i]);
+}
+
+void sb_read_hints(sb_fields *fields, sb_api_request *request) {
+    sb_read_general_hints(fields, request->service);
+    request->cache_salt = sb_field_string(fields, "cache_salt");
     for (size_t i = 0; i < SB_COUNT(switches); i++)
         sb_field_only(fields, switches[i][0], switches[i][1]);
 }

@@ -9,11 +9,14 @@ void sb_emit_id(sb_buffer *out, const char *key, const char *prefix, sb_digest i
     sb_buffer_printf(out, "\"%s%s\"", prefix, digits);
 }
 
+void sb_write_model(sb_buffer *out, const sb_openai *service) {
+    sb_emit_text(out, "model", service->model_name);
+    sb_emit_text(out, "system_fingerprint", service->engine_info->fingerprint);
+    sb_emit_integer(out, "text_rules", SB_TEXT_RULES);
+}
+
 void sb_write_origin(sb_writer *writer) {
-    const sb_openai *service = writer->request->service;
-    sb_emit_text(writer->out, "model", service->model_name);
-    sb_emit_text(writer->out, "system_fingerprint", service->engine_info->fingerprint);
-    sb_emit_integer(writer->out, "text_rules", SB_TEXT_RULES);
+    sb_write_model(writer->out, writer->request->service);
     sb_emit_integer(writer->out, "seed", writer->request->job.sampling.seed);
 }
 

@@ -1,4 +1,4 @@
-/* OpenAI's three APIs, and what their writers share. */
+/* OpenAI's APIs with the one for reranking, and what their writers share. */
 #ifndef SB_API_OPENAI_REPLY_H
 #define SB_API_OPENAI_REPLY_H
 
@@ -6,6 +6,7 @@
 #include "json/emit.h"
 
 extern const sb_api sb_chat_api, sb_completion_api, sb_responses_api;
+extern const sb_api sb_embeddings_api, sb_rerank_api, sb_bare_rerank_api;
 
 /* The routes that need no engine. Each writes its whole reply. A GET has no fields. */
 typedef void sb_lookup(sb_buffer *out, const sb_openai *service, sb_fields *fields);
@@ -14,8 +15,11 @@ sb_lookup sb_list_models, sb_describe_model, sb_tokenize, sb_detokenize, sb_desc
 /* A digest with a prefix, such as "chatcmpl-". */
 void sb_emit_id(sb_buffer *out, const char *key, const char *prefix, sb_digest id);
 
-/* "model", "system_fingerprint", "text_rules" and "seed". */
+/* "model", "system_fingerprint" and "text_rules". The second adds "seed", and the third "id" and
+ * "usage". */
+void sb_write_model(sb_buffer *out, const sb_openai *service);
 void sb_write_origin(sb_writer *writer);
+void sb_write_embedding_origin(sb_writer *writer, const char *id_prefix);
 
 /* What a Responses reply repeats of its request. */
 void sb_echo_settings(sb_buffer *out, const sb_api_request *request);

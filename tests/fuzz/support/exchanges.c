@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MODELS = 4, MOST_PROMPTS = 4, MOST_STEPS = 48 };
+enum { MODELS = 6, MOST_PROMPTS = 4, MOST_STEPS = 48 };
 
 typedef struct {
     sb_model *model;

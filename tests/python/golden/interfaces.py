@@ -18,6 +18,7 @@ PYTHON_MODULES = ["samebits", "samebits.ray", "samebits.torch"]
 ROUTES = [
     *["/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/verify", "/v1/models"],
     *["/v1/models/NAME", "/tokenize", "/detokenize", "/tokenizer_info", "/health", "/metrics"],
+    *["/v1/embeddings", "/v1/rerank", "/rerank"],
 ]
 
 

@@ -10,6 +10,7 @@ import re
 import struct
 from dataclasses import dataclass, field
 from itertools import cycle
+from pathlib import Path
 
 import numpy as np
 import tiny_models
@@ -34,6 +35,12 @@ QUANTISED_TYPES = {
 }
 
 
+def seeded_values(seed, shape):
+    """Whole numbers from -128 to 127."""
+    noise = hashlib.shake_128(seed.encode()).digest(math.prod(shape))
+    return np.frombuffer(noise, np.int8).reshape(shape).astype(np.float32)
+
+
 @dataclass
 class Model:
     config: dict
@@ -52,8 +59,7 @@ class Model:
         return hashlib.shake_128(f"{self.seed} {name}".encode()).digest(count)
 
     def _values(self, name, shape):
-        levels = np.frombuffer(self._noise(name, math.prod(shape)), np.int8).reshape(shape)
-        levels = levels.astype(np.float32)
+        levels = seeded_values(f"{self.seed} {name}", shape)
         if re.search(r"(model.norm|ln_f|output_norm).weight", name):
             return levels * 2 ** (-14 if self.flat else -6)
         return levels * 2**-9 + bool(re.search(r"(norm|ln_\d).weight", name))
@@ -140,5 +146,5 @@ def _gguf_value(value):
 
 
 def checksum(path):
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    files = sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
