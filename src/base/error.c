@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { KEPT_CONTEXT = 64 };
+enum { KEPT_CONTEXT = 24 };
 
 void sb_error_set(sb_error *error, sb_status status, const char *format, ...) {
     if (!error)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import gguf
 import pytest
+from forward_pass import check_without_weights
 from locations import BUILD
 from mock_hub import CONFIG, EXPIRED, TEXT_FILES, TOKENIZER, MockHub, etag
 from tiny_models import write_model
@@ -487,6 +488,15 @@ def test_a_folder_is_refused_by_name(samebits, hub, command, files, words):
     message = samebits(*command.split(), NAME, status=2).stderr
     assert all(word in message for word in [NAME, "were not downloaded", *words]), message
     assert not hub.downloads() and str(hub.cache) not in message
+
+
+def test_long_names_leave_room_for_every_architecture(pull, hub, tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "rwkv7"}')
+    supported = check_without_weights(tmp_path, status=2).partition("these are: ")[2]
+    hub.name = "a-long-organisation/A-Model-With-A-Long-Name-30B-A3B-Instruct-2512"
+    hub.publish(MODEL | edited("config.json", json.loads(CONFIG), model_type="long" * 20))
+    message = pull(hub.name, status=2)
+    assert "downloaded: config.json: " in message and message.endswith(f"these are: {supported}")
 
 
 def test_no_shard_is_fetched_but_the_tokenizer_can_be(pull, hub):

@@ -1,6 +1,7 @@
 """What sb_model_check() tells from a config.json or a GGUF header alone."""
 
 import json
+import re
 
 import gguf
 import numpy as np
@@ -51,7 +52,8 @@ def test_the_refusal_of_an_architecture_has_room_for_every_family(tmp_path):
     _, supported = message.split(
         'config.json: the architecture "rwkv7" is not supported; these are: '
     )
-    assert set(supported.split(", ")) >= {name.removesuffix("_text") for name in FAMILIES}
+    names = re.sub(r"(\w+)\[_moe]", r"\1, \1_moe", supported).split(", ")
+    assert set(names) >= {name.removesuffix("_text") for name in FAMILIES}
 
 
 @pytest.mark.parametrize("split", [{}, {"split_max_tensors": 8}], ids=["whole", "split"])

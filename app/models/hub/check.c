@@ -13,20 +13,28 @@ static sb_status check_text(const char *path, sb_error *error) {
     return status;
 }
 
+/* Where a message names the path, of which a long one keeps only the end. Empty if it does not. */
+static sb_string find_path(const char *message, const char *path) {
+    const char *whole = strstr(message, path);
+    if (whole)
+        return (sb_string){whole, strlen(path)};
+    for (const char *end = path; *end && strncmp(message, "...", 3) == 0; end++)
+        if (strncmp(message + 3, end, strlen(end)) == 0)
+            return (sb_string){message, 3 + strlen(end)};
+    return (sb_string){message, 0};
+}
+
 /* The library names files by their place in the cache, which would crowd out the cause. */
 static sb_status refuse(sb_status status, const sb_error *cause, const char *path, const char *name,
                         sb_error *error) {
     if (status == SB_ERR_NOMEM)
         return SB_FAIL_NOMEM(error);
-    const char *found = strstr(cause->message, path);
-    const char *rest = found ? found + strlen(path) : cause->message;
-    if (found && *rest == '/') {
-        rest++;
-        name = "";
-    }
+    sb_string found = find_path(cause->message, path);
+    const char *rest = found.bytes + found.length;
+    bool names_a_file = found.length && *rest == '/';
     return SB_FAIL(error, SB_ERR_UNSUPPORTED, "its weights were not downloaded: %.*s%s%s",
-                   found ? (int)(found - cause->message) : 0, cause->message, found ? name : "",
-                   rest);
+                   (int)(found.bytes - cause->message), cause->message,
+                   found.length && !names_a_file ? name : "", rest + names_a_file);
 }
 
 sb_status hub_check_folder(const hub_repository *repository, sb_error *error) {
