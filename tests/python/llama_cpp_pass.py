@@ -9,16 +9,25 @@ import numpy as np
 
 
 def llama_cpp_logits(path, tokens):
+    return _ask(path, tokens, 0)
+
+
+def llama_cpp_pooled(path, tokens, width):
+    """An embedder's vector or a reranker's outputs, before any normalising."""
+    return _ask(path, tokens, width)
+
+
+def _ask(path, tokens, pooled_width):
     """In a process of its own, since llama.cpp aborts on what it does not expect."""
     with tempfile.TemporaryDirectory() as folder:
         rows = Path(folder, "rows.npy")
-        command = [sys.executable, __file__, path, rows, *map(str, tokens)]
+        command = [sys.executable, __file__, path, rows, *map(str, [pooled_width, *tokens])]
         done = subprocess.run(command, capture_output=True, errors="replace", timeout=600)
         assert done.returncode == 0, done.stderr[-2000:]
         return np.load(rows)
 
 
-def _run(path, tokens):
+def _run(path, pooled_width, *tokens):
     import llama_cpp
 
     llama_cpp.llama_backend_init()
@@ -27,6 +36,7 @@ def _run(path, tokens):
     assert model, "llama.cpp cannot load the file"
     settings = llama_cpp.llama_context_default_params()
     settings.n_ctx = settings.n_batch = settings.n_ubatch = max(512, len(tokens))
+    settings.embeddings = bool(pooled_width)
     settings.n_threads = settings.n_threads_batch = 1
     settings.type_k = settings.type_v = llama_cpp.GGML_TYPE_F32
     settings.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
@@ -38,9 +48,11 @@ def _run(path, tokens):
         batch.token[i], batch.pos[i], batch.logits[i] = token, i, True
         batch.n_seq_id[i], batch.seq_id[i][0] = 1, 0
     assert llama_cpp.llama_decode(context, batch) == 0
+    if pooled_width:
+        return np.ctypeslib.as_array(llama_cpp.llama_get_embeddings_seq(context, 0), (pooled_width,))
     width = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))
     return np.ctypeslib.as_array(llama_cpp.llama_get_logits(context), (len(tokens), width))
 
 
 if __name__ == "__main__":
-    np.save(sys.argv[2], _run(sys.argv[1], list(map(int, sys.argv[3:]))))
+    np.save(sys.argv[2], _run(sys.argv[1], *map(int, sys.argv[3:])))

@@ -18,6 +18,7 @@ MODEL_FILES = [
     "chat_template.jinja",
     "model.safetensors",
 ]
+ENCODER_FILES = ["config*.json", "?_*/*.json", "[mst]*.json", "model.safetensors"]
 
 
 def _sanitizers():

@@ -18,6 +18,7 @@ from forward_pass import check_without_weights
 from locations import BUILD
 from mock_hub import CONFIG, EXPIRED, TEXT_FILES, TOKENIZER, MockHub, etag
 from tiny_models import write_model
+from tiny_models.encoders import write_encoder
 from tiny_models.gguf_files import write_gguf
 
 NAME, WEIGHTS = MockHub.name, "model.safetensors"
@@ -525,6 +526,28 @@ def test_vocab_txt_comes_only_without_a_tokenizer_json(samebits, pull, hub):
     hub.publish({"config.json": b'{"model_type": "bert"}'} | words)
     pull(NAME, "--tokenizer-only")
     assert {3, 4} <= set(json.loads(samebits("tokenize", "-m", NAME, "Ab").stdout))
+
+
+def test_an_embedder_comes_with_its_modules(pull, hub, tmp_path):
+    files = contents(write_encoder(tmp_path / "model", "gemma3_text"))
+    hub.publish(files | CLUTTER)
+    del files["4_Normalize/config.json"]
+    assert contents(pull()) == files
+
+
+def test_an_encoder_that_was_cached_without_its_modules_gets_them(pull, hub, tmp_path):
+    hub.publish(contents(write_encoder(tmp_path / "model")))
+    folder = pull()
+    (folder / "modules.json").unlink()
+    assert (pull(NAME, "--if-missing") / "modules.json").exists()
+
+
+@pytest.mark.parametrize(("old", "new"), [("1_Pooling", "../a"), ("models.Pooling", "models.CNN")])
+def test_bad_modules_are_refused_before_the_weights(pull, hub, tmp_path, old, new):
+    files = contents(write_encoder(tmp_path / "model"))
+    hub.publish(files | {"modules.json": files["modules.json"].replace(old.encode(), new.encode())})
+    assert "modules.json" in pull(status=2)
+    assert not list(hub.cache.glob(f"snapshots/*/{WEIGHTS}"))
 
 
 def add_long_header(writer, _size):

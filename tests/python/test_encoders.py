@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from encoder_pass import ask, encode, results_of
 from encoder_tokenizers import SCRIPTS
-from locations import download_model
+from locations import ENCODER_FILES, download_model
 from tiny_models.encoders import (
     ENCODERS,
     HIDDEN,
@@ -120,10 +120,6 @@ def test_a_folder_that_the_reference_saved(tmp_path, family):
     assert ask(tmp_path / "saved", TEXTS, truncate=True) == ask(original, TEXTS, truncate=True)
 
 
-def real_model(name):
-    return download_model(name, ["config*.json", "?_*/*", "[mst]*.json", "model.safetensors"])
-
-
 @pytest.fixture(scope="module")
 def passages(test_data):
     """Paragraphs of all lengths, the longest past every limit, and several scripts."""
@@ -148,7 +144,7 @@ def passages(test_data):
     ],
 )
 def test_a_real_embedder(name, passages):
-    folder = real_model(name)
+    folder = download_model(name, ENCODER_FILES)
     reference, answers = embedder(folder), ask(folder, passages, truncate=True)
     ids = reference.tokenizer(passages, truncation=True)["input_ids"]
     assert [answer["tokens"] for answer in answers] == ids
@@ -163,4 +159,5 @@ def test_a_real_embedder(name, passages):
 def test_a_real_reranker(passages):
     queries = ["Who was the poet Du Fu?", "Where did the storm make landfall?", SCRIPTS[1]]
     pairs = [(queries[i % len(queries)], text) for i, text in enumerate(passages)]
-    assert_ranks_alike(real_model("cross-encoder/ms-marco-MiniLM-L6-v2"), pairs, 1e-4)
+    folder = download_model("cross-encoder/ms-marco-MiniLM-L6-v2", ENCODER_FILES)
+    assert_ranks_alike(folder, pairs, 1e-4)

@@ -7,8 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from encoder_pass import ask
+from encoder_tokenizers import SCRIPTS
 from forward_pass import TOKENS, describe, logits, logprob_errors, mean_kl_divergence
 from llama_cpp_pass import llama_cpp_logits
+from locations import ENCODER_FILES, download_model
 from tiny_models import FAMILIES, write_model
 from tiny_models.families.gpt_oss import WHOLE_BOUNDS
 from tiny_models.mxfp4 import write_mxfp4_model
@@ -49,9 +52,9 @@ def converter(tools):
 
 @pytest.fixture
 def convert(converter, monkeypatch, tmp_path):
-    def run(folder, tiny=True):
-        path = tmp_path / "bf16.gguf"
-        arguments = ["", str(folder), "--outtype", "bf16", "--outfile", str(path)]
+    def run(folder, tiny=True, stored="bf16"):
+        path = tmp_path / f"{stored}.gguf"
+        arguments = ["", str(folder), "--outtype", stored, "--outfile", str(path)]
         monkeypatch.setattr(sys, "argv", arguments)
         if tiny:  # it knows tokenizers by a list of hashes
             monkeypatch.setattr(converter.TextModel, "get_vocab_base_pre", lambda *_: "gpt-2")
@@ -135,3 +138,11 @@ def test_the_demo_model_converts_and_answers(tools, convert, samebits, demo_mode
     question = "What is the capital of France?"
     answer = samebits("run", "-m", quantise(tools, path, "Q4_0"), "--max-tokens", 16, question)
     assert "Paris" in answer.stdout
+
+
+@pytest.mark.real_model
+def test_a_converted_embedder_gives_the_bits_of_its_folder(convert):
+    folder = download_model("sentence-transformers/all-MiniLM-L6-v2", ENCODER_FILES)
+    answers = ask(convert(folder, tiny=False, stored="f32"), SCRIPTS[:3])
+    assert answers == ask(folder, SCRIPTS[:3])
+    assert all("result" in answer for answer in answers)

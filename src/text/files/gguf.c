@@ -95,6 +95,7 @@ static sb_status read_frames(reader *in) {
     SB_TRY(sb_gguf_get_bool(in->gguf, KEY("add_bos_token"), &in->adds_bos, in->error));
     SB_TRY(sb_gguf_get_bool(in->gguf, KEY("add_eos_token"), &adds_eos, in->error));
     SB_TRY(sb_gguf_get_bool(in->gguf, KEY("add_sep_token"), &in->adds_separator, in->error));
+    in->adds_separator &= !(in->has_one_separator && adds_eos);
     sb_token_list_add(&in->text->end_tokens, in->eos);
     in->text->chats_start_with_bos = (in->adds_bos || in->needs_bos) && in->bos != SB_NO_TOKEN;
     sb_frame_style style = {.open = in->text->chats_start_with_bos ? in->bos : SB_NO_TOKEN,

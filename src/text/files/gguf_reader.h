@@ -25,6 +25,7 @@ typedef struct {
     /* What the kind of vocabulary implies where the file says nothing. */
     sb_token unknown, bos, eos, separator;
     bool adds_bos, adds_separator;
+    bool has_one_separator; /* between the texts of a pair, whatever the file says */
     bool needs_bos; /* whatever the file says */
 } sb_gguf_reader;
 

@@ -179,6 +179,7 @@ static sb_status read_byte_level(reader *in, sb_string pre) {
     tokenizer->bpe.ignore_merges = family->ignore_merges;
     in->adds_bos = family->adds_bos;
     in->adds_separator = sb_piece_is_among(pre, "roberta-bpe jina-v1-en jina-v2-code ");
+    in->has_one_separator = sb_piece_is_among(pre, "modern-bert ");
     SB_TRY(read_tokens(in));
     return read_merges(in);
 }

@@ -49,7 +49,7 @@ def is_always_f32(name, shape):
     return len(shape) == 1 or bool(re.search(ALWAYS_F32, name))
 
 
-def _add_tokenizer(writer, size):
+def add_tiny_tokenizer(writer, size):
     texts = tokenizer.token_texts()
     kinds = [gguf.TokenType.NORMAL] * tokenizer.END_OF_TEXT
     kinds += [gguf.TokenType.CONTROL] * len(tokenizer.SPECIAL_TOKENS)
@@ -64,7 +64,7 @@ def _add_tokenizer(writer, size):
 
 
 def write_tensors(
-    path, config, tensors, store="F32", *, keys=None, add_tokenizer=_add_tokenizer, **options
+    path, config, tensors, store="F32", *, keys=None, add_tokenizer=add_tiny_tokenizer, **options
 ):
     """Returns the path of the first file.
 
