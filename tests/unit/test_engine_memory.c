@@ -83,7 +83,7 @@ TEST(test_a_wide_window_at_most_doubles_the_default_cache) {
 }
 
 TEST(test_a_small_batch_leaves_a_chosen_pool_as_many_cached_windows) {
-    enum { WINDOW = 1 << 16, TOKENS = 1 << 22 };
+    enum { WINDOW = 1 << 14, TOKENS = 1 << 20 };
     assert_int_equal(
         cached_windows(WINDOW, (sb_engine_options){.kv_tokens = TOKENS, .max_batch = 1}),
         cached_windows(WINDOW, (sb_engine_options){.kv_tokens = TOKENS}));

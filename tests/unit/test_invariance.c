@@ -43,8 +43,11 @@ static sb_request random_request(workload *self, size_t variant, uint32_t longes
     }
     if (variant < REPETITIVE)
         make_repetitive(&request);
-    if (variant == 0) { /* it breaks its own loops, whichever letter the model prefers */
-        request.sampling.frequency_penalty = 0.5f;
+    if (variant == 0) { /* whatever the model prefers, a run of one letter ends halfway */
+        static const sb_logit_bias letters[] = {{'a', 1100}, {'b', 1070}};
+        request.sampling.biases = letters;
+        request.sampling.bias_count = SB_COUNT(letters);
+        request.sampling.frequency_penalty = 2;
         request.max_tokens = ANSWER_TOKENS;
     }
     if (variant % 2) {
@@ -192,12 +195,9 @@ static bool everything_happened(const workload *self) {
 static size_t random_schedules(rig *owner, uint64_t seed, uint32_t longest_prompt, size_t least) {
     workload *self = start_workload(owner, seed, longest_prompt);
     for (size_t i = 0; !self->differing && (i < least || !everything_happened(self)); i++) {
-        if (i == least + 20) { /* on these requests, this model's drafts may never fail */
-            enum { NEXT_SEED = 1000 };
-            free(self);
-            require(seed / NEXT_SEED < 3);
-            return random_schedules(owner, seed + NEXT_SEED, longest_prompt, least);
-        }
+        require(i < least + 20);
+        if (i == least + 2) /* with experts, a batch seldom has drafts */
+            draft_alone(self);
         run_random_schedule(self, 14, i % 2 == 0);
     }
     return end_workload(self);
