@@ -33,7 +33,11 @@ class Peer:
         settings.n_threads = settings.n_threads_batch = arguments.threads
         settings.flash_attn_type = int(arguments.flash_attention)
         settings.n_seq_max = arguments.parallel
-        if arguments.depth > BATCH:  # fill() then needs a spare sequence in the same cache
+        # A recurrent state can be neither shortened nor joined to a copy of itself.
+        self.has_state: bool = llama_cpp.llama_model_is_hybrid(model)
+        self.states_at_depth: list[Any] = []
+        self.copies: bool = arguments.depth > BATCH and not self.has_state
+        if self.copies:  # fill() then needs a spare sequence in the same cache
             settings.n_seq_max, settings.kv_unified = arguments.parallel + 1, True
         self.context = llama_cpp.llama_init_from_model(model, settings)
         self.memory = llama_cpp.llama_get_memory(self.context)
@@ -65,26 +69,37 @@ class Peer:
 
     def forget_from(self, position: int) -> None:
         for stream in range(self.streams):
-            llama_cpp.llama_memory_seq_rm(self.memory, stream, position, -1)
+            llama_cpp.llama_memory_seq_rm(
+                self.memory, stream, 0 if self.has_state else position, -1
+            )
+        for stream, state in enumerate(self.states_at_depth):
+            self.restore(state, stream)
+
+    def save(self, stream: int) -> Any:
+        state = (ctypes.c_uint8 * llama_cpp.llama_state_seq_get_size(self.context, stream))()
+        llama_cpp.llama_state_seq_get_data(self.context, state, len(state), stream)
+        return state
+
+    def restore(self, state: Any, stream: int) -> None:
+        if not llama_cpp.llama_state_seq_set_data(self.context, state, len(state), stream):
+            raise SystemExit("llama.cpp cannot restore a sequence")
 
     def fill(self, depth: int) -> None:
         """Streams have texts of their own, as ours do: with one text they would share experts."""
-        self.prefill(0, min(depth, BATCH), self.streams)
+        self.prefill(0, BATCH if self.copies else depth, self.streams)
         for stream in range(self.streams):
-            if depth > BATCH:
+            if self.has_state:
+                self.states_at_depth.append(self.save(stream))
+            if self.copies:
                 self.repeat_first_batch(stream, depth)
             if llama_cpp.llama_memory_seq_pos_max(self.memory, stream) != depth - 1:
                 raise SystemExit("llama.cpp's cache did not reach the depth")
 
     def repeat_first_batch(self, stream: int, depth: int) -> None:
         """Copies take no time to make, and as long to attend to as tokens that were computed."""
-        size = llama_cpp.llama_state_seq_get_size(self.context, stream)
-        state = (ctypes.c_uint8 * size)()
-        llama_cpp.llama_state_seq_get_data(self.context, state, size, stream)
-        spare = self.streams
+        state, spare = self.save(stream), self.streams
         for start in range(BATCH, depth, BATCH):
-            if not llama_cpp.llama_state_seq_set_data(self.context, state, size, spare):
-                raise SystemExit("llama.cpp cannot restore a sequence")
+            self.restore(state, spare)
             llama_cpp.llama_memory_seq_add(self.memory, spare, 0, -1, start)
             llama_cpp.llama_memory_seq_cp(self.memory, spare, stream, 0, depth)
             llama_cpp.llama_memory_seq_rm(self.memory, spare, 0, -1)

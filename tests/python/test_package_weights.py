@@ -9,7 +9,7 @@ from tiny_models import FAMILIES, QUANTISABLE, make_config, make_weights, write_
 
 from samebits import LLM, ArgumentError, FormatError, UnsupportedError
 
-PROMPT = list(range(70))  # over two pages, so that the prefix cache holds some of it
+PROMPT = list(range(90))  # two pages lie before the last snapshot of a recurrent model
 NORM, EMBEDDINGS = "model.norm.weight", "model.embed_tokens.weight"
 
 

@@ -237,6 +237,7 @@ TEST(test_any_allocation_may_fail_without_a_leak_a_wrong_answer_or_a_broken_engi
     fail_each_allocation(rig_create(SB_ARCH_QWEN3_MOE, SB_TYPE_BF16, SB_NUMERICS_1));
     fail_each_allocation(rig_create_with_draft(SB_ARCH_GEMMA3));
     fail_each_allocation(rig_create_with_draft(SB_ARCH_QWEN3_5));
+    fail_each_allocation(rig_create(SB_ARCH_QWEN4_EXP, SB_TYPE_BF16, SB_NUMERICS_1));
 }
 
 int main(void) {

@@ -78,9 +78,9 @@ static void read_layers(sb_keys k, sb_config *config) {
     }
 }
 
-/* transformers lets an older name override the newer. */
-static const char *either(sb_keys k, const char *older, const char *newer) {
-    return sb_key_has(k, older) ? older : newer;
+/* Of two names for one key. */
+static const char *either(sb_keys k, const char *preferred, const char *other) {
+    return sb_key_has(k, preferred) ? preferred : other;
 }
 
 static void read_hf(sb_keys k, sb_config *config) {
@@ -111,7 +111,11 @@ static void read_hf(sb_keys k, sb_config *config) {
 }
 
 static void read_gguf(sb_keys k, sb_config *config) {
-    sb_gguf_read_decoder(k, config);
+    /* Which of these the converter writes depends on the config's spelling. */
+    const char *epsilon =
+        either(k, "attention.layer_norm_rms_epsilon", "attention.layer_norm_epsilon");
+    config->norm_epsilon = sb_key_real(k, sb_key_required(k, epsilon), 0);
+    sb_gguf_read_sizes(k, config);
     sb_gguf_read_mamba(k, config);
     sb_gguf_read_sigmoid_experts(k, config);
     sb_key_accept(k, "rope.dimension_count");

@@ -110,5 +110,5 @@ NEMOTRON_H = Family(
     to_gguf=to_gguf,
     gguf_options=[EXPERTS, EXPERTS | {"moe_latent_size": 29, "n_group": 4, "topk_group": 2}],
     same_bits_in_gguf=False,
-    for_converter={"mamba_num_heads": 4, "mamba_head_dim": 64},
+    for_converter=EXPERTS | {"rms_norm_eps": 1e-4, "mamba_num_heads": 4, "mamba_head_dim": 64},
 )

@@ -128,7 +128,12 @@ COMMON = {
     "to_gguf": to_gguf,
     "same_bits_in_gguf": False,
     "for_llama_cpp": SQUARE_STATE,
-    "for_converter": SQUARE_STATE | {"shared_expert_intermediate_size": 256},
+    "for_converter": SQUARE_STATE
+    | {
+        "num_hidden_layers": 4,
+        "full_attention_interval": 4,
+        "shared_expert_intermediate_size": 256,
+    },
 }
 
 QWEN3_5 = Family(
