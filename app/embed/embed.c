@@ -165,13 +165,7 @@ static sb_status prepare(stream *run, sb_error *error) {
         SB_TRY(input_open("-", &run->lines, error));
     SB_TRY(session_open(&options->model, SESSION_MODEL, &run->session, error));
     const sb_model_info *model = sb_model_describe(run->session.model);
-    if (model->kind != SB_MODEL_EMBEDDER)
-        return SB_FAIL(error, SB_ERR_ARGUMENT,
-                       "%s %s: name an embedder, such as sentence-transformers/all-MiniLM-L6-v2",
-                       run->session.name,
-                       model->kind == SB_MODEL_RERANKER
-                           ? "is a reranker, which `serve` and `batch` run as /v1/rerank"
-                           : "generates text, and makes no vectors");
+    SB_TRY(session_require_kind(&run->session, SB_MODEL_EMBEDDER, error));
     uint32_t dimensions = options->request.dimensions;
     run->array.columns = dimensions ? dimensions : model->dimensions;
     SB_TRY(session_add_engine(&run->session, &options->model, error));

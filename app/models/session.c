@@ -118,6 +118,22 @@ sb_status session_open(const model_settings *settings, session_stage stage, mode
     return status;
 }
 
+sb_status session_require_kind(const model_session *session, sb_model_kind wanted,
+                               sb_error *error) {
+    static const struct {
+        const char *name, *use;
+    } kinds[] = {
+        [SB_MODEL_GENERATOR] = {"a language model", "`samebits run`"},
+        [SB_MODEL_EMBEDDER] = {"an embedder", "`samebits embed`"},
+        [SB_MODEL_RERANKER] = {"a reranker", "/v1/rerank, through `samebits serve` or `batch`"},
+    };
+    sb_model_kind kind = sb_model_describe(session->model)->kind;
+    if (kind == wanted)
+        return SB_OK;
+    return SB_FAIL(error, SB_ERR_ARGUMENT, "%s is %s: use it with %s, or name %s", session->name,
+                   kinds[kind].name, kinds[kind].use, kinds[wanted].name);
+}
+
 void session_close(model_session *session) {
     sb_openai_free(session->service);
     sb_engine_free(session->engine);

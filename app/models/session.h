@@ -49,6 +49,9 @@ sb_status session_open(const model_settings *settings, session_stage stage, mode
 sb_status session_add_engine(model_session *session, const model_settings *settings,
                              sb_error *error);
 
+/* From SESSION_MODEL on. It refuses a model of another kind, and names the commands for that. */
+sb_status session_require_kind(const model_session *session, sb_model_kind wanted, sb_error *error);
+
 /* Free every job and exchange first. A zeroed session is allowed. */
 void session_close(model_session *session);
 

@@ -50,6 +50,8 @@ def _submit(engine: Engine, request: Any, items: Sequence[Any], first: int, text
     except (errors.Error, TypeError) as error:
         if len(items) > 1 and refused[0] < len(part):
             error.args = (f"input {first + refused[0]}: {error}",)
+        if isinstance(error, errors.LimitError) and not request.truncate:
+            error.args = (f"{error} (truncate=True)",)
         raise
 
 
@@ -65,7 +67,7 @@ def compute(
     """A row for each item. Their digests are added to `digests`, unless that is None."""
     request = struct("sb_embed_request", **members)
     request.group = id(request)  # the jobs of one call take turns with other calls as one
-    rows = np.empty((len(items), width), np.float32)
+    rows: NDArray[np.float32] = np.empty((len(items), width), np.float32)
     waiting = deque(range(0, len(items), _JOB_INPUTS))
     jobs: deque[tuple[int, _Job]] = deque()
     try:

@@ -6,7 +6,7 @@
 #include "base/util.h"
 #include "ops/attention.h"
 #include "samebits/ops.h"
-#include "selftest/report.h"
+#include "selftest/encoder_schedules.h"
 #include "selftest/trial.h"
 
 #include <inttypes.h>
@@ -211,11 +211,7 @@ static sb_status run_known_answers(suite *self) {
 static sb_status run_machines(suite *self) {
     const sb_engine_counters *counters = &self->trial.counters;
     begin_case(self, (sb_engine_options){0});
-    sb_device *device;
-    SB_TRY(sb_device_create(&self->trial.options.compute, &device, self->error));
-    uint32_t threads = sb_device_describe(device)->options.threads;
-    sb_device_free(device);
-    self->trial.options.compute.threads = threads > 2 ? threads - 1 : 3;
+    SB_TRY(sb_choose_other_threads(&self->trial.options.compute, self->error));
     add_entry(self, LONG, 0);
     SB_TRY(run_case(self, "threads", &counters->computed_rows, "rows"));
 
@@ -245,6 +241,9 @@ static sb_status run_all(suite *self) {
 
 sb_status sb_selftest_schedules(const sb_model *model, const sb_selftest_options *options,
                                 sb_selftest_totals *totals, sb_error *error) {
+    sb_reporter reporter = sb_reporter_make("schedules", options, totals);
+    if (sb_model_describe(model)->kind != SB_MODEL_GENERATOR)
+        return sb_check_encoder_schedules(model, &reporter, error);
     uint32_t context = sb_model_describe(model)->max_context;
     if (context < LEAST_CONTEXT)
         return SB_FAIL(error, SB_ERR_LIMIT,
@@ -253,7 +252,7 @@ sb_status sb_selftest_schedules(const sb_model *model, const sb_selftest_options
     suite *self = SB_NEW(suite);
     if (!self)
         return SB_FAIL_NOMEM(error);
-    self->reporter = sb_reporter_make("schedules", options, totals);
+    self->reporter = reporter;
     self->error = error;
     self->trial.model = model;
     sb_status status = run_all(self);

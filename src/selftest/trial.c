@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "base/random.h"
 #include "base/util.h"
+#include "samebits/ops.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -93,4 +94,13 @@ sb_status sb_trial_run(sb_trial *trial, sb_trial_entry *entries, size_t count, s
         sb_job_free(entries[i].job);
     sb_engine_free(engine);
     return status;
+}
+
+sb_status sb_choose_other_threads(sb_compute_options *compute, sb_error *error) {
+    sb_device *device;
+    SB_TRY(sb_device_create(compute, &device, error));
+    uint32_t threads = sb_device_describe(device)->options.threads;
+    sb_device_free(device);
+    compute->threads = threads > 2 ? threads - 1 : 3;
+    return SB_OK;
 }

@@ -45,4 +45,7 @@ sb_digest sb_digest_chain(sb_digest chain, const void *bytes, size_t length);
 
 void sb_random_tokens(uint64_t seed, uint32_t vocabulary_size, sb_token *tokens, size_t count);
 
+/* Changes the number of threads to one that splits the work otherwise. */
+sb_status sb_choose_other_threads(sb_compute_options *compute, sb_error *error);
+
 #endif

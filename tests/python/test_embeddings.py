@@ -9,10 +9,10 @@ import numpy as np
 import openai
 import pytest
 import xxhash
-from cli_helpers import from_jsonl, to_jsonl
+from cli_helpers import edit_json, from_jsonl, to_jsonl
 from exchanges import CHAT, COMPLETIONS, HELLO, RESPONSES, Api
 from golden.encoders import EMBEDDINGS, LIMIT, LONG, RERANK, TOKENS, WIDTH, write_model
-from servers import Server
+from servers import Server, wait_until
 
 TEXTS = [LONG[start : start + 4 + 9 * start] for start in range(12)]
 
@@ -139,7 +139,8 @@ def test_a_request_for_another_kind_of_model_is_told_where_to_go(apis, samebits,
                 assert (
                     reply.status == 400 and f"use it with {own}" in reply.body["error"]["message"]
                 )
-    assert "samebits embed" in samebits("run", "-m", embedder, "a", status=2).stderr
+    for command in ["run", "a"], ["chat"], ["bench"]:
+        assert "samebits embed" in samebits(*command, "-m", embedder, status=2).stderr
     assert "has no logits" in samebits("score", "-m", embedder, "-", stdin=LONG, status=2).stderr
     assert "embeds" in samebits("run", "-m", tiny, "--draft", embedder, "a", status=2).stderr
 
@@ -176,6 +177,34 @@ def test_a_result_has_the_same_bits_among_any_neighbours(embedder, reranker, url
     assert metrics["embedded_inputs_total"] == len(TEXTS) + sum(map(len, groups))
     assert metrics["requests_running"] == metrics["requests_waiting"] == 0
     assert (together == alone) == (numerics == "1")
+
+
+def test_selftest_passes_but_for_drift(samebits, embedder, reranker):
+    for model in embedder, reranker:
+        assert "batch: inputs in a step: 7" in samebits("selftest", "-m", model).stdout
+        samebits("selftest", "-m", model, "--numerics=drift", status=1)
+
+
+def test_how_a_text_is_cut_is_in_the_fingerprint(samebits, embedder, tmp_path):
+    other = write_model(tmp_path, "embedder")
+    edit_json(other / "tokenizer_config.json", truncation_side="left")
+    first, second = (json.loads(samebits("info", "--json", x).stdout) for x in (embedder, other))
+    assert (first["kind"], first["dimensions"], first["kv_bytes"]) == ("embedder", WIDTH, 0)
+    assert first["fingerprint"] != second["fingerprint"]
+
+
+@pytest.mark.threaded
+def test_a_client_that_leaves_frees_the_engine_and_is_recorded(samebits, embedder, tmp_path):
+    log, texts = tmp_path / "audit.jsonl", [TEXTS[-1]] * 40_000
+    with Server(embedder, "--audit-log", log, "--max-prompts", len(texts)) as server:
+        with server.send(EMBEDDINGS, {"input": texts}):
+            wait_until(lambda: server.metrics()["embedded_inputs_total"])
+            server.post(EMBEDDINGS, {"input": "a cat"})
+        server.wait_for(requests_in_progress=0, requests_waiting=0, requests_running=0)
+        assert server.metrics()["embedded_inputs_total"] < len(texts)
+    assert [record["status"] for record in from_jsonl(log.read_text())] == [200, 503]
+    counts = json.loads(samebits("verify", log, "--json").stdout)["counts"]
+    assert counts["match"] == counts["incomplete"] == 1
 
 
 @pytest.mark.threaded

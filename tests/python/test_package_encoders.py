@@ -59,7 +59,7 @@ def test_scores_are_the_servers(folder):
 
 @pytest.mark.parametrize(
     ("bad", "error", "words"),
-    [(LONG, LimitError, "truncate"), ("", ArgumentError, "empty"), (None, TypeError, "a str")],
+    [(LONG, LimitError, "truncate=True"), ("", ArgumentError, "empty"), (None, TypeError, "a str")],
 )
 def test_a_bad_text_is_named(embedder, bad, error, words):
     with pytest.raises(error, match=f"input 450: .*{words}"):

@@ -146,12 +146,14 @@ static void prepare_terminal(void) {
 }
 
 static exit_status chat_with(const model_session *session) {
+    sb_error error;
+    if (session_require_kind(session, SB_MODEL_GENERATOR, &error) != SB_OK)
+        return report_error(&error);
     if (!sb_text_chat_template(session->text, false))
         return report_bad_input("%s has no chat template: give one with --chat-template, or use "
                                 "`samebits run`",
                                 session->name);
     chat_state chat = {.session = session, .opening_length = answer_flags.system != NULL};
-    sb_error error;
     if (isatty(STDIN_FILENO))
         prepare_terminal();
     else if (input_open("-", &chat.piped, &error) != SB_OK)

@@ -42,7 +42,7 @@ static int run(const arguments *given) {
     if (embed_run(&flags.embed, &error) == SB_OK)
         return EXIT_OK;
     /* main() tells why stdout has failed. */
-    return error.status == SB_ERR_CANCELLED ? EXIT_FAILED : report_error(&error);
+    return error.status == SB_ERR_CANCELLED ? EXIT_FAILED : (int)report_error(&error);
 }
 
 static const option options[] = {

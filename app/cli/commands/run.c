@@ -18,6 +18,9 @@ static json_t *raw_request(const char *prompt, size_t length) {
 }
 
 static exit_status answer(const model_session *session, const char *prompt, size_t length) {
+    sb_error error;
+    if (session_require_kind(session, SB_MODEL_GENERATOR, &error) != SB_OK)
+        return report_error(&error);
     if (!raw && !sb_text_chat_template(session->text, false)) {
         if (answer_flags.system)
             return report_bad_input("%s has no chat template, so --system needs --chat-template",

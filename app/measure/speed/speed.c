@@ -172,6 +172,7 @@ sb_status speed_open(model_settings settings, const workload *work, benchmark *b
         .work = *work, .observer = settings.observer, .row_length = prompt_length(work)};
     settings.tokenizer_is_optional = true;
     SB_TRY(session_open(&settings, SESSION_MODEL, &bench->session, error));
+    SB_TRY(session_require_kind(&bench->session, SB_MODEL_GENERATOR, error));
     SB_TRY(add_engine(bench, &settings, error));
     if (!(bench->prompts = sb_alloc(work->parallel * bench->row_length, sizeof(sb_token))))
         return SB_FAIL_NOMEM(error);
