@@ -41,12 +41,13 @@ static exit_status take_keys(void) {
 
 static void announce(const server *self) {
     const sb_engine_info *info = sb_engine_describe(self->session.engine);
+    bool generates = sb_model_describe(self->session.model)->kind == SB_MODEL_GENERATOR;
     report_note("serving %s at %s (fingerprint %s, context %u)%s", self->session.name,
                 httpd_base_url(self->routes.http), info->fingerprint, info->options.context,
-                flags.calls.has_default_seed
+                flags.calls.has_default_seed || !generates
                     ? ""
                     : "; samples without a seed will differ, unless you give --default-seed");
-    if (info->kv_bytes && info->options.kv_tokens < info->options.context)
+    if (generates && info->options.kv_tokens < info->options.context)
         report_note("the KV pool holds %u tokens, so a longer sequence gets an error",
                     info->options.kv_tokens);
     listen_print_url(self->routes.http, &flags.life);
