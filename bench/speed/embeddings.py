@@ -12,6 +12,7 @@ import random
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import onnxruntime
@@ -28,7 +29,7 @@ TURN = 128
 DRIFT_TEXTS = 200
 SETTLING_SECONDS = 0.2  # for the last engine's threads to stop spinning
 
-Vectors = NDArray[np.float32]
+Vectors: TypeAlias = NDArray[np.float32]
 Engine = Callable[[list[str]], Vectors]
 
 

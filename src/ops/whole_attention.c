@@ -35,13 +35,14 @@ typedef struct {
     size_t first, end;
 } range;
 
-enum { TRANSPOSED_ROWS = 16 }; /* a cache line of each column */
+enum { LINE_FLOATS = 16 };
 
+/* A cache line of each column. */
 static void transpose_values(void *context, size_t index, uint32_t thread) {
     (void)thread;
     const attention_plan *plan = context;
-    size_t first = index * TRANSPOSED_ROWS, width = plan->v->width;
-    size_t count = SB_MIN((size_t)TRANSPOSED_ROWS, plan->v->rows - first);
+    size_t first = index * LINE_FLOATS, width = plan->v->width;
+    size_t count = SB_MIN((size_t)LINE_FLOATS, plan->v->rows - first);
     const float *from = sb_tensor_row(plan->v, first);
     float *to = plan->columns + first;
     for (size_t head = 0; head < width / plan->size; head++, to += plan->column_stride) {
@@ -51,6 +52,14 @@ static void transpose_values(void *context, size_t index, uint32_t thread) {
         for (size_t i = 0; i < count; i++)
             to[i] = 1;
     }
+}
+
+/* A head's part of one row lies far from the next row's, so the processor does not foresee it. */
+static void prefetch_head(const sb_tensor *x, const query_block *block, size_t head, size_t size) {
+    for (size_t i = 0; i < block->count; i++)
+        for (size_t j = 0; j < size; j += LINE_FLOATS)
+            __builtin_prefetch(sb_tensor_row(x, block->first_row + block->first + i) + head * size +
+                               j);
 }
 
 static void gather_queries(const attention_plan *plan, const query_block *block, size_t head,
@@ -181,6 +190,8 @@ static void attend(void *context, size_t index, uint32_t thread) {
     lanes *totals = queries + size, *scores = totals + size + 1, maxima;
     const float *columns =
         plan->columns + kv_head * (size + 1) * plan->column_stride + block->first_row;
+    prefetch_head(plan->q, block, head, size);
+    prefetch_head(plan->y, block, head, size);
     gather_queries(plan, block, head, queries);
     memset(totals, 0, (size + 1) * sizeof *totals);
     for (size_t i = 0; i < SB_PANEL; i++)
@@ -234,7 +245,7 @@ void sb_op_whole_attention(sb_device *device, sb_tensor *y, const sb_tensor *q, 
         .split_keys = sb_device_block(device, q->rows),
         .block_count = cut_into_blocks(attention, NULL),
         /* An odd number of lines, so that the columns spread over the cache. */
-        .column_stride = (sb_divide_up(q->rows, TRANSPOSED_ROWS) | 1) * TRANSPOSED_ROWS,
+        .column_stride = (sb_divide_up(q->rows, LINE_FLOATS) | 1) * LINE_FLOATS,
         .thread_rows = 2 * size + 1 + SB_BLOCK,
     };
     query_block *blocks =
@@ -248,6 +259,6 @@ void sb_op_whole_attention(sb_device *device, sb_tensor *y, const sb_tensor *q, 
         return;
     cut_into_blocks(attention, blocks);
     plan.blocks = blocks;
-    sb_pool_run(device->pool, sb_divide_up(v->rows, TRANSPOSED_ROWS), transpose_values, &plan);
+    sb_pool_run(device->pool, sb_divide_up(v->rows, LINE_FLOATS), transpose_values, &plan);
     sb_pool_run(device->pool, plan.heads * plan.block_count, attend, &plan);
 }

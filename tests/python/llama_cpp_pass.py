@@ -49,7 +49,9 @@ def _run(path, pooled_width, *tokens):
         batch.n_seq_id[i], batch.seq_id[i][0] = 1, 0
     assert llama_cpp.llama_decode(context, batch) == 0
     if pooled_width:
-        return np.ctypeslib.as_array(llama_cpp.llama_get_embeddings_seq(context, 0), (pooled_width,))
+        return np.ctypeslib.as_array(
+            llama_cpp.llama_get_embeddings_seq(context, 0), (pooled_width,)
+        )
     width = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))
     return np.ctypeslib.as_array(llama_cpp.llama_get_logits(context), (len(tokens), width))
 

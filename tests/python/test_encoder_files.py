@@ -29,7 +29,9 @@ def both_forms(tmp_path, family, reranker, keys=None, **options):
     modules = [LOGIT_SCORE] if family == "qwen3" and reranker else None
     if family == "gemma3_text":  # llama.cpp needs a vector as wide as the model
         modules = [pooling("mean"), dense(HIDDEN, 70), dense(70, HIDDEN), NORMALIZE]
-    folder = write_encoder(tmp_path / "model", family, reranker=reranker, modules=modules, **options)
+    folder = write_encoder(
+        tmp_path / "model", family, reranker=reranker, modules=modules, **options
+    )
     return folder, write_encoder_gguf(tmp_path / "model.gguf", folder, reranker, keys)
 
 
@@ -179,7 +181,9 @@ def test_inputs_that_are_refused(tmp_path):
     assert "and the limit is 9" in error_of(embedder, TEXTS[0])
     assert 'no prompt named "doc"; it has query' in error_of(embedder, "a", prompt_name="doc")
     assert "is an embedder" in error_of(embedder, PAIRS[1])
-    reranker = write_encoder(tmp_path / "b", "qwen3", reranker=True, modules=[LOGIT_SCORE], limit=90)
+    reranker = write_encoder(
+        tmp_path / "b", "qwen3", reranker=True, modules=[LOGIT_SCORE], limit=90
+    )
     assert "is a reranker" in error_of(reranker, "a")
     assert "and the limit is 90" in error_of(reranker, PAIRS[0])
     only_query = CHATML.replace("in messages", "in messages[:1]")

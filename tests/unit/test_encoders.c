@@ -22,7 +22,8 @@ static sb_token tokens[LONGEST + SB_COUNT(lengths)];
 
 static sb_model *generate(sb_config config, sb_type type) {
     sb_model *model;
-    assert_ok(sb_model_generate(&config, type, 1, &(sb_model_options){.threads = 1}, &model, &error));
+    assert_ok(
+        sb_model_generate(&config, type, 1, &(sb_model_options){.threads = 1}, &model, &error));
     sb_random_tokens(3, SB_SMALL_VOCABULARY, tokens, SB_COUNT(tokens));
     return model;
 }
@@ -129,7 +130,8 @@ TEST(encoding_reports_any_allocation_that_fails) {
         sb_model *model = generate(sb_config_small(archs[i], SB_TYPE_F32), SB_TYPE_F32);
         for (long successes = 0, failed = true; failed; successes++) {
             fail_allocation_after(successes, false);
-            sb_status status = encode(model, (sb_compute_options){.threads = 1}, 2, 2, false, results);
+            sb_status status =
+                encode(model, (sb_compute_options){.threads = 1}, 2, 2, false, results);
             failed = restore_allocation();
             assert_int_equal(status, failed ? SB_ERR_NOMEM : SB_OK);
         }
@@ -165,7 +167,8 @@ TEST(reading_the_modules_reports_any_allocation_that_fails) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_result_has_the_same_bits_among_any_neighbours_and_threads_but_not_under_drift),
+        cmocka_unit_test(
+            a_result_has_the_same_bits_among_any_neighbours_and_threads_but_not_under_drift),
         cmocka_unit_test(inputs_that_the_model_cannot_take_are_refused),
         cmocka_unit_test(an_encoder_does_not_generate_and_a_generator_does_not_encode),
         cmocka_unit_test(encoding_reports_any_allocation_that_fails),

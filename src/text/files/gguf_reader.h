@@ -26,7 +26,7 @@ typedef struct {
     sb_token unknown, bos, eos, separator;
     bool adds_bos, adds_separator;
     bool has_one_separator; /* between the texts of a pair, whatever the file says */
-    bool needs_bos; /* whatever the file says */
+    bool needs_bos;         /* whatever the file says */
 } sb_gguf_reader;
 
 static inline int64_t sb_gguf_token_type(const sb_gguf_reader *in, size_t id) {
