@@ -22,7 +22,7 @@ typedef struct {
     bool has_unknown_calls; /* it has tools, but no format fits it; the rest is as without them */
     bool reads_reasoning_effort;
     bool reads_thinking_parts; /* of an earlier answer's content, for its reasoning */
-    bool reasons_if_asked; /* `enable_thinking` is off unless it is given */
+    bool reasons_if_asked;     /* `enable_thinking` is off unless it is given */
 } sb_template_traits;
 
 /* Of the template for conversations with tools, or of the one for others. It renders a call and

@@ -36,7 +36,7 @@ static inline size_t sb_panel_signs_offset(const sb_grid *grid) {
 }
 
 SB_ALWAYS_INLINE uint16_t sb_panel_index(const sb_grid *grid, const uint8_t *codes, size_t i,
-                                      size_t output) {
+                                         size_t output) {
     size_t bit = i * grid->high_bits;
     uint32_t high = grid->high_bits ? codes[(grid->indices + bit / 8) * SB_PANEL + output] : 0;
     high = high >> bit % 8 & ((1u << grid->high_bits) - 1);

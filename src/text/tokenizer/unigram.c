@@ -31,7 +31,7 @@ sb_status sb_unigram_add_score(sb_unigram *model, double score, sb_error *error)
 sb_status sb_unigram_finish(sb_unigram *model, const sb_piece_table *pieces, sb_error *error) {
     if ((uint32_t)model->unknown >= pieces->count)
         return SB_FAIL(error, SB_ERR_FORMAT, "Unigram needs an unk_id in its vocabulary");
-    double lowest = INFINITY;
+    double lowest = HUGE_VAL;
     for (sb_token id = 0; (size_t)id < pieces->count; id++)
         if (sb_piece_table_get(pieces, id).length)
             lowest = SB_MIN(lowest, model->scores[id]);
