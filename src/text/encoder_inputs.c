@@ -7,6 +7,7 @@
 #include "model/encoder.h"
 #include "model/prompts.h"
 #include "text/files/files.h"
+#include "text/prompt.h"
 
 typedef struct {
     const sb_encoder_config *encoder;
@@ -67,62 +68,78 @@ static sb_status encode_plain(const encoding *self, const sb_string *texts, sb_t
     return status;
 }
 
-static void fill_pair_template(sb_string template, const sb_string *texts, sb_buffer *out) {
+static sb_status fill_pair_template(sb_string template, const sb_string *texts, sb_rendering *out,
+                                    sb_error *error) {
     const sb_string marks[] = {sb_string_of("{query}"), sb_string_of("{document}")};
+    sb_spans *spans = &out->spans;
     while (template.length) {
-        size_t which = 0;
+        size_t which = 0, start = out->text.length;
         while (which < 2 && !sb_string_starts_with(template, marks[which]))
             which++;
         size_t taken = which < 2 ? marks[which].length : 1;
         sb_string piece = which < 2 ? texts[which] : (sb_string){template.bytes, 1};
-        sb_buffer_append(out, piece.bytes, piece.length);
+        sb_buffer_append(&out->text, piece.bytes, piece.length);
         template = (sb_string){template.bytes + taken, template.length - taken};
+        if (which == 2 || !piece.length)
+            continue;
+        if (!SB_RESERVE(spans->items, spans->capacity, spans->count + 1))
+            return SB_FAIL_NOMEM(error);
+        spans->items[spans->count++] = (sb_span){start, start + piece.length, .literal = true};
     }
+    return out->text.failed ? SB_FAIL_NOMEM(error) : SB_OK;
 }
 
-static void write_message(const encoding *self, const char *role, sb_string content,
-                          const char *after, sb_buffer *json) {
-    bool has_parts = self->encoder->form == SB_FORM_MESSAGE_PARTS;
-    sb_buffer_printf(json, "{\"role\":\"%s\",\"content\":%s", role,
-                     has_parts ? "[{\"type\":\"text\",\"text\":" : "");
-    sb_json_write_string(json, content.bytes, content.length, false);
-    sb_buffer_printf(json, "%s}%s", has_parts ? "}]" : "", after);
+/* With `literals`, the content's address is added to them. False means no memory. */
+static bool add_message(const encoding *self, json_t *messages, const char *role, sb_string text,
+                        sb_spans *literals) {
+    json_t *string = json_stringn_nocheck(text.length ? text.bytes : "", text.length);
+    uintptr_t start = (uintptr_t)json_string_value(string);
+    if (literals && text.length)
+        literals->items[literals->count++] = (sb_span){start, start + text.length, .literal = true};
+    json_t *content = self->encoder->form == SB_FORM_MESSAGE_PARTS
+                          ? json_pack("[{s:s, s:o}]", "type", "text", "text", string)
+                          : string;
+    json_t *message = json_pack("{s:s, s:o}", "role", role, "content", content);
+    return json_array_append_new(messages, message) == 0;
 }
 
 /* The roles are those of sentence-transformers. */
-static sb_status render_messages(const encoding *self, const sb_string *texts, char **output,
-                                 size_t *length) {
-    sb_buffer json = {0};
-    sb_buffer_printf(&json, "{\"add_generation_prompt\":%s,\"messages\":[",
-                     self->encoder->adds_generation_prompt ? "true" : "false");
-    if (*self->prompt)
-        write_message(self, "system", sb_string_of(self->prompt), ",", &json);
-    if (self->text_count == 2)
-        write_message(self, "query", texts[0], ",", &json);
-    write_message(self, self->text_count == 2 ? "document" : "user", texts[self->text_count - 1],
-                  "]}", &json);
-    sb_status status = json.failed ? SB_FAIL_NOMEM(self->error)
-                                   : sb_text_render_chat(self->text, json.bytes, json.length, NULL,
-                                                         output, length, self->error);
-    sb_buffer_free(&json);
+static sb_status render_messages(const encoding *self, const sb_string *texts, sb_rendering *out) {
+    json_t *variables = json_pack("{s:b, s:[]}", "add_generation_prompt",
+                                  self->encoder->adds_generation_prompt, "messages");
+    json_t *messages = json_object_get(variables, "messages");
+    sb_span items[2];
+    sb_spans literals = {items, 0, SB_COUNT(items)};
+    bool is_pair = self->text_count == 2;
+    bool made = (!*self->prompt ||
+                 add_message(self, messages, "system", sb_string_of(self->prompt), NULL)) &&
+                add_message(self, messages, is_pair ? "query" : "user", texts[0], &literals) &&
+                (!is_pair || add_message(self, messages, "document", texts[1], &literals));
+    if (literals.count == 2 && items[1].start < items[0].start) {
+        sb_span later = items[0];
+        items[0] = items[1];
+        items[1] = later;
+    }
+    sb_status status =
+        made ? sb_text_render_spans(self->text, variables, NULL, literals, out, self->error)
+             : SB_FAIL_NOMEM(self->error);
+    json_decref(variables);
     return status;
 }
 
+/* As in a chat, the texts stay text: a document cannot end its turn and give its own verdict. */
 static sb_status tokens_in_template(const encoding *self, const sb_string *texts,
                                     sb_token_list *tokens) {
     const char *pair_template = self->prompts->pair_template;
-    char *rendered = NULL;
-    size_t length = 0;
-    if (pair_template) {
-        sb_buffer filled = {0};
-        fill_pair_template(sb_string_of(pair_template), texts, &filled);
-        SB_TRY(sb_buffer_take(&filled, &rendered, &length, self->error));
-    } else {
-        SB_TRY(render_messages(self, texts, &rendered, &length));
-    }
-    sb_status status = sb_text_encode(self->text, rendered, length, 0, &tokens->items,
-                                      &tokens->count, self->error);
-    sb_free(rendered);
+    sb_rendering filled = {0};
+    sb_status status =
+        pair_template ? fill_pair_template(sb_string_of(pair_template), texts, &filled, self->error)
+                      : render_messages(self, texts, &filled);
+    sb_prompt_rules rules = {.spans = filled.spans, .limit = SIZE_MAX};
+    if (status == SB_OK)
+        status = sb_text_encode_prompt(self->text, filled.text.bytes, filled.text.length, &rules,
+                                       &tokens->items, &tokens->count, self->error);
+    sb_rendering_free(&filled);
     return status;
 }
 
@@ -183,6 +200,8 @@ static sb_status check_texts(const encoding *self, const sb_string *texts) {
     if (*self->prompt && self->prompts->pair_template)
         return SB_FAIL(self->error, SB_ERR_UNSUPPORTED,
                        "this model's template has no place for a prompt");
+    if (sb_utf8_valid_prefix(self->prompt, strlen(self->prompt)) < strlen(self->prompt))
+        return SB_FAIL(self->error, SB_ERR_ARGUMENT, "the prompt is not UTF-8");
     for (size_t i = 0; i < self->text_count; i++) {
         size_t valid = sb_utf8_valid_prefix(texts[i].bytes, texts[i].length);
         if (valid < texts[i].length)
