@@ -5,6 +5,7 @@
 #include "json/emit.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* The engine computes one job while the next is read and the last is written. */
 enum { JOB_TEXTS = 128, JOB_BYTES = 1 << 20, JOBS_AT_ONCE = 3, LONGEST_LINE_MIB = 16 };
@@ -47,6 +48,13 @@ static bool read_line(stream *run, size_t index) {
     bool has_bytes = run->bytes.length > start;
     if (has_bytes && run->bytes.bytes[run->bytes.length - 1] == '\r')
         sb_buffer_truncate(&run->bytes, run->bytes.length - 1);
+    /* Python ends a line there and `wc -l` does not, so either reading would shift someone's rows. */
+    if (memchr(sb_buffer_text(&run->bytes) + start, '\r', run->bytes.length - start)) {
+        sb_error_set(&run->input_failure, SB_ERR_FORMAT,
+                     "the line has a carriage return inside it: make that a line feed or a space");
+        blame_text(run, index);
+        return false;
+    }
     return byte == '\n' || (input_status(run->lines, &run->input_failure) == SB_OK && has_bytes);
 }
 
@@ -160,7 +168,7 @@ static sb_status embed_all(stream *run, sb_error *error) {
 static sb_status prepare(stream *run, sb_error *error) {
     const embed_options *options = run->options;
     if (options->output)
-        SB_TRY(npy_open(&run->array, options->output, error));
+        SB_TRY(npy_open(&run->array, options->output, options->overwrite, error));
     if (!options->text_count)
         SB_TRY(input_open("-", &run->lines, error));
     SB_TRY(session_open(&options->model, SESSION_MODEL, &run->session, error));

@@ -11,6 +11,7 @@ typedef struct {
     char **texts;             /* without any, the lines of stdin */
     size_t text_count;
     const char *output; /* a .npy file, or NULL for JSON lines, which go to `print` */
+    bool overwrite;     /* what a stopped run has kept of it */
     bool (*print)(const char *lines, size_t length); /* false stops the work */
     const observer *observer;
 } embed_options;

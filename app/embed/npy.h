@@ -1,5 +1,5 @@
 /* A float32 matrix in NumPy's format, written a few rows at a time. It is PATH.partial until it is
- * whole, and readable only once it is closed, so that a kill never passes for success. */
+ * whole, so that a kill never passes for success, and is an array of the rows so far. */
 #ifndef SB_EMBED_NPY_H
 #define SB_EMBED_NPY_H
 
@@ -15,8 +15,9 @@ typedef struct {
     uint32_t columns; /* set it before adding rows */
 } npy_file;
 
-/* `path` is borrowed. Close *file whatever the result. */
-sb_status npy_open(npy_file *file, const char *path, sb_error *error);
+/* `path` is borrowed. An earlier run's partial file is refused, unless `overwrite`. Free *file
+ * whatever the result. */
+sb_status npy_open(npy_file *file, const char *path, bool overwrite, sb_error *error);
 sb_status npy_append(npy_file *file, const float *values, size_t rows, sb_error *error);
 
 /* Gives the file its name. */

@@ -1,5 +1,6 @@
 """`samebits embed`."""
 
+import contextlib
 import json
 import subprocess
 from pathlib import Path
@@ -10,6 +11,7 @@ from cli_helpers import PROGRAM, from_jsonl
 from exchanges import Api
 from golden.encoders import EMBEDDINGS, LONG, WIDTH, write_model
 from locations import is_sanitized
+from servers import wait_until
 
 TEXTS = [f"{LONG[i % 7 : 9 + i % 90]}?" for i in range(500)]  # more than the jobs that run at once
 LINES = "".join(f"{text}\n" for text in TEXTS)
@@ -46,7 +48,9 @@ def test_lines_operands_and_an_array_hold_the_servers_vectors(samebits, model, t
     assert [path.name for path in tmp_path.iterdir()] == ["v.npy"]
 
 
-@pytest.mark.parametrize(("bad", "words"), [("", "is empty"), (LONG, "(--truncate)")])
+@pytest.mark.parametrize(
+    ("bad", "words"), [("", "is empty"), (LONG, "(--truncate)"), ("a\rb", "carriage return")]
+)
 def test_a_bad_line_is_named_and_those_before_it_are_kept(samebits, model, tmp_path, bad, words):
     stdin, output = f"{LINES}{bad}\na\n", tmp_path / "v.npy"
     result = samebits("embed", "-m", model, stdin=stdin, status=2)
@@ -56,12 +60,38 @@ def test_a_bad_line_is_named_and_those_before_it_are_kept(samebits, model, tmp_p
     assert np.array_equal(np.load(f"{output}.partial"), vectors_of(from_jsonl(result.stdout)))
 
 
+def test_a_later_run_does_not_destroy_what_was_kept(samebits, model, tmp_path):
+    flags, partial = ["embed", "-o", tmp_path / "v.npy", "-m"], tmp_path / "v.npy.partial"
+    samebits(*flags, model, "a", "cat", "", status=2)
+    kept = partial.read_bytes()
+    assert "v.npy.partial holds" in samebits(*flags, model, "dog", status=2).stderr
+    samebits(*flags, tmp_path / "missing", "dog", "--overwrite", status=2)
+    assert partial.read_bytes() == kept
+    samebits(*flags, model, "dog", "--overwrite")
+    assert (tmp_path / "v.npy").stat().st_size == len(kept) - 4 * WIDTH and not partial.exists()
+
+
+@pytest.mark.threaded
+def test_a_killed_run_leaves_an_array(samebits, model, tmp_path):
+    def rows():
+        with contextlib.suppress(OSError, ValueError, EOFError):
+            return np.load(tmp_path / "v.npy.partial").tolist()
+
+    [line] = from_jsonl(samebits("embed", "-m", model, "--dimensions=1", "a cat").stdout)
+    with converse(model, "-o", tmp_path / "v.npy") as process:
+        print("a cat", file=process.stdin, flush=True)
+        wait_until(rows)
+        process.kill()
+    assert rows() == [line["embedding"]] and not (tmp_path / "v.npy").exists()
+
+
 def test_other_refusals(samebits, model, tiny, tmp_path):
     for flags, words in [
         (["-m", tiny, "a"], "name an embedder"),
         (["-m", write_model(model.parent, "reranker"), "a"], "/v1/rerank"),
         (["-m", model, "a", "\udcff"], "text 2: "),
         (["-m", model, "a", "--prompt-name=x", "-o", tmp_path / "v.npy"], "no prompt named"),
+        (["-m", model, "a", "--prompt=\udcff"], "the prompt is not UTF-8"),
         (["-m", model, "a", "--dimensions=33"], "have 32"),
         (["-m", model, "a", "-o", tmp_path / "v.txt"], ".npy"),
         (["-m", model, "a", "-o", tmp_path / "missing/v.npy"], "missing/v.npy"),
@@ -70,8 +100,8 @@ def test_other_refusals(samebits, model, tiny, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def converse(model):
-    command = [PROGRAM, "embed", "-m", model, "--threads=1", "--dimensions=1"]
+def converse(model, *flags):
+    command = [PROGRAM, "embed", "-m", model, "--threads=1", "--dimensions=1", *flags]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 

@@ -13,7 +13,7 @@ static bool print_line(const char *line, size_t length) {
 
 static struct {
     embed_options embed;
-    bool overwrite, json;
+    bool json;
 } flags = {.embed = {.observer = &console, .print = print_line}};
 
 static exit_status check_output(const char *path) {
@@ -25,7 +25,7 @@ static exit_status check_output(const char *path) {
         return report_bad_input("give -o for an array or --json for lines, not both");
     if (output_is_input(path, "-"))
         return report_bad_input("-o would overwrite the input in %s", path);
-    if (!flags.overwrite && atomic_file_has_content(path))
+    if (!flags.embed.overwrite && atomic_file_has_content(path))
         return report_bad_input("%s exists: pass --overwrite to replace it", path);
     sb_error error;
     return atomic_file_check(path, &error) == SB_OK ? EXIT_OK : report_error(&error);
@@ -48,7 +48,7 @@ static int run(const arguments *given) {
 static const option options[] = {
     {"output", "FILE.npy", "write one float32 array in NumPy's format, with a row for each text",
      .letter = 'o', .text = &flags.embed.output},
-    {"overwrite", NULL, "replace that file if it exists", .flag = &flags.overwrite},
+    {"overwrite", NULL, "replace that file if it exists", .flag = &flags.embed.overwrite},
     {"prompt-name", "NAME", "put this prompt of the model's before each text, such as query",
      .text = &flags.embed.request.prompt_name},
     {"prompt", "TEXT", "put this before each text instead", .text = &flags.embed.request.prompt},
