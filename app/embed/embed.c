@@ -48,7 +48,8 @@ static bool read_line(stream *run, size_t index) {
     bool has_bytes = run->bytes.length > start;
     if (has_bytes && run->bytes.bytes[run->bytes.length - 1] == '\r')
         sb_buffer_truncate(&run->bytes, run->bytes.length - 1);
-    /* Python ends a line there and `wc -l` does not, so either reading would shift someone's rows. */
+    /* Python ends a line there and `wc -l` does not, so either reading would shift someone's rows.
+     */
     if (memchr(sb_buffer_text(&run->bytes) + start, '\r', run->bytes.length - start)) {
         sb_error_set(&run->input_failure, SB_ERR_FORMAT,
                      "the line has a carriage return inside it: make that a line feed or a space");

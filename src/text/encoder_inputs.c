@@ -167,6 +167,23 @@ static sb_status count_tokens_after(const encoding *self, size_t which, size_t *
     return status;
 }
 
+/* Otherwise a cut would leave nothing of any text, and all would get the same result. */
+static sb_status check_room_for_last_text(const encoding *self, const sb_string *texts) {
+    sb_string others[2] = {texts[0]};
+    others[self->text_count - 1] = sb_string_of("0");
+    sb_token_list tokens = {0};
+    SB_TRY(tokens_in_template(self, others, &tokens));
+    sb_free(tokens.items);
+    if (tokens.count <= self->rules.limit)
+        return SB_OK;
+    bool is_pair = self->text_count == 2;
+    return SB_FAIL(self->error, SB_ERR_LIMIT,
+                   "the %s and the model's template leave none of the %zu tokens for the %s; "
+                   "shorten the %s",
+                   is_pair ? "query" : "prompt", self->rules.limit, is_pair ? "document" : "text",
+                   is_pair ? "query" : "prompt");
+}
+
 /* A cut takes the end of the last text, and keeps what the template has after it. */
 static sb_status encode_in_template(const encoding *self, const sb_string *texts,
                                     sb_text_input *input) {
@@ -179,10 +196,14 @@ static sb_status encode_in_template(const encoding *self, const sb_string *texts
         .tokens = all.items, .count = SB_MIN(all.count, limit), .whole_count = all.count};
     if (all.count <= limit)
         return SB_OK;
-    if (!self->rules.truncate || ending >= limit) {
+    sb_status status =
+        self->rules.truncate && ending < limit
+            ? check_room_for_last_text(self, texts)
+            : SB_FAIL(self->error, SB_ERR_LIMIT, "the input has %zu tokens, and the limit is %zu",
+                      all.count, limit);
+    if (status != SB_OK) {
         sb_text_input_free(input);
-        return SB_FAIL(self->error, SB_ERR_LIMIT, "the input has %zu tokens, and the limit is %zu",
-                       all.count, limit);
+        return status;
     }
     memmove(all.items + limit - ending, all.items + all.count - ending, ending * sizeof *all.items);
     return SB_OK;

@@ -195,6 +195,7 @@ def test_inputs_that_are_refused(tmp_path):
     )
     assert "is a reranker" in error_of(reranker, "a")
     assert "and the limit is 90" in error_of(reranker, PAIRS[0])
+    assert "shorten the query" in error_of(reranker, (TEXTS[0], "a"), truncate=True)
     only_query = CHATML.replace("in messages", "in messages[:1]")
     edit_json(reranker / "tokenizer_config.json", chat_template=only_query)
     assert "would leave out the document" in error_of(reranker, PAIRS[1])

@@ -6,6 +6,7 @@ from encoder_pass import ask, encode, results_of
 from encoder_tokenizers import SCRIPTS
 from locations import ENCODER_FILES, download_model
 from tiny_models.encoders import (
+    DECODERS,
     ENCODERS,
     HIDDEN,
     LOGIT_SCORE,
@@ -36,7 +37,12 @@ def assert_embeds_alike(folder, texts=TEXTS, tolerance=1e-5, **options):
     np.testing.assert_allclose(ours, expected, rtol=0, atol=tolerance)
 
 
-def assert_ranks_alike(folder, pairs=PAIRS, tolerance=1e-5, **options):
+def pairs_for(family):
+    """In a template, the reference cuts the last pair's whole document, which is refused here."""
+    return PAIRS[:-1] if family in DECODERS else PAIRS
+
+
+def assert_ranks_alike(folder, pairs, tolerance=1e-5, **options):
     from sentence_transformers import CrossEncoder
 
     reference = CrossEncoder(str(folder), device="cpu", local_files_only=True)
@@ -54,7 +60,7 @@ def test_an_embedder_of_each_family(tmp_path, family):
 
 @pytest.mark.parametrize("family", ENCODERS)
 def test_a_cross_encoder_of_each_family(tmp_path, family):
-    assert_ranks_alike(write_encoder(tmp_path, family, reranker=True))
+    assert_ranks_alike(write_encoder(tmp_path, family, reranker=True), pairs_for(family))
 
 
 MODERN_BIASES = dict.fromkeys(["attention_bias", "mlp_bias", "norm_bias", "classifier_bias"], True)
@@ -86,7 +92,8 @@ IDENTITY = "torch.nn.modules.linear.Identity"
     ],
 )
 def test_other_heads_of_rerankers(tmp_path, family, options):
-    assert_ranks_alike(write_encoder(tmp_path, family, reranker=True, **options), tolerance=2e-5)
+    folder = write_encoder(tmp_path, family, reranker=True, **options)
+    assert_ranks_alike(folder, pairs_for(family), tolerance=2e-5)
 
 
 @pytest.mark.parametrize(
