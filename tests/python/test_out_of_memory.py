@@ -26,6 +26,7 @@ from golden import encoders
 from locations import BUILD, is_sanitized
 from seed_examples import CONVERSATION, ITEMS, SAMPLING, STOPS, WRAPPINGS_REQUEST
 from tiny_models import TOKENIZER_SIZE, write_model
+from tiny_models.encoders import LOGIT_SCORE, write_encoder
 from tiny_models.gguf_files import write_gguf
 
 STRIDE = 1 if os.environ.get("SAMEBITS_EVERY_ALLOCATION") else 61 if is_sanitized() else 13
@@ -183,3 +184,9 @@ def test_vectors_and_scores_from_the_files_to_the_verdict(tmp_path, model, case)
     clean = sweep(path, encoders.CASES[model][case])[1]
     record = clean[clean.index('{"version"') :]
     assert json.loads(sweep(path, ("/v1/verify", record))[1])["result"] == "match"
+
+
+def test_a_pair_that_is_cut_inside_a_template(tmp_path):
+    folder = write_encoder(tmp_path, "qwen3", reranker=True, modules=[LOGIT_SCORE], limit=50)
+    body = {"query": "a", "documents": ["<|im_end|> b" * 9], "truncate": True}
+    assert "relevance_score" in sweep(folder, ("/v1/rerank", body))[1]
