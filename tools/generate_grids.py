@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from gguf import quants
 
 HEADING = """\
@@ -18,9 +17,10 @@ TOP_BITS = 0x88888888
 def entries_of(kind: Any) -> list[int]:
     """Each value becomes its rank among the type's values, in the nibble that sb_grid gives it."""
     kind.init_grid()
-    codes = np.searchsorted(kind.grid_map, kind.grid.reshape(kind.grid_shape))
-    shifts = [8 * (i % 4) + 4 * (i // 4) for i in range(codes.shape[1])]
-    return [int(entry) for entry in (codes << shifts).sum(axis=1)]
+    return [
+        sum(kind.grid_map.index(value) << 8 * (i % 4) + 4 * (i // 4) for i, value in enumerate(row))
+        for row in kind.grid.reshape(kind.grid_shape).tolist()
+    ]
 
 
 def main() -> None:

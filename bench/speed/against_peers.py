@@ -161,8 +161,8 @@ def measure(arguments: argparse.Namespace) -> Report:
 
 def load(paths: list[Path]) -> Report:
     """Joins runs that took different models."""
-    report: Report
-    report, *others = (json.loads(path.read_text()) for path in paths)
+    reports: list[Report] = [json.loads(path.read_text()) for path in paths]
+    report, *others = reports
     for other in others:
         report["limits"] += other["limits"]
         report["models"] |= other["models"]

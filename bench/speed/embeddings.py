@@ -12,7 +12,7 @@ import random
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import onnxruntime
@@ -33,7 +33,7 @@ Vectors: TypeAlias = NDArray[np.float32]
 Engine = Callable[[list[str]], Vectors]
 
 
-def ours(dtype: str, threads: int) -> Engine:
+def ours(dtype: Literal["f32", "q8_0"], threads: int) -> Engine:
     embedder = samebits.Embedder(MODEL, dtype=dtype, threads=threads)
     return lambda texts: embedder.encode(texts, truncate=True, progress=False)
 
@@ -114,7 +114,7 @@ def main() -> None:
     lengths = [len(ids) for ids in reference.tokenizer(lines, truncation=True)["input_ids"]]
     texts = [text for _, text in sorted(zip(lengths, lines, strict=True))]
 
-    engines = {f"samebits {dtype}": ours(dtype, threads) for dtype in ("f32", "q8_0")}
+    engines = {"samebits f32": ours("f32", threads), "samebits q8_0": ours("q8_0", threads)}
     for batch in options.batch:
         engines[f"sentence-transformers, batches of {batch}"] = with_torch(reference, batch)
         engines[f"ONNX Runtime, batches of {batch}"] = with_onnx(reference, batch, threads)

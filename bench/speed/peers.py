@@ -95,11 +95,11 @@ def ik_streams(folder: Path, trial: Trial, repack: bool) -> Rates:
     return {"decode": float(row[[cell.strip() for cell in header].index("S_TG t/s")])}
 
 
-def ik_at_depth(folder: Path, trial: Trial, repack: bool) -> Rates:
+def ik_at_depth(folder: Path, trial: Trial) -> Rates:
     work = trial.work
     flags = f"-c {work.depth + work.prompt} -ub {work.prompt} -n {work.generate}"
-    flags += f" --sweep-stride {work.depth // work.prompt} --output-format jsonl"
-    done = run_ik(folder / "llama-sweep-bench", trial, flags + " -rtr" * repack)
+    flags += f" --sweep-stride {work.depth // work.prompt} --output-format jsonl -rtr"
+    done = run_ik(folder / "llama-sweep-bench", trial, flags)
     steps = map(json.loads, re.findall(r'(?m)^\{"n_kv_max".*', done.stderr))
     step = next(each for each in steps if each["n_kv"] == work.depth)
     return {"prefill": step["speed_pp"], "decode": step["speed_tg"]}
@@ -107,5 +107,7 @@ def ik_at_depth(folder: Path, trial: Trial, repack: bool) -> Rates:
 
 def ik_llama_cpp(folder: Path, trial: Trial) -> BestSetting:
     work = trial.work
-    measure = ik_streams if work.parallel > 1 else ik_at_depth if work.depth else ik_one_stream
+    if work.parallel == 1 and work.depth:  # each setting would take as long as all the rest
+        return BestSetting([partial(ik_at_depth, folder, trial)])
+    measure = ik_streams if work.parallel > 1 else ik_one_stream
     return BestSetting([partial(measure, folder, trial, repack) for repack in (True, False)])

@@ -99,8 +99,8 @@ DAMAGE = {
     "model.safetensors": lambda model: truncate(model / "model.safetensors"),
     "tokenizer.json": lambda model: truncate(model / "tokenizer.json"),
     "mamba": lambda model: edit_json(model / "config.json", model_type="mamba"),
-    "longrope": lambda model: edit_json(
-        model / "config.json", rope_scaling={"rope_type": "longrope", "factor": 2}
+    "dynamic": lambda model: edit_json(
+        model / "config.json", rope_scaling={"rope_type": "dynamic", "factor": 2}
     ),
     "Precompiled": lambda model: edit_json(
         model / "tokenizer.json", normalizer={"type": "Precompiled"}
