@@ -18,7 +18,8 @@ def test_the_check_and_the_map_have_every_folder_of_the_product():
     present |= {ROOT / "app/measure/pages"}
     page, mapped = (ROOT / "docs/architecture.md").read_text(), set()
     for folder, text in re.findall(r"^((?:app|src)/\w+)/  +(.*)", page, re.MULTILINE):
-        mapped |= {ROOT / folder, *(ROOT / folder / name for name in re.findall(r"(\w+)/", text))}
+        below = re.findall(r"(?:\w+/)+", text)
+        mapped |= {ROOT / folder, *(ROOT / folder / name for name in below)}
     assert mapped == present
     checked = [*(f"app/{n}" for n in LAYERS["APP"]), *(f"src/{n}" for n in LAYERS["LIBRARY"])]
     assert {ROOT / name for name in checked} == {p for p in present if p.parent.parent == ROOT}
