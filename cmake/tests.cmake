@@ -31,13 +31,12 @@ foreach(source ${unit_tests})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 # Other suites reach the same code sooner, so only `make test-all` runs these under a sanitizer.
-# The quick check sanitizes the rest. test_engine and test_engine_sharing reach the same code as the
-# long runs of random schedules.
+# The quick check sanitizes the rest.
 set(slow_suites case_statistics flip_rate functions reported_drifts scheduler selftest)
 if(SB_SANITIZE STREQUAL thread)
   list(APPEND slow_suites model_files ops)
 else()
-  list(APPEND slow_suites engine_stress invariance)
+  list(APPEND slow_suites draft_model engine_memory engine_stress invariance scheduler_cache)
 endif()
 foreach(suite ${slow_suites})
   if(TEST test_${suite})
