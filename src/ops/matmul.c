@@ -14,7 +14,7 @@ enum {
     /* With fewer still, a whole block ahead is too far: a task's first block would come unfetched,
      * and its last would fetch for another thread. */
     WAITING_ROWS = 3,
-    NEAR_AHEAD_BYTES = 4096,
+    NEAR_AHEAD_BYTES = 1536,
     ROW_MULTIPLE = 12, /* of every table's tallest patch */
     SUMS_FLOATS = PANELS_A_PASS * CHUNK_ROWS * SB_PANEL,
 };
