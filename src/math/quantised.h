@@ -49,7 +49,7 @@ typedef struct {
     SB_LEVELS(bits, a, b, c, d, e, f, g, h, -(a), -(b), -(c), -(d), -(e), -(f), -(g), -(h))
 #define SB_FP4_LEVELS SB_SIGNED_LEVELS(5, 0, 1, 2, 3, 4, 6, 8, 12)
 #define SB_ODD_SCALES(its_unit) .groups = 8, .scale = SB_SCALE_ODD, .unit = its_unit
-#define SB_IQ2 SB_SIGNED_LEVELS(8, 8, 25, 43, 0, 0, 0, 0, 0), SB_ODD_SCALES(0.125f)
+#define SB_IQ2 SB_SIGNED_LEVELS(7, 8, 25, 43, 0, 0, 0, 0, 0), SB_ODD_SCALES(0.125f)
 #define SB_IQ1 SB_LEVELS(5, -7, 1, 9, 0, 0, 0, 0, 0, -9, -1, 7), SB_ODD_SCALES(0.125f)
 #define SB_K_SCALES .groups = 8, .scale = SB_SCALE_BYTES
 
@@ -77,7 +77,7 @@ static const sb_quant_scheme sb_quant_schemes[SB_TYPE_COUNT] = {
 
     [SB_TYPE_IQ3_S] = {SB_SIGNED_LEVELS(5, 1, 3, 5, 7, 9, 11, 13, 15), SB_ODD_SCALES(1), .runs = 1,
                        .grid = {sb_iq3_s_grid, 8, 1, true}},
-    [SB_TYPE_IQ3_XXS] = {SB_SIGNED_LEVELS(8, 4, 12, 20, 28, 36, 44, 52, 62), SB_ODD_SCALES(0.25f),
+    [SB_TYPE_IQ3_XXS] = {SB_SIGNED_LEVELS(7, 4, 12, 20, 28, 36, 44, 52, 62), SB_ODD_SCALES(0.25f),
                          .runs = 1, .grid = {sb_iq3_xxs_grid, 8, 0, true}},
     [SB_TYPE_IQ2_S] = {SB_IQ2, .runs = 2, .grid = {sb_iq2_s_grid, 4, 2, true}},
     [SB_TYPE_IQ2_XS] = {SB_IQ2, .runs = 2, .grid = {sb_iq2_xs_grid, 4, 1, true}},

@@ -13,7 +13,8 @@
     apply(8, !SB_SIGNED_CODES, false, 2, __VA_ARGS__) apply(8, false, true, 2, __VA_ARGS__)
 #else
 #define SB_QUANTISED_FORMS(apply, ...) \
-    apply(8, true, false, 1, __VA_ARGS__) apply(8, true, false, 2, __VA_ARGS__) \
+    apply(8, true, false, 1, __VA_ARGS__) \
+    apply(7, true, false, 1, __VA_ARGS__) apply(7, true, false, 2, __VA_ARGS__) \
     apply(5, true, false, 1, __VA_ARGS__) apply(6, true, false, 2, __VA_ARGS__) \
     apply(5, false, true, 1, __VA_ARGS__) apply(4, false, true, 1, __VA_ARGS__) \
     apply(4, false, true, 2, __VA_ARGS__)
@@ -47,7 +48,8 @@ SB_INLINE quantised_form form_of(sb_type type) {
 #ifdef SB_DOTS_IN_32_BITS
     int bits = 8;
 #else
-    int bits = scheme->has_minimum ? SB_MAX(scheme->code_bits, 4) : 4 + scheme->runs;
+    int bits = scheme->has_minimum ? SB_MAX(scheme->code_bits, 4)
+                                   : SB_MAX(scheme->table_bits, 4 + scheme->runs);
 #endif
     return (quantised_form){.bits = sb_quant_has_wide_levels(type) ? 8 : bits,
                             .has_zero = zero_code_of(type) != 0,

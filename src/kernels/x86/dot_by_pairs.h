@@ -1,6 +1,6 @@
 /* Dot products without VNNI. VPMADDUBSW multiplies bytes and sums pairs into 16 bits, which hold 32
- * products of 5-bit levels, or 16 of 6-bit ones. Wider codes become words for VPMADDWD, at twice
- * the cost.
+ * products of 5-bit levels, or 16 of 6-bit ones. Pairs of 7-bit ones are widened at once. Whole
+ * bytes could saturate, and become words for VPMADDWD, at twice the cost.
  *
  * Words can also be crossed, as in Winograd's inner product: (w0 + x1)(w1 + x0) is w0·x0 + w1·x1,
  * plus w0·w1 and x0·x1, which many rows and many outputs share. That trades half the
@@ -17,6 +17,10 @@ SB_INLINE bool takes_words(quantised_form form) {
     return form.bits == 8;
 }
 
+SB_INLINE bool sums_in_16_bits(quantised_form form) {
+    return form.bits <= 6;
+}
+
 /* 5-bit codes fit only when they count from the middle of their range, so a type without a zero
  * code borrows one. The partial sums may wrap. */
 SB_INLINE int borrowed_zero(quantised_form form) {
@@ -30,15 +34,17 @@ SB_INLINE vi vi_dot_start(quantised_form form, int zero_code, const sb_int8_grou
         return (vi){0};
     int16_t factor = (int16_t)(form.has_zero ? -zero_code : -borrowed_zero(form));
     vi16 sums = (vi16)vu_splat_at(x->pair_sums[sum_index(form, run)]);
-    return takes_words(form) ? vi_multiply_words(sums, factor + (vi16){0})
-                             : (vi)((vu16)sums * (uint16_t)factor);
+    return sums_in_16_bits(form) ? (vi)((vu16)sums * (uint16_t)factor)
+                                 : vi_multiply_words(sums, factor + (vi16){0});
 }
 
 SB_INLINE vi vi_dot_add(quantised_form form, vi dot, const vu *codes, const sb_int8_group *x,
                         size_t step) {
     if (!takes_words(form)) {
         vi16 pairs = vi16_multiply_bytes(codes[0], vu_splat_at(&x->levels[4 * step]));
-        return (vi)vu_pin((vu)((vu16)dot + (vu16)pairs));
+        return (vi)vu_pin(sums_in_16_bits(form)
+                              ? (vu)((vu16)dot + (vu16)pairs)
+                              : (vu)(dot + vi_multiply_words(pairs, 1 + (vi16){0})));
     }
     vi16 even = (vi16)vu_splat_at(&sb_words_of(x)->by_parity[0][2 * step]);
     vi16 odd = (vi16)vu_splat_at(&sb_words_of(x)->by_parity[1][2 * step]);
@@ -50,7 +56,7 @@ SB_INLINE vi vi_dot_add(quantised_form form, vi dot, const vu *codes, const sb_i
 }
 
 SB_INLINE vf vf_dot_finish(quantised_form form, vi dot, const sb_int8_group *x, size_t run) {
-    if (takes_words(form))
+    if (!sums_in_16_bits(form))
         return vf_from_vi(dot);
     return vf_from_vi(vi_multiply_words((vi16)dot, 1 + (vi16){0}) +
                       (vi)vu_splat_at(&x->sums[sum_index(form, run)]) * borrowed_zero(form));
