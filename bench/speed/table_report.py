@@ -103,10 +103,9 @@ def draw(report: Report) -> str:
         for work in works
         for title, model in models.items()
     }
-    width, height, left, top, bottom = 960, 320, 36, 64, 292
+    width, height, left, top, bottom = 960, 338, 36, 82, 310
     most = int(max(medians.values(), default=1)) + 1
     group_width = (width - left) / max(len(works), 1)
-    legend = (width - left) / len(models)
     bar_width = group_width / (len(models) + 1)
 
     def y_of(ratio: float) -> float:
@@ -127,8 +126,9 @@ def draw(report: Report) -> str:
         shapes.append(text(left - 8, y_of(tick) + 4, f"{tick}×", "end"))
     for column, title in enumerate(models):
         colour = COLOURS[column % len(COLOURS)]
-        shapes.append(box(left + legend * column, 32, 12, 12, colour))
-        shapes.append(text(left + legend * column + 17, 43, title, "start", 12))
+        key_x, key_y = left + 180 * (column % 4), 32 + 19 * (column // 4)
+        shapes.append(box(key_x, key_y, 12, 12, colour))
+        shapes.append(text(key_x + 17, key_y + 11, title, "start"))
         for group, work in enumerate(works):
             x, ratio = left + group * group_width + (column + 0.5) * bar_width, medians[work, title]
             shapes.append(box(x + 1, y_of(ratio), bar_width - 2, bottom - y_of(ratio), colour))
