@@ -14,6 +14,7 @@ TOOLS = [{"type": "function", "function": {**FUNCTION, "parameters": PARAMETERS}
 
 
 @pytest.mark.real_model
+@pytest.mark.peer
 def test_granite_completes_a_tool_loop():
     model = download_model("ibm-granite/granite-4.0-350m")
     messages = [{"role": "user", "content": "What is the temperature in Oslo now?"}]

@@ -54,6 +54,7 @@ def assert_ranks_alike(folder, pairs, tolerance=1e-5, **options):
 
 
 @pytest.mark.parametrize("family", ENCODERS)
+@pytest.mark.slow
 def test_an_embedder_of_each_family(tmp_path, family):
     assert_embeds_alike(write_encoder(tmp_path, family))
 

@@ -74,6 +74,7 @@ def test_real_gpt2(gpt2_model):
 
 
 @pytest.mark.real_model
+@pytest.mark.peer
 def test_real_granite():
     assert_close_under_f32(download_model("ibm-granite/granite-4.0-350m"))
 

@@ -223,6 +223,7 @@ def test_a_damaged_cassette_stops_the_start_and_names_the_cause(samebits, tmp_pa
         assert str(path) in message and cause in message
 
 
+@pytest.mark.slow
 def test_a_body_with_too_many_values_is_refused_unread(tmp_path):
     many = b'{"password":"open sesame","a":[%s{}]}' % (b"{}," * 500_000)
     parts = b'--b\r\nContent-Disposition: form-data; name="a"\r\n\r\n\r\n' * 500_001 + b"--b--"

@@ -37,6 +37,7 @@ def computed(usage):
     [([*ANSWERED, QUESTION], 64), ([SYSTEM, {"role": "user", "content": "Hello"}], 299)],
     ids=["second turn", "new chat"],
 )
+@pytest.mark.slow
 def test_the_second_request_skips_the_shared_start(hybrid, messages, most):
     with Server(hybrid) as server:
         _, first = ask(server, [SYSTEM, QUESTION])
