@@ -1,6 +1,7 @@
 """`samebits proxy -- COMMAND`, and verifying what it recorded from `samebits serve`."""
 
 import json
+import socket
 import sys
 
 import pytest
@@ -96,7 +97,10 @@ def test_a_miss_fails_the_run_even_if_the_command_swallows_it(run):
     assert "1 replayed, 0 recorded, 0 missed, 1 unused" in run("a").stderr
     assert 'prompt: recorded "b", but got "c"' in run("a c", status=1).stderr
     assert "already replayed the 1 recording" in run("a a", status=1).stderr
-    assert "no whole reply" in run("a c", "--upstream", upstream.url, status=1).stderr
+    with socket.socket() as deaf:  # it holds the port, which the proxy could otherwise be given
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"
+        assert "no whole reply" in run("a c", "--upstream", url, status=1).stderr
     run("a c 7", status=7)
 
 
