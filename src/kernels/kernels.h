@@ -10,7 +10,8 @@
 enum {
     SB_BLOCK = 256, /* the longest chain of a matmul */
     SB_BLOCK_GROUPS = SB_BLOCK / SB_GROUP,
-    SB_PARTIAL_SUMS = 32 /* of a row sum */
+    SB_PARTIAL_SUMS = 32, /* of a row sum */
+    SB_CACHE_LINE_FLOATS = 16,
 };
 
 /* 32 activations, ready for a product with quantised weights. */

@@ -5,12 +5,12 @@
 #include "kernels/kernels.h"
 #include "math/float_bits.h"
 
-/* x < 0 ? 0 : x. Written so, clang 14 makes it a maximum on Arm and on GPUs, which turns -0 into
- * +0.
- */
+/* x < 0, for the bits of a float or of a vector: they lie after those of -0, up to -infinity's. */
+#define SB_IS_BELOW_ZERO(bits) ((bits) - (SB_F32_SIGN + 1) < SB_F32_INFINITY)
+
+/* clang 14 makes x < 0 ? 0 : x a maximum on Arm and on GPUs, which turns -0 into +0. */
 static inline float sb_relu(float x) {
-    uint32_t negative_numbers = 0x7F800000; /* from the least after -0 to -infinity */
-    return sb_f32_bits(x) - (SB_F32_SIGN + 1) < negative_numbers ? 0 : x;
+    return SB_IS_BELOW_ZERO(sb_f32_bits(x)) ? 0 : x;
 }
 
 void sb_scalar_accumulate(float *partial, const float *x, size_t count);

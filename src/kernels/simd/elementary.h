@@ -143,7 +143,7 @@ static void gelu_erf_f32(float *x, size_t count) {
             vf value = vf_load(x), a = size_within_normal_tail(value);
             vf mantissa = exp_mantissa(logs[v], &n);
             vi tail = (vi)(mantissa * power_of_two(n)) & (a < SB_NORMAL_TAIL_END);
-            vu is_negative = (vu)((vu)value - (SB_F32_SIGN + 1) < 0x7F800000); /* as sb_relu() */
+            vu is_negative = (vu)SB_IS_BELOW_ZERO((vu)value);
             vf_store(x, vf_fma(-a, (vf)tail, (vf)((vu)value & ~is_negative)));
         }
     }

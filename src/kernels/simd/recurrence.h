@@ -43,7 +43,6 @@ static void convolve(float *y, const float *const *x, const float *panels, size_
 enum {
     STRIP_VECTORS = SB_MIN(SB_PANEL_VECTORS, 4),
     STRIP = STRIP_VECTORS * SB_LANES,
-    LINE_FLOATS = 16, /* in a cache line */
 };
 
 typedef struct {
@@ -87,11 +86,11 @@ SB_INLINE void prefetch_token(const sb_scan *scan, size_t token) {
     uintptr_t query = (uintptr_t)sb_series_at(scan->queries, token);
     uintptr_t key = (uintptr_t)sb_series_at(scan->keys, token);
     uintptr_t value = (uintptr_t)sb_series_at(scan->values, token);
-    for (size_t i = 0; i < scan->key_size; i += LINE_FLOATS) {
+    for (size_t i = 0; i < scan->key_size; i += SB_CACHE_LINE_FLOATS) {
         prefetch(query + i * sizeof(float));
         prefetch(key + i * sizeof(float));
     }
-    for (size_t j = 0; j < SB_PANEL; j += LINE_FLOATS)
+    for (size_t j = 0; j < SB_PANEL; j += SB_CACHE_LINE_FLOATS)
         prefetch(value + j * sizeof(float));
 }
 
@@ -116,7 +115,7 @@ SB_INLINE strip advance(const sb_scan *scan, size_t token, size_t first, strip u
             answer.v[v] = vf_fma(q, element, answer.v[v]);
             if (delta_rule && !is_last)
                 held.v[v] = vf_fma(next_k, element, held.v[v]);
-            if (is_last && v * SB_LANES % LINE_FLOATS == 0)
+            if (is_last && v * SB_LANES % SB_CACHE_LINE_FLOATS == 0)
                 prefetch(next_panel + at * sizeof(float));
         }
     }

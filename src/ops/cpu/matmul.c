@@ -16,7 +16,6 @@ enum {
     NEAR_AHEAD_BYTES = 1536,
     /* A pass writes a short piece of each row, and the processor does not foresee the next. */
     ROWS_AHEAD = 4,
-    LINE_FLOATS = 16,
     ROW_MULTIPLE = 12, /* of every table's tallest patch */
     SUMS_FLOATS = PANELS_A_PASS * CHUNK_ROWS * SB_PANEL,
 };
@@ -103,7 +102,7 @@ static void run_pass(const matmul_plan *plan, const matmul_task *task, size_t fi
     size_t first = first_panel * SB_PANEL, count = SB_MIN(tile.y_stride, weight->outputs - first);
     float *y = part->product.y + task->first_row * weight->outputs;
     for (size_t row = 0; row < task->rows; row++, y += weight->outputs) {
-        for (size_t i = 0; row + ROWS_AHEAD < task->rows && i < count; i += LINE_FLOATS)
+        for (size_t i = 0; row + ROWS_AHEAD < task->rows && i < count; i += SB_CACHE_LINE_FLOATS)
             __builtin_prefetch(y + ROWS_AHEAD * weight->outputs + first + i, 1);
         write_outputs(&part->product, y, first, count, sums + row * tile.y_stride);
     }
