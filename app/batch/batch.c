@@ -30,7 +30,7 @@ typedef struct {
     const batch_options *options;
     batch_summary *summary;
     model_session session;
-    sb_catalog_entry entries[1 + OPTION_MOST_TEXTS];
+    sb_catalog_entry entries[SESSION_MOST_MEMBERS];
     sb_catalog models; /* the model and its adapters */
     jsonl_reader *input;
     sb_batch_ids *ids;
@@ -254,10 +254,10 @@ static sb_status prepare(batch *run, sb_error *error) {
     model.for_older_rules = sb_batch_keeper_default_context(run->keeper) != 0;
     model.picks_adapters = true;
     SB_TRY(session_open(&model, SESSION_SERVICE, &run->session, error));
-    run->entries[0] = (sb_catalog_entry){.service = run->session.service, .spelling = model.model};
-    run->models = (sb_catalog){run->entries, 1};
-    for (const model_adapter *each = run->session.adapters; each; each = each->next)
-        run->entries[run->models.count++].service = each->service;
+    session_member members[SESSION_MOST_MEMBERS];
+    run->models = (sb_catalog){run->entries, session_list_members(&run->session, &model, members)};
+    for (size_t i = 0; i < run->models.count; i++)
+        run->entries[i] = members[i].entry;
     return sb_batch_keeper_admit_models(run->keeper, run->models, error);
 }
 

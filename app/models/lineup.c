@@ -18,8 +18,7 @@ static size_t find_entry(const model_lineup *self, const char *name) {
     return index;
 }
 
-static sb_status add_member(model_lineup *self, lineup_member member, const char *spelling,
-                            sb_error *error) {
+static sb_status add_member(model_lineup *self, session_member member, sb_error *error) {
     if (find_entry(self, member.name) < self->entry_count)
         return SB_FAIL(error, SB_ERR_ARGUMENT,
                        "two models are called %s; put --served-model-name NAME after one's -m",
@@ -28,8 +27,7 @@ static sb_status add_member(model_lineup *self, lineup_member member, const char
         !SB_RESERVE(self->entries, self->entry_capacity, self->entry_count + 1))
         return SB_FAIL_NOMEM(error);
     self->members[self->member_count++] = member;
-    self->entries[self->entry_count++] =
-        (sb_catalog_entry){.service = member.service, .spelling = spelling};
+    self->entries[self->entry_count++] = member.entry;
     return SB_OK;
 }
 
@@ -112,13 +110,10 @@ static sb_status start(model_lineup *self, size_t index, model_settings settings
     settings.service.model_name = served_name(self, index, &settings);
     SB_TRY(session_add_engine(session, &settings, error));
     SB_TRY(session_add_service(session, &settings, error));
-    lineup_member member = {settings.service.model_name, session, session->service,
-                            session->fingerprint};
-    SB_TRY(add_member(self, member, settings.model, error));
-    for (const model_adapter *each = session->adapters; each; each = each->next) {
-        member = (lineup_member){each->name, session, each->service, each->fingerprint};
-        SB_TRY(add_member(self, member, NULL, error));
-    }
+    session_member members[SESSION_MOST_MEMBERS];
+    size_t count = session_list_members(session, &settings, members);
+    for (size_t i = 0; i < count; i++)
+        SB_TRY(add_member(self, members[i], error));
     return sb_engine_start(session->engine, error);
 }
 

@@ -4,20 +4,12 @@
 
 #include "models/session.h"
 
-/* What a request can pick: a session's model, or one of its adapters. */
-typedef struct {
-    const char *name;
-    const model_session *session;
-    sb_openai *service;
-    const char *fingerprint;
-} lineup_member;
-
 typedef struct {
     sb_host *host;
     model_session sessions[MODEL_LIST_MOST];
     size_t session_count;
 
-    lineup_member *members;
+    session_member *members;
     size_t member_count, member_capacity;
     sb_catalog_entry *entries; /* the members, and then the aliases, which own their names */
     size_t entry_count, entry_capacity;

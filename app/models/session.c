@@ -180,9 +180,13 @@ static sb_status serve_adapter(const model_session *session, const model_setting
     return create_service(session, settings, adapter->name, adapter, &adapter->service, error);
 }
 
+static const char *name_in_replies(const model_session *session, const model_settings *settings) {
+    return settings->service.model_name ? settings->service.model_name : session->name;
+}
+
 sb_status session_add_service(model_session *session, const model_settings *settings,
                               sb_error *error) {
-    const char *name = settings->service.model_name ? settings->service.model_name : session->name;
+    const char *name = name_in_replies(session, settings);
     for (model_adapter *each = session->adapters; each; each = each->next) {
         bool is_taken = strcmp(each->name, name) == 0;
         for (const model_adapter *other = each->next; other; other = other->next)
@@ -194,6 +198,20 @@ sb_status session_add_service(model_session *session, const model_settings *sett
         SB_TRY(serve_adapter(session, settings, each, error));
     }
     return create_service(session, settings, name, session->adapter, &session->service, error);
+}
+
+size_t session_list_members(const model_session *session, const model_settings *settings,
+                            session_member members[SESSION_MOST_MEMBERS]) {
+    members[0] = (session_member){name_in_replies(session, settings),
+                                  session->fingerprint,
+                                  session,
+                                  {.service = session->service, .spelling = settings->model}};
+    size_t count = 1;
+    for (const model_adapter *each = session->adapters; each && count <= settings->loras.count;
+         each = each->next)
+        members[count++] =
+            (session_member){each->name, each->fingerprint, session, {.service = each->service}};
+    return count;
 }
 
 static bool is_refusal(sb_status status) {

@@ -79,6 +79,19 @@ sb_status session_add_engine(model_session *session, const model_settings *setti
 sb_status session_add_service(model_session *session, const model_settings *settings,
                               sb_error *error);
 
+/* What a request can pick: a session's model, or one of its adapters. */
+typedef struct {
+    const char *name, *fingerprint;
+    const model_session *session;
+    sb_catalog_entry entry;
+} session_member;
+
+enum { SESSION_MOST_MEMBERS = 1 + OPTION_MOST_TEXTS };
+
+/* After SESSION_SERVICE: the model, and then the adapters of `settings`. Returns their count. */
+size_t session_list_members(const model_session *session, const model_settings *settings,
+                            session_member members[SESSION_MOST_MEMBERS]);
+
 /* For sb_request. NULL unless the model is an adapter. */
 static inline const sb_adapter *session_adapter(const model_session *session) {
     return session->adapter ? session->adapter->weights : NULL;

@@ -48,7 +48,7 @@ void metrics_free(metrics *self) {
 
 void metrics_observe(metrics *self, const sb_openai *service, duration_kind kind, double seconds) {
     model_metrics *model = self->models;
-    while (model->member->service != service)
+    while (model->member->entry.service != service)
         model++;
     histogram_observe(&model->durations[kind], seconds);
 }
@@ -173,7 +173,7 @@ static void write_engines(sb_buffer *text, const metrics *server) {
     size_t count = 0;
     for (const model_metrics *model = server->models; model < server->models + server->model_count;
          model++)
-        if (model->member->service == model->member->session->service)
+        if (model->member->entry.service == model->member->session->service)
             engines[count++] =
                 read_engine(model, server->model_count == 1 ? server->requests_preparing : 0);
 

@@ -18,7 +18,7 @@ typedef struct {
 typedef enum { REQUEST_SECONDS, FIRST_TOKEN_SECONDS, TOKEN_SECONDS, DURATIONS } duration_kind;
 
 typedef struct {
-    const lineup_member *member;
+    const session_member *member;
     char *label; /* model="NAME" */
     histogram durations[DURATIONS];
 } model_metrics;

@@ -40,7 +40,7 @@ static exit_status take_keys(void) {
     return status;
 }
 
-static void announce_model(const server *self, const lineup_member *member) {
+static void announce_model(const server *self, const session_member *member) {
     const sb_engine_info *info = sb_engine_describe(member->session->engine);
     bool generates = sb_model_describe(member->session->model)->kind == SB_MODEL_GENERATOR;
     report_note("serving %s at %s (fingerprint %s, context %u)%s", member->name,
