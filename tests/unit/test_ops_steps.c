@@ -1,10 +1,14 @@
-/* What comparing whole models with transformers cannot show: ties, and the f16 latent cache. */
+/* What comparing whole models with transformers cannot show: ties, the f16 latent cache, and values
+ * that are not finite. */
 #include "support/testing.h"
 
 #include "base/random.h"
 #include "base/util.h"
 #include "ops/attention.h"
 #include "ops/experts.h"
+#include "ops/whole_attention.h"
+
+#include <math.h>
 
 static sb_error error;
 
@@ -89,11 +93,60 @@ TEST(test_values_taken_from_the_keys_give_the_bits_of_stored_ones) {
     }
 }
 
+enum { ODD_ROW = 250 };
+
+static void attend_whole(sb_whole_attention attention, float odd_value, float (*result)[VALUE]) {
+    static float inputs[ROWS][VALUE];
+    uint64_t random = 1;
+    for (size_t row = 0; row < ROWS; row++)
+        for (size_t i = 0; i < VALUE; i++)
+            inputs[row][i] = sb_random_signed(&random);
+    sb_device *device;
+    assert_ok(sb_device_create(&(sb_compute_options){.threads = 2}, &device, &error));
+    sb_tensor *keys = sb_tensor_create(), *v = sb_tensor_create(), *y = sb_tensor_create();
+    sb_tensor_write(device, keys, inputs[0], ROWS, VALUE);
+    inputs[ODD_ROW][VALUE - 1] = odd_value;
+    sb_tensor_write(device, v, inputs[0], ROWS, VALUE);
+    sb_op_whole_attention(device, y, keys, keys, v, &attention);
+    assert_ok(sb_device_finish(device, &error));
+    memcpy(result, sb_tensor_read(y, 0), sizeof inputs);
+    sb_tensor_free(keys);
+    sb_tensor_free(v);
+    sb_tensor_free(y);
+    sb_device_free(device);
+}
+
+TEST(test_a_value_that_is_not_finite_reaches_only_the_queries_that_see_it) {
+    static float clean[ROWS][VALUE], spoiled[ROWS][VALUE];
+    const sb_span spans[] = {{.row_count = 7}, {.row_count = ROWS - 7}};
+    const struct {
+        uint32_t window;
+        bool causal;
+        float value;
+        size_t first_seeing, last_seeing;
+    } cases[] = {
+        {9, false, INFINITY, ODD_ROW - 8, ODD_ROW + 8},
+        {0, true, NAN, ODD_ROW, ROWS - 1},
+        {20, true, -INFINITY, ODD_ROW, ODD_ROW + 19},
+    };
+    for (size_t i = 0; i < SB_COUNT(cases); i++) {
+        sb_whole_attention attention = {spans, 2, VALUE / 2, cases[i].window, cases[i].causal, 1};
+        attend_whole(attention, 1, clean);
+        attend_whole(attention, cases[i].value, spoiled);
+        for (size_t row = 0; row < ROWS; row++) {
+            bool sees = row >= cases[i].first_seeing && row <= cases[i].last_seeing;
+            assert_int_equal(!isfinite(spoiled[row][VALUE - 1]), sees);
+            assert_memory_equal(clean[row], spoiled[row], (VALUE - sees) * sizeof(float));
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_tied_experts_and_groups_go_to_the_lowest_index),
         cmocka_unit_test(test_a_group_counts_as_its_two_best_and_the_bias_enters_no_weight),
         cmocka_unit_test(test_values_taken_from_the_keys_give_the_bits_of_stored_ones),
+        cmocka_unit_test(test_a_value_that_is_not_finite_reaches_only_the_queries_that_see_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -35,14 +35,12 @@ typedef struct {
     size_t first, end;
 } range;
 
-enum { LINE_FLOATS = 16 };
-
 /* A cache line of each column. */
 static void transpose_values(void *context, size_t index, uint32_t thread) {
     (void)thread;
     const attention_plan *plan = context;
-    size_t first = index * LINE_FLOATS, width = plan->v->width;
-    size_t count = SB_MIN((size_t)LINE_FLOATS, plan->v->rows - first);
+    size_t first = index * SB_CACHE_LINE_FLOATS, width = plan->v->width;
+    size_t count = SB_MIN((size_t)SB_CACHE_LINE_FLOATS, plan->v->rows - first);
     const float *from = sb_tensor_row(plan->v, first);
     float *to = plan->columns + first;
     for (size_t head = 0; head < width / plan->size; head++, to += plan->column_stride) {
@@ -57,7 +55,7 @@ static void transpose_values(void *context, size_t index, uint32_t thread) {
 /* A head's part of one row lies far from the next row's, so the processor does not foresee it. */
 static void prefetch_head(const sb_tensor *x, const query_block *block, size_t head, size_t size) {
     for (size_t i = 0; i < block->count; i++)
-        for (size_t j = 0; j < size; j += LINE_FLOATS)
+        for (size_t j = 0; j < size; j += SB_CACHE_LINE_FLOATS)
             __builtin_prefetch(sb_tensor_row(x, block->first_row + block->first + i) + head * size +
                                j);
 }
@@ -118,6 +116,10 @@ static size_t reach(const attention_plan *plan, bool ahead) {
     if (ahead && plan->attention->causal)
         return 0;
     return plan->attention->window ? plan->attention->window - 1 : UINT32_MAX;
+}
+
+static bool hides_keys(const attention_plan *plan) {
+    return plan->attention->window || plan->attention->causal;
 }
 
 static void mask(const attention_plan *plan, size_t first_query, range keys, lanes *scores) {
@@ -182,10 +184,9 @@ static void write_results(const attention_plan *plan, const query_block *block, 
     }
 }
 
-static void attend(void *context, size_t index, uint32_t thread) {
-    const attention_plan *plan = context;
-    const query_block *block = &plan->blocks[index % plan->block_count];
-    size_t head = index / plan->block_count, kv_head = head / plan->group, size = plan->size;
+static void attend_block(const attention_plan *plan, const query_block *block, size_t head,
+                         uint32_t thread) {
+    size_t kv_head = head / plan->group, size = plan->size;
     lanes *queries = plan->thread_memory + thread * plan->thread_rows;
     lanes *totals = queries + size, *scores = totals + size + 1, maxima;
     const float *columns =
@@ -206,12 +207,27 @@ static void attend(void *context, size_t index, uint32_t thread) {
                    count, queries, scores);
         if (plan->attention->distance_bias)
             add_biases(plan, block->first, head, keys, scores);
-        if (plan->attention->window || plan->attention->causal)
+        if (hides_keys(plan))
             mask(plan, block->first, keys, scores);
         weigh(plan, scores, count, maxima, totals);
         add_values(plan, columns + keys.first, count, scores, totals);
     }
     write_results(plan, block, head, totals);
+}
+
+/* A hidden key has the weight 0, which does not hide a value that is not finite. A query that may
+ * have met one goes again alone, and then meets only the keys that it sees. */
+static void attend(void *context, size_t index, uint32_t thread) {
+    const attention_plan *plan = context;
+    const query_block *block = &plan->blocks[index % plan->block_count];
+    size_t head = index / plan->block_count;
+    attend_block(plan, block, head, thread);
+    for (size_t i = 0; hides_keys(plan) && i < block->count; i++) {
+        query_block alone = {block->first_row, block->length, block->first + i, 1};
+        const float *y = sb_tensor_row(plan->y, alone.first_row + alone.first) + head * plan->size;
+        if (!sb_type_all_finite(SB_TYPE_F32, y, plan->size))
+            attend_block(plan, &alone, head, thread);
+    }
 }
 
 /* With `blocks` NULL it only counts. */
@@ -243,7 +259,7 @@ void sb_cpu_whole_attention(sb_device *device, sb_tensor *y, const sb_tensor *q,
         .split_keys = sb_device_block(device, q->rows),
         .block_count = cut_into_blocks(attention, NULL),
         /* An odd number of lines, so that the columns spread over the cache. */
-        .column_stride = (sb_divide_up(q->rows, LINE_FLOATS) | 1) * LINE_FLOATS,
+        .column_stride = (sb_divide_up(q->rows, SB_CACHE_LINE_FLOATS) | 1) * SB_CACHE_LINE_FLOATS,
         .thread_rows = 2 * size + 1 + SB_BLOCK,
     };
     query_block *blocks =
@@ -257,6 +273,6 @@ void sb_cpu_whole_attention(sb_device *device, sb_tensor *y, const sb_tensor *q,
         return;
     cut_into_blocks(attention, blocks);
     plan.blocks = blocks;
-    sb_pool_run(device->pool, sb_divide_up(v->rows, LINE_FLOATS), transpose_values, &plan);
+    sb_pool_run(device->pool, sb_divide_up(v->rows, SB_CACHE_LINE_FLOATS), transpose_values, &plan);
     sb_pool_run(device->pool, plan.heads * plan.block_count, attend, &plan);
 }

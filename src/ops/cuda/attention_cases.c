@@ -165,11 +165,13 @@ static void whole(sb_exam *exam) {
         sb_span spans[2];
         uint32_t size, window, group;
         bool causal, has_bias;
+        sb_exam_values kind; /* of the values */
     } shapes[] = {
         {{{0, 5}, {0, 1}}, 8, 3, 1, .has_bias = true},
         {{{0, 261}, {0, 2}}, 8, 0, 1, .has_bias = true},
         {{{0, 3}, {0, 270}}, 8, 20, 1},
         {{{0, 35}, {0, 33}}, 40, 0, 3, .causal = true},
+        {{{0, 37}, {0, 4}}, 8, 2, 1, .kind = SB_EXAM_EXTREME},
     };
     size_t turn = exam->round / TILES % SB_COUNT(shapes), group = shapes[turn].group;
     size_t rows = shapes[turn].spans[0].row_count + shapes[turn].spans[1].row_count;
@@ -181,7 +183,7 @@ static void whole(sb_exam *exam) {
             sb_exam_input(exam, SB_DISTANCE_BUCKETS, kv_heads * group, SB_EXAM_ORDINARY);
     sb_tensor *q = sb_exam_input(exam, rows, group * width, SB_EXAM_EXTREME);
     sb_tensor *k = sb_exam_input(exam, rows, width, SB_EXAM_ORDINARY);
-    sb_tensor *v = sb_exam_input(exam, rows, width, SB_EXAM_ORDINARY);
+    sb_tensor *v = sb_exam_input(exam, rows, width, shapes[turn].kind);
     sb_tensor *y = sb_exam_output(exam);
     sb_kernel_name kernel = sb_attention_kernel(tile_of(exam), SB_TYPE_F32);
     uint64_t before = sb_exam_force(exam, (sb_forced_forms){.queries = tile_of(exam)}, kernel.text);
@@ -194,6 +196,6 @@ const sb_cuda_case sb_cuda_attention_cases[] = {
     {"attention", tiles, KERNELS, KERNELS *SB_COUNT(tiled_shapes)},
     {"attention of any shape", any_shape, 0, 12},
     {"indexed attention", indexed, 2, 6},
-    {"whole attention", whole, TILES, 4 * TILES},
+    {"whole attention", whole, TILES, 5 * TILES},
     {0},
 };
