@@ -101,28 +101,39 @@ static void release_candidates(verifier *self) {
         registry_release(self->candidates[--self->candidate_count]);
 }
 
-static sb_status add_entry(verifier *self, sb_openai *service, sb_error *error) {
+static sb_status add_entry(verifier *self, sb_catalog_entry entry, sb_error *error) {
     if (!SB_RESERVE(self->entries, self->entry_capacity, self->entry_count + 1))
         return SB_FAIL_NOMEM(error);
-    self->entries[self->entry_count++] = (sb_catalog_entry){.service = service};
+    self->entries[self->entry_count++] = entry;
     return SB_OK;
 }
 
-/* The record's own adapter is loaded unless some were given. A base never vouches for it. */
+static bool stands_for(const session_member *given, const char *adapter, const verify_item *item) {
+    return sb_json_is_text(json_object_get(item->engine, "fingerprint"), given->fingerprint) ||
+           sb_strings_equal(stem_of(given->name), stem_of(adapter));
+}
+
+/* Under -m, a record chooses nothing to download or to open. Otherwise its adapter is loaded,
+ * unless a given one stands for it. */
 static sb_status add_entries(verifier *self, model_session *session, const model_settings *settings,
                              bool model_is_given, const verify_item *item, sb_error *error) {
-    const char *named = json_string_value(json_object_get(item->engine, "adapter"));
-    if (named && !settings->loras.count && !(model_is_given && session->adapter)) {
-        sb_openai *service;
-        SB_TRY(session_find_adapter(session, settings, named, &service, error));
-        return service ? add_entry(self, service, error) : SB_OK;
+    session_member members[SESSION_MOST_MEMBERS];
+    size_t count = session_list_members(session, settings, members);
+    const char *adapter = json_string_value(json_object_get(item->engine, "adapter"));
+    if (model_is_given || !adapter) {
+        for (size_t i = 0; i < count; i++)
+            SB_TRY(add_entry(self, members[i].entry, error));
+        return SB_OK;
     }
-    if (!named || session->adapter)
-        SB_TRY(add_entry(self, session->service, error));
-    for (const model_adapter *each = session->adapters; settings->loras.count && each;
-         each = each->next)
-        SB_TRY(add_entry(self, each->service, error));
-    return SB_OK;
+    size_t before = self->entry_count;
+    for (size_t i = 1; i < count; i++)
+        if (stands_for(&members[i], adapter, item))
+            SB_TRY(add_entry(self, members[i].entry, error));
+    if (self->entry_count > before)
+        return SB_OK;
+    sb_openai *service;
+    SB_TRY(session_find_adapter(session, settings, adapter, &service, error));
+    return add_entry(self, (sb_catalog_entry){.service = service}, error);
 }
 
 /* A record's context is applied to it alone, so that needs no engine of its own. */
@@ -160,11 +171,7 @@ static sb_status find_candidates(verifier *self, const verify_item *item, sb_err
     for (size_t i = 0; i < given->count; i++)
         if (!any_is_alike || is_named_like(&given->items[i], item))
             SB_TRY(add_candidate(self, &given->items[i], item, error));
-    if (self->entry_count)
-        return SB_OK;
-    return SB_FAIL(error, SB_ERR_ARGUMENT,
-                   "%s:%" PRIu64 " names an adapter that fits no model here", item->path,
-                   item->line);
+    return SB_OK;
 }
 
 /* Whether models that the record does not need may have left too small a KV pool for it. It has

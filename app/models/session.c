@@ -214,10 +214,6 @@ size_t session_list_members(const model_session *session, const model_settings *
     return count;
 }
 
-static bool is_refusal(sb_status status) {
-    return status == SB_ERR_ARGUMENT || status == SB_ERR_FORMAT || status == SB_ERR_UNSUPPORTED;
-}
-
 sb_status session_find_adapter(model_session *session, const model_settings *settings,
                                const char *source, sb_openai **service, sb_error *error) {
     model_adapter *adapter = session->adapters;
@@ -227,14 +223,8 @@ sb_status session_find_adapter(model_session *session, const model_settings *set
         observer_note(settings->observer, "loading the adapter %s (--lora gives another)", source);
         hub_options fetch = {.observer = settings->observer};
         SB_TRY(adapters_add(&session->adapters, source, &fetch, &adapter, error));
-        sb_status status = load_adapter(session, adapter, error);
-        if (status == SB_OK)
-            SB_TRY(serve_adapter(session, settings, adapter, error));
-        else if (is_refusal(status))
-            observer_note(settings->observer, "%s cannot take it: %s", session->name,
-                          error->message);
-        else
-            return status;
+        SB_TRY(load_adapter(session, adapter, error));
+        SB_TRY(serve_adapter(session, settings, adapter, error));
     }
     *service = adapter->service;
     return SB_OK;

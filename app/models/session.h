@@ -98,7 +98,7 @@ static inline const sb_adapter *session_adapter(const model_session *session) {
 }
 
 /* After SESSION_SERVICE: the service of the adapter that a record names, which is loaded the first
- * time. NULL, with a note, if the model cannot take it. */
+ * time. */
 sb_status session_find_adapter(model_session *session, const model_settings *settings,
                                const char *source, sb_openai **service, sb_error *error);
 

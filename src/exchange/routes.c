@@ -103,8 +103,9 @@ static void start_verifying(sb_exchange *exchange, sb_string body,
                             const sb_exchange_options *options) {
     sb_exchange_bind_to_record(exchange, body);
     if (!exchange->fault.kind)
-        sb_verification_start(&exchange->verification, exchange->service, body.bytes, body.length,
-                              options, &exchange->generation, &exchange->fault);
+        sb_verification_start(&exchange->verification, exchange->catalog, exchange->service,
+                              body.bytes, body.length, options, &exchange->generation,
+                              &exchange->fault);
 }
 
 static bool advance_verifying(sb_exchange *exchange, bool block) {

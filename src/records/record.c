@@ -101,6 +101,7 @@ static void read_engine(sb_record *record, sb_fields *holder) {
     record->fingerprint = sb_field_text(&engine, "fingerprint", NULL);
     record->weights = sb_field_text(&engine, "weights", NULL);
     record->release = sb_field_text(&engine, "release", NULL);
+    record->adapter = sb_field_text(&engine, "adapter", NULL);
     record->context = (uint32_t)sb_field_integer(&engine, "context", 1, UINT32_MAX, 0);
     record->text_rules = (uint32_t)sb_field_integer(&engine, "text_rules", 1, INT32_MAX, 1);
 }
@@ -119,6 +120,17 @@ static void read_exchange(sb_record *record, const sb_openai *service, sb_fields
                fields->fault);
 }
 
+/* A batch's line lists all the adapters, and its answer has the fingerprint of one, or of none. */
+static const char *find_batch_adapter(const json_t *output, const json_t *answer) {
+    const json_t *stated = json_object_get(answer, "system_fingerprint"), *adapter;
+    const json_t *adapters = json_object_get(json_object_get(output, "engine"), "adapters");
+    size_t i;
+    json_array_foreach (adapters, i, adapter)
+        if (json_equal(json_object_get(adapter, "fingerprint"), stated))
+            return json_string_value(json_object_get(adapter, "name"));
+    return NULL;
+}
+
 static void read_batch_lines(sb_record *record, const sb_openai *service, sb_fields *fields,
                              sb_json_view whole) {
     sb_fields input = sb_field_object(fields, "input");
@@ -133,6 +145,7 @@ static void read_batch_lines(sb_record *record, const sb_openai *service, sb_fie
         sb_field_refuse(&output, "custom_id", "is not that of the input line");
     record->url = sb_field_name(&input, "url");
     record->response = sb_field_object(&response, "body").object;
+    record->adapter = find_batch_adapter(output.object, record->response);
     sb_json_view reply = sb_view_member(sb_view_member(whole, "output"), "response");
     take_texts(record, service, sb_view_member(sb_view_member(whole, "input"), "body"),
                sb_view_member(reply, "body"), fields->fault);

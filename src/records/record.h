@@ -21,6 +21,7 @@ typedef struct {
     bool has_token_ids;
 
     const char *fingerprint, *weights, *release; /* each may be NULL */
+    const char *adapter;                         /* its source, or a batch's name for it, or NULL */
     bool names_this_model;                       /* with this dtype and these numerics */
     uint32_t text_rules;
     uint32_t context; /* 0 if it is the engine's */

@@ -1,5 +1,6 @@
 #include "records/verify.h"
 
+#include "api/catalog.h"
 #include "base/util.h"
 #include "records/embedding_record.h"
 
@@ -71,11 +72,24 @@ static bool has_other_fingerprint(const sb_verification *verification) {
     return recorded && strcmp(recorded, verification->service->engine_info->fingerprint) != 0;
 }
 
+/* A base never vouches for an adapter, whatever the fingerprint. */
+static bool lacks_adapter(const sb_verification *verification) {
+    return verification->record.adapter && !verification->service->adapter;
+}
+
 static void note_other_fingerprint(sb_verification *verification) {
-    sb_buffer_printf(sb_difference_at(&verification->difference, "system_fingerprint"),
-                     "the record has %s, and this model and contract have %s",
-                     verification->record.fingerprint,
-                     verification->service->engine_info->fingerprint);
+    const sb_record *record = &verification->record;
+    const sb_openai *service = verification->service;
+    sb_buffer *out = sb_difference_at(&verification->difference, "system_fingerprint");
+    if (lacks_adapter(verification)) {
+        sb_buffer_printf(out, "the record is from the adapter %s: give that with --lora",
+                         record->adapter);
+        return;
+    }
+    sb_buffer_printf(out, "the record has %s, and this model and contract have %s",
+                     record->fingerprint, service->engine_info->fingerprint);
+    if (service->adapter)
+        sb_buffer_printf(out, " with the adapter %s", service->adapter_source);
 }
 
 static void pronounce_other_model(sb_verification *verification) {
@@ -89,6 +103,8 @@ static bool is_of_another_model(const sb_verification *verification) {
     char ours[SB_DIGEST_TEXT_SIZE];
     sb_digest_format(verification->service->model->hash, ours);
     const sb_record *record = &verification->record;
+    if (lacks_adapter(verification))
+        return true;
     return has_other_fingerprint(verification) &&
            (!sb_record_is_older(record) || (record->weights && strcmp(record->weights, ours) != 0));
 }
@@ -202,9 +218,26 @@ static void submit_claims(sb_verification *verification, sb_generation *generati
         sb_generation_submit(generation, claims, blame);
 }
 
-void sb_verification_start(sb_verification *verification, const sb_openai *service,
-                           const char *text, size_t length, const sb_exchange_options *options,
-                           sb_generation *generation, sb_fault *fault) {
+static void read_request(sb_verification *verification, sb_catalog catalog,
+                         sb_generation *generation, sb_fault *refusal, sb_fault *fault) {
+    const sb_record *record = &verification->record;
+    const sb_openai *service = verification->service;
+    const char *name = json_string_value(json_object_get(record->request, "model"));
+    /* An answer may have been given under any name, so only a refusal depends on it. */
+    if (record->status == 404 && !sb_catalog_pick(catalog, name, record->api->work, refusal))
+        return;
+    if (record->api->read_inputs)
+        sb_record_embed_again(record, service, &verification->asker, &verification->embedding,
+                              refusal, fault);
+    else
+        sb_api_request_read(&generation->request, service, record->request, record->api->read,
+                            sb_record_seed(record), refusal);
+}
+
+void sb_verification_start(sb_verification *verification, sb_catalog catalog,
+                           const sb_openai *service, const char *text, size_t length,
+                           const sb_exchange_options *options, sb_generation *generation,
+                           sb_fault *fault) {
     verification->service = service;
     verification->asker = sb_asker_of(options);
     sb_record *record = &verification->record;
@@ -219,12 +252,8 @@ void sb_verification_start(sb_verification *verification, const sb_openai *servi
     sb_fault refusal = {0};
     if (!record->request)
         sb_fault_set(&refusal, SB_FAILURE_BAD_REQUEST, NULL, "the body is not a JSON object");
-    else if (record->api && record->api->read_inputs)
-        sb_record_embed_again(record, service, &verification->asker, &verification->embedding,
-                              &refusal, fault);
     else if (record->api)
-        sb_api_request_read(&generation->request, service, record->request, record->api->read,
-                            sb_record_seed(record), &refusal);
+        read_request(verification, catalog, generation, &refusal, fault);
     bool generates = record->api && record->api->read;
     if (record->status == 400 && generates && !refusal.kind)
         try_submitting(record, generation, &refusal);

@@ -22,11 +22,12 @@ typedef struct {
     sb_buffer message;
 } sb_verification;
 
-/* Submits what must be recomputed, if anything, as `generation`. A fault means that the text is no
- * record. */
-void sb_verification_start(sb_verification *verification, const sb_openai *service,
-                           const char *text, size_t length, const sb_exchange_options *options,
-                           sb_generation *generation, sb_fault *fault);
+/* Submits what must be recomputed, if anything, as `generation`. `service` is one of the catalog's.
+ * A fault means that the text is no record. */
+void sb_verification_start(sb_verification *verification, sb_catalog catalog,
+                           const sb_openai *service, const char *text, size_t length,
+                           const sb_exchange_options *options, sb_generation *generation,
+                           sb_fault *fault);
 
 /* As sb_generation_collect(). Returns true once there is a verdict or a fault. */
 bool sb_verification_advance(sb_verification *verification, sb_generation *generation, bool block,

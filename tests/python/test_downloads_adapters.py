@@ -4,6 +4,7 @@ import json
 
 import pytest
 from mock_hub import CLUTTER, CONTENT, MODEL, NAME, contents
+from servers import CHAT, Server, chat
 from tiny_models.adapters import write_adapter, write_gguf_adapter
 
 OFFLINE = {"HF_HUB_OFFLINE": "1"}
@@ -74,6 +75,22 @@ def test_a_strangers_adapter_cannot_pick_a_local_model(samebits, fingerprint, hu
     assert "may not name a local path" in samebits("info", "-m", NAME, status=2).stderr
     assert "may not name a local path" in samebits("pull", NAME).stderr
     assert fingerprint("-m", tiny, "--lora", NAME) == fingerprint("-m", adapter)
+
+
+def test_under_a_given_model_a_log_chooses_no_adapter(samebits, hub, tiny, adapter, tmp_path):
+    log = tmp_path / "audit.jsonl"
+    with Server(tiny, f"--lora=a={adapter}", "--audit-log", log) as server:
+        server.post(CHAT, chat("Hi", max_tokens=2) | {"model": "a"})
+    record = json.loads(log.read_text())
+    for named in str(adapter), NAME:
+        record["engine"]["adapter"] = named
+        log.write_text(json.dumps(record) + "\n")
+        verdict = samebits("verify", "-m", tiny, log, status=1).stdout
+        assert f"the adapter {named}: give that with --lora" in verdict
+        samebits("verify", "-m", tiny, "--lora", adapter, "--strict", log)
+        assert not hub.requests
+    samebits("verify", "--strict", log)
+    assert hub.downloads()
 
 
 def test_no_weights_are_fetched_for_an_adapter_that_is_refused(samebits, hub, tiny, adapter):
