@@ -57,6 +57,9 @@ def from_state_dict(model: Handle, name: str, state: StateDict, config: Any) -> 
     settings = config.to_dict() if hasattr(config, "to_dict") else config
     if not isinstance(settings, Mapping):
         raise TypeError("tensors need config=, a LoraConfig or what adapter_config.json holds")
+    if "peft_type" not in settings and any(hasattr(x, "peft_type") for x in settings.values()):
+        first = next(iter(settings))
+        raise TypeError(f"config is that of one adapter, such as peft_config[{first!r}]")
     text = json.dumps(dict(settings), default=_as_json).encode()
     with named_tensors(state) as tensors:
         arguments = model.pointer, text, len(text), *tensors

@@ -6,6 +6,7 @@ import shutil
 import pytest
 from cli_helpers import edit_json
 from forward_pass import load_reference
+from mock_hub import NAME, contents
 from tiny_models import write_model
 
 torch, peft = map(pytest.importorskip, ("torch", "peft"))
@@ -102,6 +103,26 @@ def test_an_adapter_that_transformers_added_is_saved_as_one(tiny, tmp_path):
     policy.save_pretrained(tmp_path)
     (score,) = LLM(tmp_path, dtype="f32", threads=1).score(IDS[:1].tolist(), logits=True)
     assert policy(IDS[:1]).logits[0, :-1].detach().numpy().tobytes() == score.logits.tobytes()
+
+
+def test_pefts_usual_loader_takes_an_adapter_that_was_given_no_task(tiny, tmp_path):
+    adapted = peft.get_peft_model(CausalLM.from_pretrained(tiny, dtype="f32"), lora())
+    adapted.save_pretrained(tmp_path)
+    stock = peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float32)
+    assert torch.allclose(stock(IDS).logits, adapted(IDS).logits, atol=1e-3)
+    with pytest.raises(errors.UnsupportedError, match=r"PeftModel\.from_pretrained"):
+        CausalLM.from_pretrained(tmp_path)
+    with pytest.raises(TypeError, match=r"peft_config\['default'\]"):
+        LLM(tiny, threads=1).load_adapter("a", {}, config=adapted.peft_config)
+
+
+def test_a_saved_adapter_names_the_revision_of_its_base(hub, tiny, tmp_path):
+    commit = hub.publish(contents(tiny), branch="old")
+    policy = CausalLM.from_pretrained(NAME, revision=commit)
+    adapted = peft.get_peft_model(policy, lora())
+    adapted.save_pretrained(tmp_path / "a", save_embedding_layers=False)  # or it asks the hub
+    expected = LLM(tiny, threads=1, lora={"a": tmp_path / "a"}).adapters["a"]
+    assert LLM(tmp_path / "a", threads=1).fingerprint == expected
 
 
 def test_the_vocabulary_is_not_resized(tiny):

@@ -56,6 +56,7 @@ class CausalLM(PreTrainedModel, GenerationMixin):
     """
 
     supports_gradient_checkpointing = True
+    _revision: str | None = None
 
     def __init__(self, folder: Path) -> None:
         """The folder's model, with parameters that hold no values yet."""
@@ -89,6 +90,7 @@ class CausalLM(PreTrainedModel, GenerationMixin):
         *,
         dtype: str | torch.dtype = "auto",
         master_weights: bool = False,
+        revision: str | None = None,
     ) -> "CausalLM":
         """Loads a Hugging Face folder or `owner/name`, to match `LLM(model, dtype=dtype)`.
 
@@ -101,16 +103,31 @@ class CausalLM(PreTrainedModel, GenerationMixin):
                 'master_weights needs a dtype, and the LLM the same one: with "auto" it would '
                 "take the master weights as an f32 model"
             )
+        model = f"{os.fspath(model)}@{revision}" if revision else model
         folder = _hub.resolve(model).path
         if not folder.is_dir():
             raise UnsupportedError(f"{folder}: CausalLM reads Hugging Face folders, not GGUF files")
+        if (folder / "adapter_config.json").exists() and not any(folder.glob("model*.safetensors")):
+            raise UnsupportedError(
+                f"{folder} holds a PEFT adapter: load its base, and give that to "
+                "peft.PeftModel.from_pretrained(base, folder, is_trainable=True)"
+            )
         policy = cls(folder)
         policy._load(torch.float32 if master_weights else matrix_type)
         for matrix in policy._matrices().values() if master_weights else ():
             matrix.rounded_to = matrix_type
-        if not os.path.exists(model):  # a saved adapter names its base by this
-            policy.name_or_path = policy.config.name_or_path = os.fspath(model).partition("@")[0]
+        if not os.path.exists(model):  # a saved adapter names its base by these
+            name, _, policy._revision = os.fspath(model).partition("@")
+            policy.name_or_path = policy.config.name_or_path = name
         return policy
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "peft_config":  # as PEFT puts an adapter in
+            for config in value.values():
+                # Without a task it would save this class as the base's, and then refuse to load it.
+                config.task_type = config.task_type or "CAUSAL_LM"
+                config.revision = config.revision or self._revision or None
+        super().__setattr__(name, value)
 
     def _configs(self) -> dict[str, Any]:
         return {"config.json": self.config, "generation_config.json": self.generation_config}

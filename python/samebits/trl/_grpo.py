@@ -23,11 +23,9 @@ def _load(name: str | os.PathLike[str], options: dict[str, Any], trains_all: boo
     """`options` are model_init_kwargs. As in TRL, the default is f32."""
     for option in options.keys() - {"dtype", "revision"}:
         raise _settings.refuse(f"{option} in model_init_kwargs", "it may hold dtype and revision")
-    if options.get("revision"):
-        name = f"{name}@{options['revision']}"
-    dtype = options.get("dtype", "f32")
+    dtype, revision = options.get("dtype", "f32"), options.get("revision")
     return CausalLM.from_pretrained(
-        name, dtype=dtype, master_weights=trains_all and dtype != "auto"
+        name, dtype=dtype, master_weights=trains_all and dtype != "auto", revision=revision
     )
 
 
