@@ -187,6 +187,8 @@ class LLM(Runner):
         engine, adapted = self._engines()
         if lora is None:
             return engine
+        if not isinstance(lora, str):
+            raise TypeError(f"lora is one adapter's name, not a {type(lora).__name__}")
         if lora not in adapted:
             known = ", ".join(map(repr, adapted)) or "none"
             raise errors.ArgumentError(f"there is no adapter named {lora!r}; loaded: {known}")

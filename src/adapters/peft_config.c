@@ -61,8 +61,8 @@ static sb_status refuse_unimplemented(const char *key, const json_t *value, sb_e
     sb_json_write(&text, value, &(sb_json_style){", ", ": ", .ensure_ascii = true});
     sb_error_set(
         error, SB_ERR_UNSUPPORTED,
-        "%.64s is %.96s, which is not supported: only plain LoRA is, so merge this adapter "
-        "into its base with merge_and_unload()",
+        "%.64s is %.96s, which is not supported: only plain LoRA is. If this kind can be merged "
+        "into its base, do that with merge_and_unload()",
         key, sb_buffer_text(&text));
     sb_buffer_free(&text);
     return SB_ERR_UNSUPPORTED;

@@ -22,9 +22,23 @@ static sb_status hash_as(const sb_file_source *files, sb_type type, sb_digest *d
     return status;
 }
 
+/* One more row is for a token to pad with. Any other added token is refused with the tokenizer. */
+static sb_status check_rows(const sb_placement *at, sb_error *error) {
+    uint64_t rows = at->tensor->shape.extents[0], tokens = at->weight.rows;
+    if (rows == tokens || rows == tokens + 1)
+        return SB_OK;
+    return SB_FAIL(error, SB_ERR_UNSUPPORTED,
+                   "tensor %s has %llu rows, and the base's has %llu, so the model was resized or "
+                   "this is not its base. If no token was added but for padding, save the adapter "
+                   "with save_embedding_layers=False",
+                   at->tensor->name, (unsigned long long)rows, (unsigned long long)tokens);
+}
+
 static sb_status claim(const sb_file_source *files, const sb_module *module, sb_error *error) {
     sb_stored_tensor *tensor = files->selected.tensor;
-    if (!tensor->foreign_type && sb_placement_fits(&files->selected)) {
+    if (!tensor->foreign_type && tensor->shape.rank == 2 &&
+        tensor->shape.extents[1] == files->selected.weight.columns) {
+        SB_TRY(check_rows(&files->selected, error));
         if (sb_type_is_quantised(module->type) && module->type != SB_TYPE_Q8_0)
             return SB_FAIL(error, SB_ERR_UNSUPPORTED,
                            "tensor %s replaces a weight, and cannot be compared with the base's, "

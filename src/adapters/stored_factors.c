@@ -67,8 +67,10 @@ static sb_status select_weight(sb_adapter_source *source, const sb_weight *weigh
     sb_stored_factors *self = (sb_stored_factors *)source;
     name_endings endings = endings_of(self, weight);
     sb_stored_tensor *b = sb_file_source_find(&self->files, weight, endings.b);
-    if (!b)
-        return SB_OK;
+    if (!b) {
+        const sb_stored_tensor *alone = sb_file_source_find(&self->files, weight, endings.a);
+        return alone ? SB_FAIL(error, SB_ERR_FORMAT, "tensor %s lacks its B", alone->name) : SB_OK;
+    }
     sb_string module = {b->name, strlen(b->name) - strlen(endings.b)};
     char name[SB_TENSOR_NAME_SIZE];
     snprintf(name, sizeof name, "%.*s%s", (int)module.length, module.bytes, endings.a);
@@ -181,15 +183,19 @@ static sb_status read_factors(sb_adapter_source *source, float *a, float *b, sb_
 }
 
 static sb_status check_all_selected(const sb_adapter_source *source, sb_error *error) {
-    const sb_file_source *files = &((const sb_stored_factors *)source)->files;
+    const sb_stored_factors *self = (const sb_stored_factors *)source;
+    const sb_file_source *files = &self->files;
+    bool any_has_a_place = self->a != NULL;
     for (size_t i = 0; i < files->catalogue->tensor_count; i++) {
         const sb_stored_tensor *tensor = &files->catalogue->tensors[i];
         if (!tensor->claimed && !sb_file_source_ignores(*files, tensor->name))
             return SB_FAIL(error, SB_ERR_UNSUPPORTED,
                            "tensor %.128s has no place in an adapter of this %s model, which may "
                            "have A and B for linear modules and token embeddings, but not for "
-                           "experts or convolutions",
-                           tensor->name, files->family->name);
+                           "experts or convolutions%s",
+                           tensor->name, files->family->name,
+                           any_has_a_place ? ""
+                                           : ". Nor has any other: is this the adapter's base?");
     }
     return SB_OK;
 }

@@ -97,6 +97,16 @@ sb_status sb_model_folder_require(const char *folder, const char *name, char **p
     return find(folder, name, true, path, error);
 }
 
+sb_status sb_model_folder_require_config(const char *folder, char **path, sb_error *error) {
+    SB_TRY(sb_model_folder_find(folder, "config.json", path, error));
+    if (*path)
+        return SB_OK;
+    return SB_FAIL(error, SB_ERR_IO,
+                   "%s has no config.json: name the subfolder that holds the model, such as a "
+                   "checkpoint's, or a GGUF file itself",
+                   folder);
+}
+
 sb_status sb_model_folder_refuse_adapter(const char *folder, sb_error *error) {
     char *path;
     SB_TRY(sb_model_folder_find(folder, SB_ADAPTER_CONFIG, &path, error));

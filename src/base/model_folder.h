@@ -14,6 +14,9 @@ sb_status sb_model_folder_find(const char *folder, const char *name, char **path
 sb_status sb_model_folder_require(const char *folder, const char *name, char **path,
                                   sb_error *error);
 
+/* The same for config.json, without which a folder is no model. */
+sb_status sb_model_folder_require_config(const char *folder, char **path, sb_error *error);
+
 /* The file that makes transformers apply an adapter. */
 #define SB_ADAPTER_CONFIG "adapter_config.json"
 #define SB_ADAPTER_WEIGHTS "adapter_model.safetensors"

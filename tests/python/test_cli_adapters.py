@@ -102,7 +102,7 @@ def test_a_server_has_adapters_as_models_and_verify_finds_them(samebits, tiny, a
     records = from_jsonl(log.read_text())
     sources = {x["response"]["model"]: x["engine"].get("adapter") for x in records}
     assert sources == {"tiny": None} | {name: str(path) for name, path in adapters.items()}
-    for given in [], ["-m", tiny], ["-m", tiny, *flags(adapters)]:
+    for given in [], ["-m", tiny, *flags(adapters)]:
         assert set(verdicts(samebits, *given, log)) == {"match"}
     expected = ["match" if x["response"]["model"] == "a" else "other_model" for x in records]
     assert verdicts(samebits, "-m", adapters["a"], log) == expected
@@ -116,6 +116,19 @@ def test_verify_notices_an_adapter_that_has_changed(samebits, tiny, tmp_path):
     assert verdicts(samebits, log) == verdicts(samebits, "-m", adapter, log) == ["match"]
     write_adapter(adapter, tiny, seed=1)
     assert verdicts(samebits, log) == ["other_model"]
+    assert f"with the adapter {adapter}" in samebits("verify", log, status=1).stdout
+
+
+def test_verify_takes_a_moved_adapter_and_still_finds_the_others(samebits, tiny, tmp_path):
+    own = {name: write_adapter(tmp_path / name, tiny, seed=i) for i, name in enumerate("ab")}
+    log, moved = tmp_path / "audit.jsonl", tmp_path / "moved"
+    with Server(tiny, *flags(own), "--audit-log", log) as server:
+        for name in "a", "b", "tiny":
+            ask(server, name)
+    own["a"].rename(moved)
+    assert verdicts(samebits, "--lora", moved, log) == 3 * ["match"]
+    write_adapter(moved, tiny, seed=2)
+    assert verdicts(samebits, f"--lora=a={moved}", log) == ["other_model", "match", "match"]
 
 
 def test_a_batch_with_adapters_is_verified_and_resumed(samebits, tiny, adapters, tmp_path):
@@ -126,7 +139,13 @@ def test_a_batch_with_adapters_is_verified_and_resumed(samebits, tiny, adapters,
     samebits("batch", *given, source, "-o", output, status=2)
     whole = output.read_text()
     assert from_jsonl(whole)[-1]["response"]["status_code"] == 404
-    assert verdicts(samebits, *given, source, output) == [*5 * ["match"], "incomplete"]
+    assert verdicts(samebits, *given, source, output) == 6 * ["match"]
+    without = samebits("verify", "-m", tiny, source, output, status=1).stdout
+    assert "the adapter b: give that with --lora" in without
+    lines = from_jsonl(whole)
+    lines[4]["response"] = lines[5]["response"]
+    output.write_text(to_jsonl(lines))
+    assert verdicts(samebits, *given, source, output)[4] == "incomplete"
 
     output.write_text(whole[: len(whole) // 2])
     for other in {**adapters, "a": adapters["b"]}, {}:
@@ -175,7 +194,7 @@ def test_what_cannot_take_an_adapter_says_so(samebits, tiny, adapters, tmp_path)
     lost = write_adapter(tmp_path / "lost", tiny, base_model_name_or_path=str(tmp_path / "gone"))
     stacked = write_adapter(tmp_path / "x", tiny, base_model_name_or_path=str(adapters["a"]))
     embedder, other = write_encoder(tmp_path / "e", "bert"), write_model(tmp_path / "m", "gpt2")
-    a = adapters["a"]
+    a, trained = adapters["a"], write_adapter(tmp_path / "run/checkpoint-1", tiny).parent
     for arguments, message in [
         (["info", "-m", tiny, *flags(adapters)], "answers with one adapter"),
         (["info", "-m", a, "--lora", a], "answers with one adapter"),
@@ -185,6 +204,8 @@ def test_what_cannot_take_an_adapter_says_so(samebits, tiny, adapters, tmp_path)
         (["info", "-m", adapters["d"]], "does not name its base"),
         (["info", "-m", embedder, "--lora", a], "not applied to embedders"),
         (["info", "-m", other, "--lora", adapters["d"]], "GPT-2's Conv1D"),
+        (["info", "-m", other, "--lora", a], "is this the adapter's base?"),
+        (["info", "-m", trained], "name the subfolder"),
         (["info", "-m", tiny, "--draft", a], "holds a PEFT adapter"),
         (["info", "--lora", a], "name a model with -m"),
         (["batch", "-m", tiny, "--lora", f"tiny={a}", "-"], "two models are called tiny"),
@@ -213,7 +234,7 @@ def test_verify_looks_for_an_adapter_only_where_it_fits(samebits, tiny, tmp_path
     with Server(adapter, "--audit-log", log) as server:
         ask(server, "a")
     assert verdicts(samebits, "-m", embedder, "-m", adapter, log) == ["match"]
-    assert "fits no model" in samebits("verify", "-m", embedder, log, status=2).stderr
+    assert verdicts(samebits, "-m", embedder, log) == ["other_model"]
     shutil.rmtree(adapter)
     lost = samebits("verify", log, status=2, env={"HF_HUB_OFFLINE": "1"})
     assert f"{adapter}: no such file" in lost.stderr
@@ -228,6 +249,8 @@ def test_the_bases_answer_does_not_pass_for_an_adapters(samebits, tiny, adapters
     log.write_text(to_jsonl([record]))
     for given in [], ["-m", tiny], ["-m", tiny, *flags(adapters)]:
         assert verdicts(samebits, *given, log) == ["other_model"]
+    with Server(tiny, *flags(adapters)) as server:
+        assert server.post("/v1/verify", record)["result"] == "other_model"
 
 
 def test_an_adapter_keeps_its_template_and_end_token_beside_others(samebits, tiny, tmp_path):

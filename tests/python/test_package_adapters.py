@@ -303,7 +303,7 @@ def ones(*shape):
     ("changes", "message"),
     [
         ({f"{Q}.lora_magnitude_vector": ones(108)}, "lora_magnitude_vector has no place"),
-        ({f"{Q}.lora_B.weight": None}, "q_proj.lora_A.weight has no place"),
+        ({f"{Q}.lora_B.weight": None}, "q_proj.lora_A.weight lacks its B"),
         ({f"{Q}.lora_A.weight": None}, "q_proj.lora_A.weight is missing"),
         ({f"{Q}.lora_A.weight": ones(4, 79)}, "does not have the shape [4, 78]"),
         ({f"{Q}.lora_B.weight": ones(108)}, "must be a matrix"),
@@ -311,7 +311,7 @@ def ones(*shape):
         ({f"{Q}.lora_B.weight": ones(108, 4).astype(np.int64)}, "type I64"),
         ({f"{Q}.lora_A.weight": ones(2, 78), f"{Q}.lora_B.weight": ones(108, 2)}, "the rank 2"),
         ({f"{Q.replace('0', '2')}.lora_B.weight": ones(108, 4)}, "layers.2.self_attn.q_proj"),
-        ({f"{WRAPPER}lm_head.weight": ones(3, 78)}, "lm_head.weight differs from the base's"),
+        ({f"{WRAPPER}lm_head.weight": ones(3, 78)}, "lm_head.weight has 3 rows"),
     ],
 )
 def test_a_tensor_is_refused_by_name(llm, tiny, tmp_path, changes, message):
@@ -332,6 +332,28 @@ def test_saved_embeddings_must_be_the_bases(llm, tiny, tmp_path):
     table[-1, -1] += 1
     with pytest.raises(samebits.UnsupportedError, match="differs from the base's"):
         llm.load_adapter("x", write_adapter(tmp_path, tiny, edit=lambda t: t.update(saved)))
+
+
+def test_saved_embeddings_may_have_one_more_row_for_padding(llm, tiny, tmp_path):
+    table = read_safetensors(tiny / "model.safetensors")["model.embed_tokens.weight"]
+
+    def load_with(rows):
+        saved = {f"{WRAPPER}model.embed_tokens.weight": rows}
+        return llm.load_adapter("x", write_adapter(tmp_path, tiny, edit=lambda t: t.update(saved)))
+
+    assert load_with(np.concatenate([table, table[:1]])) == llm.adapters["a"]
+    for rows, words in [
+        (np.concatenate([table[:-1], table[:2]]), "differs from the base's"),
+        (np.concatenate([table, table[:2]]), f"has {len(table) + 2} rows.*resized"),
+        (table[:-1], f"has {len(table) - 1} rows.*resized"),
+    ]:
+        with pytest.raises(samebits.UnsupportedError, match=words):
+            load_with(rows)
+
+
+def test_a_call_takes_one_adapter(llm):
+    with pytest.raises(TypeError, match="one adapter's name, not a list"):
+        llm.generate([TEXT, TEXT], lora=["a", None])
 
 
 @pytest.mark.parametrize(

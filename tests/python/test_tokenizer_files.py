@@ -248,6 +248,8 @@ def test_a_normalizer_cannot_blow_a_text_up(tmp_path):
 
 
 def test_a_missing_tokenizer_is_named(tmp_path):
+    assert_refused(tmp_path, IO, "has no config.json: name the subfolder")
+    (tmp_path / "tokenizer.model").touch()
     assert_refused(tmp_path, IO, "tokenizer.json does not exist")
 
 

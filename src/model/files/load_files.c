@@ -47,10 +47,7 @@ static sb_status read_config_json(const char *path, sb_config *config, sb_error 
 
 static sb_status read_folder_config(const char *folder, sb_config *config, sb_error *error) {
     char *path;
-    SB_TRY(sb_model_folder_find(folder, "config.json", &path, error));
-    if (!path)
-        return SB_FAIL(error, SB_ERR_IO, "%s has no config.json (for GGUF, name the file itself)",
-                       folder);
+    SB_TRY(sb_model_folder_require_config(folder, &path, error));
     sb_status status = read_config_json(path, config, error);
     sb_free(path);
     return status;

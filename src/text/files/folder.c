@@ -59,19 +59,29 @@ sb_status sb_text_read_optional(const char *folder, const char *file, json_t **o
     return status;
 }
 
+static sb_status explain_missing_tokenizer(const char *folder, sb_error *error) {
+    static const char *const sources[] = {"tokenizer.model", "vocab.json"};
+    SB_TRY(sb_model_folder_refuse_adapter(folder, error));
+    char *path = NULL;
+    for (size_t i = 0; !path && i < SB_COUNT(sources); i++)
+        SB_TRY(sb_model_folder_find(folder, sources[i], &path, error));
+    if (!path)
+        SB_TRY(sb_model_folder_require_config(folder, &path, error));
+    sb_free(path);
+    return SB_FAIL(error, SB_ERR_IO,
+                   "%s/tokenizer.json does not exist (save_pretrained in transformers makes it "
+                   "from a tokenizer.model or a vocab.json)",
+                   folder);
+}
+
 /* A class says all that BERT's vocab.txt leaves out. */
 static sb_status read_word_list(sb_tokenizer *tokenizer, const char *folder,
                                 const sb_tokenizer_class *kind, sb_error *error) {
     char *path = NULL;
     if (kind && kind->model == SB_PIECES_WORDPIECE)
         SB_TRY(sb_model_folder_find(folder, "vocab.txt", &path, error));
-    if (!path) {
-        SB_TRY(sb_model_folder_refuse_adapter(folder, error));
-        return SB_FAIL(error, SB_ERR_IO,
-                       "%s/tokenizer.json does not exist (save_pretrained in transformers makes it "
-                       "from a tokenizer.model or a vocab.json)",
-                       folder);
-    }
+    if (!path)
+        return explain_missing_tokenizer(folder, error);
     sb_status status = sb_tokenizer_read_word_list(tokenizer, path, error);
     sb_free(path);
     return status;
