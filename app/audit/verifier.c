@@ -82,7 +82,7 @@ static sb_status finish_all(verifier *self, sb_error *error) {
 
 /* The last part of a path or of a name on the hub, without a revision or a type. */
 static sb_string stem_of(const char *model) {
-    sb_string stem = {0};
+    sb_string stem = sb_string_of("");
     for (const char *part = model; *part; part += strcspn(part, "/"), part += *part == '/')
         if (*part != '/')
             stem = (sb_string){part, strcspn(part, "/@:")};
