@@ -106,6 +106,8 @@ def test_a_server_has_adapters_as_models_and_verify_finds_them(samebits, tiny, a
         assert set(verdicts(samebits, *given, log)) == {"match"}
     expected = ["match" if x["response"]["model"] == "a" else "other_model" for x in records]
     assert verdicts(samebits, "-m", adapters["a"], log) == expected
+    expected = ["other_model" if "adapter" in x["engine"] else "match" for x in records]
+    assert verdicts(samebits, "-m", tiny, log) == expected
 
 
 def test_verify_notices_an_adapter_that_has_changed(samebits, tiny, tmp_path):
@@ -195,6 +197,8 @@ def test_what_cannot_take_an_adapter_says_so(samebits, tiny, adapters, tmp_path)
     stacked = write_adapter(tmp_path / "x", tiny, base_model_name_or_path=str(adapters["a"]))
     embedder, other = write_encoder(tmp_path / "e", "bert"), write_model(tmp_path / "m", "gpt2")
     a, trained = adapters["a"], write_adapter(tmp_path / "run/checkpoint-1", tiny).parent
+    of_layers = write_adapter(tmp_path / "layers", tiny, modules="proj")
+    prompt = write_adapter(tmp_path / "prompt", tiny, peft_type="PROMPT_TUNING")
     for arguments, message in [
         (["info", "-m", tiny, *flags(adapters)], "answers with one adapter"),
         (["info", "-m", a, "--lora", a], "answers with one adapter"),
@@ -205,6 +209,8 @@ def test_what_cannot_take_an_adapter_says_so(samebits, tiny, adapters, tmp_path)
         (["info", "-m", embedder, "--lora", a], "not applied to embedders"),
         (["info", "-m", other, "--lora", adapters["d"]], "GPT-2's Conv1D"),
         (["info", "-m", other, "--lora", a], "is this the adapter's base?"),
+        (["info", "-m", other, "--lora", of_layers], "Nor has any other: is this the adapter's"),
+        (["info", "-m", prompt], "If this kind can be merged"),
         (["info", "-m", trained], "name the subfolder"),
         (["info", "-m", tiny, "--draft", a], "holds a PEFT adapter"),
         (["info", "--lora", a], "name a model with -m"),
